@@ -1,0 +1,197 @@
+//! A TOML file as people save it, and errors that point into it.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::DeTable;
+
+use crate::report::did_you_mean;
+
+const MAX_BYTES: u64 = 64 << 20;
+
+/// A range of bytes in a [`Document`].
+pub type Span = Range<usize>;
+
+#[derive(Debug)]
+pub struct Document {
+    path: PathBuf,
+    /// With no byte-order mark and with LF line endings, however the file was saved.
+    text: String,
+}
+
+/// A fault in a file, ready to print: the cause, the place, and any hints.
+#[derive(Clone, Debug)]
+pub struct Diagnostic(String);
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Diagnostic {}
+
+impl Diagnostic {
+    #[must_use]
+    pub fn hint(self, hint: impl fmt::Display) -> Self {
+        Self(format!("{self}\nhint: {hint}"))
+    }
+}
+
+impl Document {
+    /// `None` if there is no such file.
+    pub fn read(path: &Path) -> Result<Option<Self>, Diagnostic> {
+        use std::io::Read;
+        let mut bytes = Vec::new();
+        match fs_err::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
+            Ok(size) if size as u64 > MAX_BYTES => {
+                Err(Diagnostic(format!("{} is larger than 64 MiB, which is the limit for a TOML file", path.display())))
+            }
+            Ok(_) => Self::from_bytes(path, &bytes).map(Some),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(Diagnostic(error.to_string())),
+        }
+    }
+
+    pub fn from_bytes(path: &Path, bytes: &[u8]) -> Result<Self, Diagnostic> {
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        let document = Self { path: path.to_owned(), text: text.replace("\r\n", "\n") };
+        match document.text.find(char::REPLACEMENT_CHARACTER) {
+            Some(at) if malformed => {
+                Err(document.error(at..at + 3, "this is not UTF-8\nhint: save the file with the UTF-8 encoding"))
+            }
+            _ => Ok(document),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn table(&self) -> Result<Spanned<DeTable<'_>>, Diagnostic> {
+        DeTable::parse(&self.text).map_err(|error| match self.conflict_marker() {
+            Some(span) => {
+                self.error(span, "this file has a merge conflict\nhint: keep one side and delete the markers")
+            }
+            None => self.explain(&error),
+        })
+    }
+
+    /// Reads `table`, which came from this document but may have been changed since.
+    pub fn deserialize<T: DeserializeOwned>(&self, table: Spanned<DeTable<'_>>) -> Result<T, Diagnostic> {
+        T::deserialize(toml::de::Deserializer::from(table)).map_err(|error| self.explain(&error))
+    }
+
+    /// Refuses a `format` newer than `known`, before unknown keys can be blamed instead.
+    pub fn check_format(&self, table: &DeTable<'_>, known: u32) -> Result<(), Diagnostic> {
+        let Some(format) = table.get("format") else { return Ok(()) };
+        match format.get_ref().as_integer().and_then(|number| number.as_str().parse::<u32>().ok()) {
+            Some(found) if found > known => Err(self.error(
+                format.span(),
+                format!("this file has format {found}, and this forge reads up to {known}\nhint: upgrade forge"),
+            )),
+            Some(1..) => Ok(()),
+            _ => Err(self.error(format.span(), format!("`format` must be a number\nhint: write `format = {known}`"))),
+        }
+    }
+
+    /// Hint lines in `message` are shown below the excerpt.
+    pub fn error(&self, span: Span, message: impl fmt::Display) -> Diagnostic {
+        let message = message.to_string();
+        let (cause, hints) = message.split_at(message.find("\nhint: ").unwrap_or(message.len()));
+        let text = mask_passwords(&self.text);
+        let start = text.floor_char_boundary(span.start);
+        let line_end = text[start..].find('\n').map_or(text.len(), |length| start + length);
+        let span = start..text.floor_char_boundary(span.end.clamp(start, line_end));
+        let snippet =
+            Snippet::source(&text).path(self.path.to_string_lossy()).annotation(AnnotationKind::Primary.span(span));
+        let excerpt = Renderer::plain().render(&[Level::ERROR.primary_title("").element(snippet)]);
+        let below_title = excerpt.split_once('\n').map_or("", |(_, rest)| rest);
+        Diagnostic(format!("{}\n{below_title}{hints}", mask_passwords(cause)))
+    }
+
+    fn conflict_marker(&self) -> Option<Span> {
+        let starts_line = |&(at, _): &(usize, &str)| at == 0 || self.text[..at].ends_with('\n');
+        self.text.match_indices("<<<<<<<").find(starts_line).map(|(at, marker)| at..at + marker.len())
+    }
+
+    fn explain(&self, error: &toml::de::Error) -> Diagnostic {
+        let span = error.span().unwrap_or_default();
+        let Some(rest) = error.message().strip_prefix("unknown field ") else {
+            return self.error(span, error.message().replace("missing field", "missing key"));
+        };
+        let mut quoted = rest.split('`').skip(1).step_by(2);
+        let wrong = quoted.next().unwrap_or_default();
+        let known: Vec<_> = quoted.collect();
+        let hint = match did_you_mean(wrong, &known) {
+            none if none.is_empty() => format!("\nhint: the keys here are {}", known.join(", ")),
+            near => near,
+        };
+        self.error(span, format!("unknown key `{wrong}`{hint}"))
+    }
+}
+
+/// Stars out the `user:password` of every URL, moving no byte.
+fn mask_passwords(text: &str) -> String {
+    let mut masked = text.to_owned();
+    for (at, separator) in text.match_indices("://") {
+        let start = at + separator.len();
+        let authority = text[start..].split(['/', '"', '\'', ' ', '\n']).next().unwrap_or_default();
+        if let Some(length) = authority.rfind('@') {
+            masked.replace_range(start..start + length, &"*".repeat(length));
+        }
+    }
+    masked
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Sample {
+        script: String,
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Sample, String> {
+        let read = Document::from_bytes(Path::new("a.toml"), bytes).and_then(|it| it.deserialize(it.table()?));
+        read.map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn line_endings_and_byte_order_marks_change_nothing() {
+        let clean = "script = '''\né\nb\n'''\n";
+        let utf16: Vec<_> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [format!("\u{feff}{}", clean.replace('\n', "\r\n")).as_bytes(), &utf16] {
+            assert_eq!(parse(bytes), Ok(Sample { script: "é\nb\n".into() }));
+        }
+    }
+
+    #[test]
+    fn an_unknown_key_is_pointed_at_with_the_near_one() {
+        let expected =
+            "unknown key `scrpit`\n --> a.toml:2:1\n  |\n2 | scrpit = 'x'\n  | ^^^^^^\nhint: did you mean `script`?";
+        assert_eq!(parse(b"\nscrpit = 'x'").unwrap_err(), expected);
+    }
+
+    #[test]
+    fn other_encodings_and_merge_conflicts_are_named() {
+        assert!(parse(b"script = 'caf\xe9'").unwrap_err().starts_with("this is not UTF-8\n --> a.toml:1:14"));
+        assert!(parse(b"<<<<<<< HEAD\n=======\n>>>>>>> b\n").unwrap_err().contains("merge conflict"));
+    }
+
+    #[test]
+    fn an_excerpt_shows_no_password() {
+        let error = parse(b"ulr = 'https://me:hunter2@example.com/a'").unwrap_err();
+        assert!(error.contains("https://**********@example.com/a"), "{error}");
+    }
+}

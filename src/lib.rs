@@ -1,0 +1,26 @@
+//! forge builds native ML and GPU SDKs from pinned recipes into a hashed store, and composes
+//! prefixes for CMake. `docs/design.md` draws the modules, which import one way only.
+//!
+//! An error's message may end in lines that begin with `hint: `, which give the next step.
+
+pub mod archive;
+pub mod binary;
+pub mod cache;
+pub mod digest;
+pub mod document;
+pub mod environment;
+pub mod lockfile;
+pub mod net;
+pub mod parallel;
+pub mod platform;
+pub mod recipe;
+pub mod registry;
+pub mod relocate;
+pub mod report;
+pub mod source;
+pub mod store;
+pub mod tree;
+
+#[cfg(test)]
+#[path = "../tests/support/mod.rs"]
+mod support;

@@ -1,0 +1,103 @@
+//! An operating system and a processor, written `linux-x86_64`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Os {
+    Linux,
+    Windows,
+    Android,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Arch {
+    X86_64,
+    Aarch64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Platform {
+    pub os: Os,
+    pub arch: Arch,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not a platform\nhint: write linux, windows or android, then `-x86_64` or `-aarch64`")]
+pub struct UnknownPlatform(String);
+
+impl Os {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Linux => "linux",
+            Self::Windows => "windows",
+            Self::Android => "android",
+        }
+    }
+}
+
+impl Arch {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64",
+            Self::Aarch64 => "aarch64",
+        }
+    }
+
+    /// The name that Debian and container images use.
+    pub fn debian_name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "amd64",
+            Self::Aarch64 => "arm64",
+        }
+    }
+}
+
+impl Platform {
+    /// The platform that forge is running on.
+    pub const HOST: Self = Self {
+        os: if cfg!(windows) { Os::Windows } else { Os::Linux },
+        arch: if cfg!(target_arch = "aarch64") { Arch::Aarch64 } else { Arch::X86_64 },
+    };
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.os.name(), self.arch.name())
+    }
+}
+
+impl FromStr for Platform {
+    type Err = UnknownPlatform;
+
+    fn from_str(text: &str) -> Result<Self, UnknownPlatform> {
+        let known = || {
+            let lower = text.trim().to_ascii_lowercase();
+            let (os, arch) = lower.split_once('-')?;
+            Some(Self {
+                os: [Os::Linux, Os::Windows, Os::Android].into_iter().find(|it| it.name() == os)?,
+                arch: [Arch::X86_64, Arch::Aarch64]
+                    .into_iter()
+                    .find(|it| it.name() == arch || it.debian_name() == arch)?,
+            })
+        };
+        known().ok_or_else(|| UnknownPlatform(text.to_owned()))
+    }
+}
+
+impl TryFrom<String> for Platform {
+    type Error = UnknownPlatform;
+
+    fn try_from(text: String) -> Result<Self, UnknownPlatform> {
+        text.parse()
+    }
+}
+
+impl From<Platform> for String {
+    fn from(platform: Platform) -> Self {
+        platform.to_string()
+    }
+}

@@ -1,0 +1,19 @@
+//! Sources: pinning them, fetching them into the store, and reshaping them.
+
+pub mod apt;
+
+mod fetcher;
+
+pub mod git;
+
+pub mod image;
+
+pub mod path;
+
+pub mod pip;
+
+pub mod prefetch;
+
+pub mod reshape;
+
+pub mod url;

@@ -1,0 +1,213 @@
+//! The one way into the store. Files are hashed as they are written, from any number of threads,
+//! and stay out of sight until the commit: an import that is dropped leaves nothing.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use super::session::CollectionPaused;
+use super::{Contents, Scratch, Store, StoreError, StoredTree, blob_name, disk};
+use crate::digest::FileId;
+use crate::tree::{Entry, File, Mode, Tree, TreePath};
+
+/// A file that fits is hashed before it is written, and not written at all if the store has it.
+const BUFFER_BYTES: usize = 512 << 10;
+
+pub struct Import<'a> {
+    store: &'a Store,
+    /// Laid out like `files/`, so that a shard which the store lacks moves in with one rename.
+    staging: Scratch,
+    staged: Mutex<HashSet<(FileId, Mode)>>,
+    paused: CollectionPaused,
+}
+
+impl Store {
+    pub fn import(&self) -> Result<Import<'_>, StoreError> {
+        Ok(Import { store: self, staging: self.scratch()?, staged: Mutex::default(), paused: self.pause_collection()? })
+    }
+}
+
+impl Contents for Import<'_> {
+    fn path_of(&self, file: &File) -> PathBuf {
+        let staged = self.staged.lock().contains(&(file.id, file.mode));
+        if staged { self.staged_path(file) } else { self.store.path_of(file) }
+    }
+}
+
+impl<'a> Import<'a> {
+    pub fn store(&self) -> &'a Store {
+        self.store
+    }
+
+    pub fn add_bytes(&self, bytes: &[u8], mode: Mode) -> Result<File, StoreError> {
+        let file = File { id: blake3::hash(bytes).into(), size: bytes.len() as u64, mode, mention: None };
+        self.stage(file, |path| {
+            let mut output = fs_err::File::create(path)?;
+            output.write_all(bytes)?;
+            disk::seal(&output, mode)
+        })
+    }
+
+    /// Reads to the end. A failure of the reader is [`StoreError::Input`].
+    pub fn add(&self, mut reader: impl Read, mode: Mode) -> Result<File, StoreError> {
+        thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+        let mut buffer = BUFFER.take();
+        buffer.resize(BUFFER_BYTES, 0);
+        let mut filled = fill(&mut reader, &mut buffer)?;
+        let file = if filled < BUFFER_BYTES {
+            self.add_bytes(&buffer[..filled], mode)?
+        } else {
+            let mut writer = self.writer()?;
+            while filled > 0 {
+                writer.write_all(&buffer[..filled])?;
+                filled = fill(&mut reader, &mut buffer)?;
+            }
+            writer.finish(mode)?
+        };
+        BUFFER.set(buffer);
+        Ok(file)
+    }
+
+    /// For a file whose bytes are pushed rather than pulled.
+    pub fn writer(&self) -> Result<FileWriter<'_>, StoreError> {
+        let path = self.store.session.fresh_path();
+        let output = fs_err::File::create(&path)?;
+        Ok(FileWriter {
+            import: self,
+            path: tempfile::TempPath::try_from_path(path)?,
+            output,
+            hasher: blake3::Hasher::new(),
+        })
+    }
+
+    /// Copies in the file or symlink at `path`. `None` for what no tree holds, such as a socket.
+    pub fn add_path(&self, path: &Path) -> Result<Option<Entry>, StoreError> {
+        let metadata = fs_err::symlink_metadata(path).map_err(StoreError::Input)?;
+        Ok(if metadata.is_dir() {
+            Some(Entry::Directory)
+        } else if metadata.is_symlink() {
+            let target = fs_err::read_link(path).map_err(StoreError::Input)?.into_os_string().into_string();
+            let not_text =
+                |_| StoreError::Input(disk::naming(path, "import", io::Error::other("its target is not UTF-8")));
+            Some(Entry::Symlink(target.map_err(not_text)?))
+        } else if metadata.is_file() {
+            let input = fs_err::File::open(path).map_err(StoreError::Input)?;
+            Some(Entry::File(self.add(input, disk::mode_of(&metadata))?))
+        } else {
+            None
+        })
+    }
+
+    /// Copies in all that is inside `directory`.
+    pub fn add_directory(&self, directory: &Path) -> Result<Tree, StoreError> {
+        let walk = walkdir::WalkDir::new(directory).min_depth(1).sort_by_file_name();
+        let paths =
+            walk.into_iter().map(|entry| Ok(entry.map_err(|error| StoreError::Input(error.into()))?.into_path()));
+        let paths = paths.collect::<Result<Vec<_>, StoreError>>()?;
+        let entries =
+            paths.par_iter().with_min_len(16).map(|path| self.add_path(path)).collect::<Result<Vec<_>, _>>()?;
+        let mut tree = Tree::default();
+        for (path, entry) in paths.iter().zip(entries) {
+            if let (Ok(relative), Some(entry)) = (path.strip_prefix(directory), entry) {
+                tree.insert(TreePath::from_native(relative)?, entry)?;
+            }
+        }
+        Ok(tree)
+    }
+
+    /// Whether adding this file would be wasted work.
+    pub fn has(&self, file: &File) -> bool {
+        let staged = self.staged.lock().contains(&(file.id, file.mode));
+        staged || disk::is_usable(&self.store.path_of(file), file)
+    }
+
+    /// Moves in the files that `tree` names, and drops the rest. Each of its files must come from
+    /// this import, from a [`StoredTree`], or have passed [`Import::has`].
+    pub fn commit(self, tree: Tree) -> Result<StoredTree, StoreError> {
+        let mut unused = std::mem::take(&mut *self.staged.lock());
+        let mut shards: BTreeMap<u8, Vec<&File>> = BTreeMap::new();
+        for (_, file) in tree.files().filter(|(_, file)| unused.remove(&(file.id, file.mode))) {
+            shards.entry(file.id.as_bytes()[0]).or_default().push(file);
+        }
+        for (id, mode) in unused {
+            fs_err::remove_file(self.staged_path(&File { id, mode, size: 0, mention: None }))?;
+        }
+        for (shard, files) in shards {
+            let name = hex::encode([shard]);
+            if std::fs::rename(self.staging.path().join(&name), self.store.root.join("files").join(&name)).is_err() {
+                files.iter().try_for_each(|file| fs_err::rename(self.staged_path(file), self.store.path_of(file)))?;
+            }
+        }
+        let manifest = tree.to_manifest();
+        let id = blake3::hash(&manifest).into();
+        self.store.session.protect(id, &self.paused)?;
+        let path = self.store.manifest_path(id);
+        if !std::fs::read(&path).is_ok_and(|present| present == manifest) {
+            self.store.write_atomically(&path, &manifest)?;
+        }
+        Ok(self.store.hold(id, tree))
+    }
+
+    fn staged_path(&self, file: &File) -> PathBuf {
+        self.staging.path().join(blob_name(file))
+    }
+
+    /// Has `put` make the file, unless the store or another thread has it.
+    fn stage(&self, file: File, put: impl Fn(&Path) -> io::Result<()>) -> Result<File, StoreError> {
+        if self.has(&file) || !self.staged.lock().insert((file.id, file.mode)) {
+            return Ok(file);
+        }
+        let path = self.staged_path(&file);
+        if disk::optional(put(&path))?.is_none() {
+            fs_err::create_dir_all(path.parent().expect("a staged file is in a shard"))?;
+            put(&path)?;
+        }
+        Ok(file)
+    }
+}
+
+fn fill(reader: &mut impl Read, buffer: &mut [u8]) -> Result<usize, StoreError> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match reader.read(&mut buffer[filled..]) {
+            Ok(0) => break,
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(StoreError::Input(error)),
+        }
+    }
+    Ok(filled)
+}
+
+/// One file on its way into an [`Import`].
+pub struct FileWriter<'a> {
+    import: &'a Import<'a>,
+    path: tempfile::TempPath,
+    output: fs_err::File,
+    hasher: blake3::Hasher,
+}
+
+impl FileWriter<'_> {
+    pub fn finish(self, mode: Mode) -> Result<File, StoreError> {
+        let file = File { id: self.hasher.finalize().into(), size: self.hasher.count(), mode, mention: None };
+        disk::seal(&self.output, mode)?;
+        drop(self.output);
+        self.import.stage(file, |path| fs_err::rename(&self.path, path))
+    }
+}
+
+impl Write for FileWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.output.write_all(bytes)?;
+        self.hasher.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

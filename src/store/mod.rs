@@ -1,0 +1,207 @@
+//! The store: plain files in one directory, shared by any number of processes.
+//!
+//! ```text
+//! format                 the layout's version
+//! files/ab/cdef…[x]      each distinct file once, read-only, with one fixed mtime; x if executable
+//! trees/ID               manifests
+//! records/KEY            the tree that a step gave
+//! checkouts/HASH-NAME/   trees laid out as hard links, made when needed
+//! logs/KEY               build logs
+//! builds/KEY/            the directories of running and failed builds
+//! memos/KEY              shortcuts, any of which may be deleted
+//! roots/HASH             the prefixes that exist, and what each uses
+//! locks/                 never deleted
+//! tmp/PROCESS/           one process's unfinished files, and the trees it is using
+//! ```
+//!
+//! Everything appears by rename, and a record only after the data that it names is on the disk.
+//! Whatever is damaged or missing is a miss.
+//!
+//! Locks, in the order they are taken: the keys of steps, a step's before its inputs'; then the
+//! collection lock, which imports share and `gc` takes alone.
+
+mod disk;
+mod import;
+mod record;
+mod session;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+pub use disk::FIXED_MTIME;
+pub use import::{FileWriter, Import};
+pub use record::{Maker, Record, Step};
+pub use session::{Lock, Scratch};
+
+use crate::digest::{Key, TreeId};
+use crate::tree::{File, Mode, Tree, TreeError};
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// The store's own files; the message names the path.
+    #[error("{0}{hint}", hint = disk::hint(.0))]
+    Io(#[from] io::Error),
+    /// What was being imported could not be read. The store is not at fault.
+    #[error(transparent)]
+    Input(io::Error),
+    #[error(transparent)]
+    Tree(#[from] TreeError),
+    #[error(
+        "the store at {} has format {found}, and this forge reads format {FORMAT}\n\
+         hint: upgrade forge, or set FORGE_STORE to another directory",
+        root.display()
+    )]
+    Format { root: PathBuf, found: String },
+    #[error("{} changed after it was stored\nhint: run `forge verify --repair`", .0.display())]
+    Damaged(PathBuf),
+}
+
+pub struct Store {
+    root: PathBuf,
+    session: session::Session,
+    /// Trees that this process has already checked and protected from `gc`.
+    held: Mutex<HashMap<TreeId, StoredTree>>,
+}
+
+/// A tree whose files are all in the store, and stay there while this process lives.
+#[derive(Clone, Debug)]
+pub struct StoredTree {
+    id: TreeId,
+    tree: Arc<Tree>,
+}
+
+impl StoredTree {
+    pub fn id(&self) -> TreeId {
+        self.id
+    }
+}
+
+impl std::ops::Deref for StoredTree {
+    type Target = Tree;
+
+    fn deref(&self) -> &Tree {
+        &self.tree
+    }
+}
+
+/// Where the contents of a tree's files can be read: the store, or an import under way.
+pub trait Contents: Sync {
+    fn path_of(&self, file: &File) -> PathBuf;
+
+    fn open(&self, file: &File) -> Result<fs_err::File, StoreError> {
+        Ok(fs_err::File::open(self.path_of(file))?)
+    }
+
+    /// The whole file. The caller bounds `file.size`.
+    fn read(&self, file: &File) -> Result<Vec<u8>, StoreError> {
+        Ok(fs_err::read(self.path_of(file))?)
+    }
+}
+
+impl Contents for Store {
+    fn path_of(&self, file: &File) -> PathBuf {
+        self.root.join("files").join(blob_name(file))
+    }
+}
+
+/// A file's path below `files/`. The mode is part of it, because hard links share theirs.
+fn blob_name(file: &File) -> String {
+    let mut name = file.id.to_string();
+    name.insert(2, '/');
+    if file.mode == Mode::Executable {
+        name.push('x');
+    }
+    name
+}
+
+impl Store {
+    /// Opens the store at `root`, making it if need be, and reclaims what dead processes left.
+    pub fn open(root: &Path) -> Result<Self, StoreError> {
+        let root = std::path::absolute(root)?;
+        let marker = root.join("format");
+        let found = disk::optional(fs_err::read_to_string(&marker))?;
+        match found.as_deref().map(str::trim) {
+            Some(found) if found == FORMAT.to_string() => {}
+            // A power cut can leave the marker empty.
+            None | Some("") => {
+                for name in
+                    ["files", "trees", "records", "checkouts", "logs", "builds", "memos", "roots", "locks", "tmp"]
+                {
+                    fs_err::create_dir_all(root.join(name))?;
+                }
+            }
+            Some(found) => return Err(StoreError::Format { found: found.to_owned(), root }),
+        }
+        let store = Self { session: session::Session::begin(&root)?, root, held: Mutex::default() };
+        if found.is_none_or(|found| found.is_empty()) {
+            store.write_atomically(&marker, format!("{FORMAT}\n").as_bytes())?;
+        }
+        Ok(store)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The tree, if it and all its files are here and unchanged by size and mtime.
+    pub fn tree(&self, id: TreeId) -> Result<Option<StoredTree>, StoreError> {
+        if let Some(held) = self.held.lock().get(&id) {
+            return Ok(Some(held.clone()));
+        }
+        self.session.protect(id, &self.pause_collection()?)?;
+        let Some(tree) = self.manifest(id)? else { return Ok(None) };
+        let files: Vec<_> = tree.files().map(|(_, file)| file).collect();
+        let usable = |file: &&File| disk::is_usable(&self.path_of(file), file);
+        let whole = if files.len() < 256 { files.iter().all(usable) } else { files.par_iter().all(usable) };
+        Ok(whole.then(|| self.hold(id, tree)))
+    }
+
+    /// The tree's listing alone, whether or not its files are here.
+    pub fn manifest(&self, id: TreeId) -> Result<Option<Tree>, StoreError> {
+        let bytes = disk::optional(fs_err::read(self.manifest_path(id)))?;
+        let sound = bytes.filter(|bytes| TreeId::from(blake3::hash(bytes)) == id);
+        Ok(sound.map(|bytes| Tree::from_manifest(&bytes)).transpose()?)
+    }
+
+    /// A shortcut saved by [`Store::set_memo`]. It may be gone or cut short at any time.
+    pub fn memo(&self, key: Key) -> Option<Vec<u8>> {
+        fs_err::read(self.keyed("memos", key)).ok()
+    }
+
+    pub fn set_memo(&self, key: Key, bytes: &[u8]) -> Result<(), StoreError> {
+        self.write_atomically(&self.keyed("memos", key), bytes)
+    }
+
+    pub fn log_path(&self, key: Key) -> PathBuf {
+        self.keyed("logs", key)
+    }
+
+    fn hold(&self, id: TreeId, tree: Tree) -> StoredTree {
+        let stored = StoredTree { id, tree: Arc::new(tree) };
+        self.held.lock().insert(id, stored.clone());
+        stored
+    }
+
+    fn manifest_path(&self, id: TreeId) -> PathBuf {
+        self.root.join("trees").join(id.to_string())
+    }
+
+    fn keyed(&self, directory: &str, key: Key) -> PathBuf {
+        self.root.join(directory).join(key.to_string())
+    }
+
+    fn write_atomically(&self, path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
+        let temporary = self.session.fresh_path();
+        fs_err::write(&temporary, bytes)?;
+        Ok(fs_err::rename(temporary, path)?)
+    }
+}

@@ -1,0 +1,110 @@
+//! Records: which tree a step gave, filed under the step's keys as JSON.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Store, StoreError, StoredTree, disk};
+use crate::digest::{Fields, Key, TreeId};
+
+const FORMAT: u32 = 1;
+
+/// A record's mtime says when it was last used, to within this, so that most runs write nothing.
+const USE_RESOLUTION: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Record {
+    format: u32,
+    pub step: Step,
+    /// The recipe, or what was downloaded.
+    pub name: String,
+    pub tree: TreeId,
+    /// The trees of the needs that this was built against, by recipe.
+    pub needs: BTreeMap<String, TreeId>,
+    /// What went into the key, for `forge why`.
+    pub fields: Fields,
+    /// Whether a cache that is not private may hold it.
+    pub redistributable: bool,
+    pub maker: Maker,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Step {
+    /// An archive, a commit, a deb or a layer, as its origin has it.
+    Download,
+    /// A root file system.
+    Base,
+    /// A recipe's tree: its build's result or, with no build, its sources.
+    Recipe,
+    /// A test that passed. Its tree is empty.
+    Test,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Maker {
+    ThisMachine,
+    /// This machine, from the directory of a build that had stopped.
+    Resumed,
+    /// Another machine. forge signs only what this one made.
+    Cache,
+}
+
+impl Record {
+    /// A redistributable record made here, with no needs.
+    pub fn new(step: Step, name: impl Into<String>, tree: TreeId, fields: Fields) -> Self {
+        let needs = BTreeMap::new();
+        Self {
+            format: FORMAT,
+            step,
+            name: name.into(),
+            tree,
+            needs,
+            fields,
+            redistributable: true,
+            maker: Maker::ThisMachine,
+        }
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec_pretty(self).expect("a record's keys are strings")
+    }
+
+    /// `None` for a damaged record, or one of a newer format.
+    pub fn from_json(bytes: &[u8]) -> Option<Self> {
+        serde_json::from_slice(bytes).ok().filter(|record: &Self| record.format == FORMAT)
+    }
+}
+
+impl Store {
+    /// The record filed under `key`, whether or not its tree is still here.
+    pub fn record(&self, key: Key) -> Result<Option<Record>, StoreError> {
+        let Some(mut file) = disk::optional(fs_err::File::open(self.keyed("records", key)))? else { return Ok(None) };
+        if file.metadata()?.modified()?.elapsed().is_ok_and(|idle| idle > USE_RESOLUTION) {
+            // Another user's record cannot be touched, and then only looks older to `gc`.
+            file.file().set_modified(SystemTime::now()).ok();
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        Ok(Record::from_json(&bytes))
+    }
+
+    /// The record filed under `key` and its tree, if both are whole.
+    pub fn result(&self, key: Key) -> Result<Option<(Record, StoredTree)>, StoreError> {
+        let Some(record) = self.record(key)? else { return Ok(None) };
+        Ok(self.tree(record.tree)?.map(|tree| (record, tree)))
+    }
+
+    /// Files `record` under each key, once it and its committed tree are on the disk.
+    pub fn publish(&self, keys: &[Key], record: &Record) -> Result<(), StoreError> {
+        let json = record.to_json();
+        let drafts: Vec<_> = keys.iter().map(|key| (self.session.fresh_path(), self.keyed("records", *key))).collect();
+        drafts.iter().try_for_each(|(draft, _)| fs_err::write(draft, &json))?;
+        disk::sync(&self.root)?;
+        Ok(drafts.iter().try_for_each(|(draft, path)| fs_err::rename(draft, path))?)
+    }
+}

@@ -1,0 +1,140 @@
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+use crate::tree::tests::path;
+use crate::tree::{Entry, Links};
+
+/// A store in a directory that goes with it.
+pub struct TestStore {
+    store: Store,
+    directory: tempfile::TempDir,
+}
+
+impl std::ops::Deref for TestStore {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        &self.store
+    }
+}
+
+impl Default for TestStore {
+    fn default() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        Self { store: Store::open(&directory.path().join("store")).unwrap(), directory }
+    }
+}
+
+impl TestStore {
+    /// Stores a tree written as for [`crate::tree::tests::tree`], with its contents.
+    pub fn add(&self, lines: &[&str]) -> StoredTree {
+        let import = self.import().unwrap();
+        for line in lines {
+            let contents = line.split_once(" = ").map_or("", |(_, contents)| contents);
+            import.add_bytes(contents.as_bytes(), Mode::Plain).unwrap();
+        }
+        import.commit(crate::tree::tests::tree(lines)).unwrap()
+    }
+
+    /// A path beside the store, for a test to use.
+    pub fn beside(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    /// The same store, as another process would see it.
+    pub fn reopen(&self) -> Store {
+        Store::open(self.root()).unwrap()
+    }
+
+    pub fn stored_files(&self) -> usize {
+        let walk = walkdir::WalkDir::new(self.root().join("files")).into_iter();
+        walk.filter(|entry| entry.as_ref().unwrap().file_type().is_file()).count()
+    }
+}
+
+/// The text of the file at `path`.
+pub fn text(contents: &dyn Contents, tree: &Tree, path: &str) -> String {
+    let file = tree.follow_file(path, Links::Contained).unwrap_or_else(|| panic!("no file {path} in {tree:#?}"));
+    String::from_utf8(contents.read(file).unwrap()).unwrap()
+}
+
+/// Writes to a stored file, as root can through a hard link.
+pub fn overwrite(path: &Path, contents: &str) {
+    fs_err::set_permissions(path, PermissionsExt::from_mode(0o644)).unwrap();
+    fs_err::write(path, contents).unwrap();
+}
+
+#[test]
+fn equal_files_are_stored_once() {
+    let store = TestStore::default();
+    store.add(&["a = same", "b = same"]);
+    store.add(&["c = same", "d = other"]);
+    assert_eq!(store.stored_files(), 2);
+}
+
+#[test]
+fn a_large_file_is_hashed_like_a_small_one() {
+    let store = TestStore::default();
+    let bytes = vec![7; 3 << 20];
+    let import = store.import().unwrap();
+    let file = import.add(&bytes[..], Mode::Executable).unwrap();
+    assert_eq!((file.id, file.size), (blake3::hash(&bytes).into(), 3 << 20));
+    let mut tree = Tree::default();
+    tree.insert(path("big"), Entry::File(file)).unwrap();
+    import.commit(tree).unwrap();
+    assert_eq!(store.read(&file).unwrap(), bytes);
+}
+
+#[test]
+fn a_dropped_import_leaves_nothing() {
+    let store = TestStore::default();
+    store.import().unwrap().add_bytes(b"unverified", Mode::Plain).unwrap();
+    assert_eq!(store.stored_files(), 0);
+}
+
+#[test]
+fn an_edited_file_is_a_miss_and_the_next_import_mends_it() {
+    let store = TestStore::default();
+    let tree = store.add(&["a = good"]);
+    overwrite(&store.path_of(tree.files().next().unwrap().1), "evil");
+    assert!(store.reopen().tree(tree.id()).unwrap().is_none());
+    store.add(&["a = good"]);
+    assert_eq!(text(&*store, &store.reopen().tree(tree.id()).unwrap().unwrap(), "a"), "good");
+}
+
+#[test]
+fn a_touched_file_is_still_good() {
+    let store = TestStore::default();
+    let tree = store.add(&["a = good"]);
+    overwrite(&store.path_of(tree.files().next().unwrap().1), "good");
+    assert!(store.reopen().tree(tree.id()).unwrap().is_some());
+}
+
+#[test]
+fn a_dead_process_s_files_are_reclaimed_and_a_live_one_s_are_not() {
+    let store = TestStore::default();
+    let live = store.scratch().unwrap();
+    let dead = store.root().join("tmp/dead");
+    fs_err::create_dir_all(dead.join("1")).unwrap();
+    store.reopen();
+    assert!(live.path().exists() && !dead.exists());
+}
+
+#[test]
+fn a_newer_store_is_refused() {
+    let store = TestStore::default();
+    fs_err::write(store.root().join("format"), "2\n").unwrap();
+    let error = Store::open(store.root()).err().unwrap().to_string();
+    assert!(error.contains("has format 2") && error.contains("upgrade forge"), "{error}");
+}
+
+#[test]
+fn a_directory_is_imported_with_its_links_and_empty_directories() {
+    let store = TestStore::default();
+    let directory = store.beside("input");
+    fs_err::create_dir_all(directory.join("empty")).unwrap();
+    fs_err::write(directory.join("a"), "text").unwrap();
+    std::os::unix::fs::symlink("a", directory.join("b")).unwrap();
+    let tree = store.import().unwrap().add_directory(&directory).unwrap();
+    assert_eq!(tree, crate::tree::tests::tree(&["a = text", "b -> a", "empty/"]));
+}

@@ -1,0 +1,193 @@
+//! A tree: files, symlinks and directories, with contents named by hash and no owners or times.
+//!
+//! Every entry's parent is a directory of the same tree, never a symlink. That is why writing a
+//! tree to disk cannot touch anything outside it, wherever its symlinks point.
+
+mod manifest;
+mod path;
+mod resolve;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+pub use manifest::MAX_MANIFEST_BYTES;
+pub use path::TreePath;
+pub use resolve::Links;
+
+use crate::digest::{FileId, TreeId};
+
+/// A large CUDA image has about a tenth as many.
+pub const MAX_ENTRIES: usize = 2_000_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TreeError {
+    #[error("the name `{}` is refused: {why}", path.escape_debug())]
+    BadPath { path: String, why: &'static str },
+    #[error("`{path}` would lie inside `{parent}`, which is not a directory")]
+    NotADirectory { path: TreePath, parent: TreePath },
+    #[error("the symlink `{0}` has a target that is empty, too long or holds a NUL byte")]
+    BadTarget(TreePath),
+    #[error("there are more than {MAX_ENTRIES} entries, which is forge's limit for one tree")]
+    TooManyEntries,
+    #[error("the manifest is damaged: {0}")]
+    BadManifest(&'static str),
+    #[error("the manifest has format {0}, which is newer than this forge reads\nhint: upgrade forge")]
+    NewerManifest(u8),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Directory,
+    File(File),
+    Symlink(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct File {
+    pub id: FileId,
+    pub size: u64,
+    pub mode: Mode,
+    /// Set where the file still names the build's prefix, and is patched when composed.
+    pub mention: Option<Mention>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Mode {
+    Plain,
+    Executable,
+}
+
+/// How a file names the prefix, which decides whether a patch may change its length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Mention {
+    Text,
+    Binary,
+}
+
+impl Mode {
+    /// Only the owner's bit counts, so that a umask changes nothing.
+    pub fn from_unix(bits: u32) -> Self {
+        if bits & 0o100 == 0 { Self::Plain } else { Self::Executable }
+    }
+}
+
+impl Entry {
+    pub fn as_file(&self) -> Option<&File> {
+        match self {
+            Self::File(file) => Some(file),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tree {
+    entries: BTreeMap<TreePath, Entry>,
+}
+
+impl Tree {
+    pub fn id(&self) -> TreeId {
+        blake3::hash(&self.to_manifest()).into()
+    }
+
+    /// The entry at exactly this path; see [`Tree::resolve`] to follow symlinks.
+    pub fn get(&self, path: impl AsRef<str>) -> Option<&Entry> {
+        match path.as_ref() {
+            "" => Some(&Entry::Directory),
+            path => self.entries.get(path),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Every entry but the root, parents first.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&TreePath, &Entry)> {
+        self.entries.iter()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&TreePath, &File)> {
+        self.iter().filter_map(|(path, entry)| Some((path, entry.as_file()?)))
+    }
+
+    /// The sum of the files' sizes.
+    pub fn size(&self) -> u64 {
+        self.files().fold(0, |sum, (_, file)| sum.saturating_add(file.size))
+    }
+
+    /// Everything inside `directory` at any depth, parents first.
+    pub fn below(&self, directory: &TreePath) -> impl Iterator<Item = (&TreePath, &Entry)> + use<'_> {
+        if directory.is_root() {
+            return self.entries.range::<str, _>(..);
+        }
+        // `0` is the character after `/`.
+        let (first, end) = (format!("{directory}/"), format!("{directory}0"));
+        self.entries.range::<str, _>((Bound::Included(&*first), Bound::Excluded(&*end)))
+    }
+
+    /// The entries directly inside `directory`.
+    pub fn children(&self, directory: &TreePath) -> impl Iterator<Item = (&TreePath, &Entry)> + use<'_> {
+        let length = directory.as_str().len();
+        self.below(directory).filter(move |(path, _)| path.parent_str().len() == length)
+    }
+
+    /// What `directory` holds, as a tree of its own.
+    pub fn subtree(&self, directory: &TreePath) -> Tree {
+        let rebased = |(path, entry): (&TreePath, &Entry)| Some((path.within(directory)?, entry.clone()));
+        Tree { entries: self.below(directory).filter_map(rebased).collect() }
+    }
+
+    /// Adds an entry and its missing parents. It replaces what was there, except that a
+    /// directory put on a directory keeps the contents.
+    pub fn insert(&mut self, path: TreePath, entry: Entry) -> Result<(), TreeError> {
+        if let Entry::Symlink(target) = &entry
+            && (target.is_empty() || target.len() > path::MAX_PATH_BYTES || target.contains('\0'))
+        {
+            return Err(TreeError::BadTarget(path));
+        }
+        if path.is_root() {
+            return match entry {
+                Entry::Directory => Ok(()),
+                _ => Err(TreeError::BadPath { path: path.to_string(), why: "the root must be a directory" }),
+            };
+        }
+        match self.get(path.parent_str()) {
+            Some(Entry::Directory) => {}
+            Some(_) => return Err(TreeError::NotADirectory { parent: path.parent(), path }),
+            None => self.insert(path.parent(), Entry::Directory).map_err(|error| match error {
+                TreeError::NotADirectory { parent, .. } => TreeError::NotADirectory { path: path.clone(), parent },
+                other => other,
+            })?,
+        }
+        if self.entries.len() >= MAX_ENTRIES {
+            return Err(TreeError::TooManyEntries);
+        }
+        if entry != Entry::Directory && self.get(&path) == Some(&Entry::Directory) {
+            self.remove(&path);
+        }
+        self.entries.insert(path, entry);
+        Ok(())
+    }
+
+    /// Inserts all of `other` under `directory`, replacing what is in the way.
+    pub fn graft(&mut self, directory: &TreePath, other: &Tree) -> Result<(), TreeError> {
+        self.insert(directory.clone(), Entry::Directory)?;
+        other.iter().try_for_each(|(path, entry)| self.insert(directory.join(path)?, entry.clone()))
+    }
+
+    /// Removes an entry and all that is inside it.
+    pub fn remove(&mut self, path: &TreePath) -> Option<Entry> {
+        let inside: Vec<_> = self.below(path).map(|(path, _)| path.clone()).collect();
+        for path in inside {
+            self.entries.remove(&path);
+        }
+        self.entries.remove(path)
+    }
+}

@@ -1,0 +1,28 @@
+//! Real SDKs and packages, fetched by their registries' own clients and kept between runs.
+
+use std::path::{Path, PathBuf};
+
+/// The directory `name`, which `fill` makes on first use. Any user can read it.
+pub fn material(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
+    let root = std::env::var_os("FORGE_TEST_MATERIAL").map_or("/var/tmp/forge-test-material".into(), PathBuf::from);
+    fs_err::create_dir_all(&root).unwrap();
+    let lock = fs_err::File::create(root.join(format!("{name}.lock"))).unwrap();
+    lock.file().lock().unwrap();
+    let (directory, done) = (root.join(name), root.join(format!("{name}.done")));
+    if !done.exists() {
+        fs_err::remove_dir_all(&directory).ok();
+        fs_err::create_dir(&directory).unwrap();
+        fill(&directory);
+        fs_err::write(done, "").unwrap();
+    }
+    directory
+}
+
+/// Runs a bash script in `directory` and gives its standard output; a failure shows all output.
+pub fn bash(directory: &Path, script: &str) -> String {
+    let command = duct::cmd!("bash", "-euo", "pipefail", "-c", script).dir(directory).stdin_null();
+    let output = command.stdout_capture().stderr_capture().unchecked().run().unwrap();
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success(), "{script}\n{}\n{stdout}{stderr}", output.status);
+    stdout.into_owned()
+}

@@ -1,0 +1,17 @@
+//! Fixtures and servers, shared by the library's tests and the command line's.
+//! Nothing here uses forge itself.
+#![allow(dead_code, reason = "each of the two test programs uses a part")]
+
+pub mod archives;
+
+pub mod git;
+
+pub mod material;
+
+pub mod registry;
+
+pub mod repository;
+
+pub mod server;
+
+pub mod services;
