@@ -1,1 +1,171 @@
-//! net.
+//! HTTP for every protocol: retries, redirects, resuming, mirrors, proxies and credentials.
+//!
+//! Bytes arrive as the server holds them: nothing is decoded in transit. A credential goes only to
+//! the scheme, host and port that it was given for, and every URL in a message is a [`public_url`].
+//! No client is built, and no certificate read, before the first request that needs it.
+
+mod body;
+mod client;
+mod credentials;
+mod mirrors;
+mod send;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use reqwest::StatusCode;
+pub use reqwest::blocking::{Client, RequestBuilder, Response};
+
+pub use body::Body;
+pub use credentials::public_url;
+pub use mirrors::Mirrors;
+
+use crate::environment::Environment;
+use crate::parallel::{Permit, Semaphore};
+
+/// How many downloads run at once.
+pub const DOWNLOADS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Connectivity {
+    Online,
+    Offline,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NetError {
+    #[error("{url} is needed, and forge is offline\nhint: run the command once without --offline")]
+    Offline { url: String },
+    #[error("`{url}` is not a URL that forge can fetch: {why}\nhint: write it with https://, http:// or file://")]
+    BadUrl { url: String, why: String },
+    #[error("cannot make a request: {0}")]
+    BadRequest(String),
+    #[error(
+        "cannot reach {url}: {cause}\n\
+         hint: check the address, the network and any proxy; [mirrors] in forge.toml can name another server"
+    )]
+    Unreachable { url: String, cause: String },
+    #[error(
+        "the certificate of {url} is not trusted: {cause}\n\
+         hint: if your network has its own certificate authority, set SSL_CERT_FILE to a PEM file that holds it"
+    )]
+    Untrusted { url: String, cause: String },
+    #[error("{url} answered {status}\nhint: {}", status_hint(*status))]
+    Status { url: String, status: StatusCode },
+    #[error("{url} redirects {why}\nhint: use the address where the file really is")]
+    Redirect { url: String, why: &'static str },
+    #[error("the download of {url} broke off after {received} bytes: {cause}\nhint: run the command again")]
+    Interrupted { url: String, received: u64, cause: String },
+    #[error("{url} changed while it was being downloaded\nhint: run the command again")]
+    Changed { url: String },
+    #[error("{url} is longer than {limit} bytes, which is forge's limit for such a file\nhint: check the address")]
+    TooLong { url: String, limit: u64 },
+    /// A `file://` URL; the message names the path.
+    #[error("{0}\nhint: check the path in the URL")]
+    File(io::Error),
+    #[error("cannot use {name}: {why}\nhint: {hint}")]
+    Setting { name: String, why: String, hint: &'static str },
+}
+
+fn status_hint(status: StatusCode) -> &'static str {
+    match status.as_u16() {
+        401 | 403 => "if the server wants a login, put it in ~/.netrc, or in the file that NETRC names",
+        407 => "put the proxy's login in its address, as in http://USER:PASSWORD@HOST:PORT",
+        408 | 429 | 500.. => "the server is in trouble; try again later, or name another under [mirrors] in forge.toml",
+        _ => "check the address; if the file has moved, [mirrors] in forge.toml can say where",
+    }
+}
+
+impl NetError {
+    /// The error for a response that the caller has no use for.
+    pub fn status(response: &Response) -> Self {
+        Self::Status { url: public_url(response.url().as_str()), status: response.status() }
+    }
+
+    /// Whether the server, or the file system, said that there is no such file.
+    pub fn is_not_found(&self) -> bool {
+        match self {
+            Self::Status { status, .. } => matches!(*status, StatusCode::NOT_FOUND | StatusCode::GONE),
+            Self::File(error) => error.kind() == io::ErrorKind::NotFound,
+            _ => false,
+        }
+    }
+
+    /// The error inside one that reading a [`Body`] gave.
+    pub fn from_read(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::File)
+    }
+}
+
+/// The way to the network. Clones share their connections and their download slots.
+#[derive(Clone)]
+pub struct Net(Arc<Shared>);
+
+struct Shared {
+    mirrors: Mirrors,
+    connectivity: Connectivity,
+    clients: client::Clients,
+    logins: credentials::Logins,
+    slots: Semaphore,
+}
+
+impl Net {
+    pub fn new(env: &Environment, mirrors: Mirrors, connectivity: Connectivity) -> Self {
+        let (clients, logins) = (client::Clients::new(env), credentials::Logins::new(env));
+        Self(Arc::new(Shared { mirrors, connectivity, clients, logins, slots: Semaphore::new(DOWNLOADS) }))
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.0.connectivity == Connectivity::Offline
+    }
+
+    /// Where `url` is to be fetched from: its mirror, or itself.
+    pub fn mirrored(&self, url: &str) -> String {
+        self.0.mirrors.apply(url).unwrap_or_else(|| url.to_owned())
+    }
+
+    /// The URL, with no slash at its end, of the server that stands in for a registry.
+    pub fn registry_mirror(&self, host: &str) -> Option<&str> {
+        self.0.mirrors.of_host(host)
+    }
+
+    /// Waits for a turn to download. Whoever holds one must not ask for another.
+    pub fn slot(&self) -> Permit<'_> {
+        self.0.slots.acquire()
+    }
+
+    /// The bytes at `url` or at its mirror. A `file://` URL works offline too.
+    pub fn open(&self, url: &str) -> Result<Body<'static>, NetError> {
+        let url = self.mirrored(url);
+        let bad = |why: &dyn ToString| NetError::BadUrl { url: public_url(&url), why: why.to_string() };
+        let parsed = url::Url::parse(&url).map_err(|error| bad(&error))?;
+        match parsed.scheme() {
+            "file" => Body::of_file(&parsed.to_file_path().map_err(|()| bad(&"its path is not absolute"))?),
+            "http" | "https" => self.download(move |client| client.get(parsed.clone())),
+            _ => Err(bad(&"its scheme is unknown")),
+        }
+    }
+
+    /// All of a small file, such as an index or a key, as [`Net::open`] finds it.
+    pub fn read(&self, url: &str, limit: u64) -> Result<Vec<u8>, NetError> {
+        let too_long = || NetError::TooLong { url: public_url(url), limit };
+        let body = self.open(url)?;
+        if body.length().is_some_and(|length| length > limit) {
+            return Err(too_long());
+        }
+        let mut bytes = Vec::new();
+        body.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(NetError::from_read)?;
+        if bytes.len() as u64 > limit { Err(too_long()) } else { Ok(bytes) }
+    }
+
+    /// Sends a GET and reads its answer, resuming if need be. Any status but 200 is an error.
+    pub fn download<'a>(&self, request: impl Fn(&Client) -> RequestBuilder + Send + 'a) -> Result<Body<'a>, NetError> {
+        let response = self.send(&request)?;
+        if response.status() != StatusCode::OK {
+            return Err(NetError::status(&response));
+        }
+        Ok(self.resuming(response, request))
+    }
+}

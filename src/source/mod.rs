@@ -3,6 +3,7 @@
 pub mod apt;
 
 mod fetcher;
+pub use fetcher::{Download, Fetcher};
 
 pub mod git;
 

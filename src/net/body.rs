@@ -1,0 +1,193 @@
+//! A download as one stream, however often its connection breaks.
+//!
+//! The reader sees each byte once. If the file changes between two connections, reading fails.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use reqwest::StatusCode;
+use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::header::{self, HeaderValue};
+
+use super::send::{backoff, innermost};
+use super::{Net, NetError, public_url};
+
+/// A connection that brought this much was not a failed attempt, so a long download on a poor line
+/// never runs out of retries.
+const PROGRESS_BYTES: u64 = 64 << 10;
+
+/// The bytes of a download. A read that fails holds a [`NetError`], and so does each one after it.
+pub struct Body<'a> {
+    length: Option<u64>,
+    origin: Origin<'a>,
+}
+
+enum Origin<'a> {
+    File(fs_err::File),
+    Http(Box<Transfer<'a>>),
+}
+
+struct Transfer<'a> {
+    net: Net,
+    request: Box<dyn Fn(&Client) -> RequestBuilder + Send + 'a>,
+    response: Response,
+    url: String,
+    length: Option<u64>,
+    version: Version,
+    received: u64,
+    /// What had been received when `failures` was last zero.
+    milestone: u64,
+    failures: u32,
+    abandoned: bool,
+}
+
+/// How to tell that a second answer is the same file.
+enum Version {
+    Validator(HeaderValue),
+    /// The server gave no validator. This is the hash of what has been received.
+    Unnamed(Box<blake3::Hasher>),
+}
+
+impl Net {
+    /// Reads `response`, a 200 answer to `request`, which is sent again if the connection breaks.
+    pub fn resuming<'a>(
+        &self,
+        response: Response,
+        request: impl Fn(&Client) -> RequestBuilder + Send + 'a,
+    ) -> Body<'a> {
+        let length = response.content_length();
+        let transfer = Transfer {
+            net: self.clone(),
+            request: Box::new(request),
+            url: public_url(response.url().as_str()),
+            length,
+            version: validator(&response).cloned().map_or_else(|| Version::Unnamed(Box::default()), Version::Validator),
+            response,
+            received: 0,
+            milestone: 0,
+            failures: 0,
+            abandoned: false,
+        };
+        Body { length, origin: Origin::Http(Box::new(transfer)) }
+    }
+}
+
+impl Body<'_> {
+    pub(super) fn of_file(path: &Path) -> Result<Self, NetError> {
+        let metadata = fs_err::metadata(path).map_err(NetError::File)?;
+        if !metadata.is_file() {
+            return Err(NetError::File(io::Error::other(format!("`{}` is not a file", path.display()))));
+        }
+        let file = fs_err::File::open(path).map_err(NetError::File)?;
+        Ok(Self { length: Some(metadata.len()), origin: Origin::File(file) })
+    }
+
+    /// The whole length, as the server states it.
+    pub fn length(&self) -> Option<u64> {
+        self.length
+    }
+}
+
+impl Read for Body<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.origin {
+            Origin::File(file) => file.read(buffer),
+            Origin::Http(transfer) => transfer.read(buffer).map_err(|error| {
+                transfer.abandoned = true;
+                io::Error::other(error)
+            }),
+        }
+    }
+}
+
+impl Transfer<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize, NetError> {
+        if self.abandoned {
+            return Err(self.interrupted("it could not be resumed".to_owned()));
+        }
+        while !buffer.is_empty() && Some(self.received) != self.length {
+            match self.response.read(buffer) {
+                Ok(0) if self.length.is_some() => self.recover("the answer ended early".to_owned())?,
+                Ok(count) => {
+                    self.received += count as u64;
+                    if let Version::Unnamed(hasher) = &mut self.version {
+                        hasher.update(&buffer[..count]);
+                    }
+                    return Ok(count);
+                }
+                Err(error) => self.recover(innermost(&error))?,
+            }
+        }
+        Ok(0)
+    }
+
+    fn recover(&mut self, mut cause: String) -> Result<(), NetError> {
+        if self.received - self.milestone >= PROGRESS_BYTES {
+            (self.milestone, self.failures) = (self.received, 0);
+        }
+        while self.failures < self.net.0.clients.retries()? {
+            std::thread::sleep(backoff(self.failures));
+            self.failures += 1;
+            match self.reconnect() {
+                Err(NetError::Interrupted { cause: next, .. }) => cause = next,
+                outcome => return outcome,
+            }
+        }
+        Err(self.interrupted(cause))
+    }
+
+    fn reconnect(&mut self) -> Result<(), NetError> {
+        let mut response = self.net.send(|client| {
+            let request = (self.request)(client).header(header::RANGE, format!("bytes={}-", self.received));
+            match &self.version {
+                Version::Validator(value) => request.header(header::IF_RANGE, value),
+                Version::Unnamed(_) => request,
+            }
+        })?;
+        let changed = || NetError::Changed { url: self.url.clone() };
+        let (start, length) = match response.status() {
+            StatusCode::OK => (0, response.content_length()),
+            StatusCode::PARTIAL_CONTENT => content_range(&response)
+                .filter(|(start, _)| *start <= self.received)
+                .ok_or_else(|| self.interrupted("the server sent another part than was asked for".to_owned()))?,
+            StatusCode::RANGE_NOT_SATISFIABLE => return Err(changed()),
+            _ => return Err(NetError::status(&response)),
+        };
+        if length.zip(self.length).is_some_and(|(now, before)| now != before) {
+            return Err(changed());
+        }
+        if let Version::Validator(before) = &self.version
+            && validator(&response).map_or(response.status() == StatusCode::OK, |now| now != before)
+        {
+            return Err(changed());
+        }
+        // A server that ignores `Range` sends again what the reader already has.
+        let mut repeated = blake3::Hasher::new();
+        let skipped = io::copy(&mut (&mut response).take(self.received - start), &mut repeated);
+        if skipped.map_err(|error| self.interrupted(innermost(&error)))? < self.received - start {
+            return Err(changed());
+        }
+        if matches!(&self.version, Version::Unnamed(first) if start == 0 && first.finalize() != repeated.finalize()) {
+            return Err(changed());
+        }
+        (self.response, self.length) = (response, self.length.or(length));
+        Ok(())
+    }
+
+    fn interrupted(&self, cause: String) -> NetError {
+        NetError::Interrupted { url: self.url.clone(), received: self.received, cause }
+    }
+}
+
+/// A weak ETag does not promise the same bytes, and `If-Range` may not carry one.
+fn validator(response: &Response) -> Option<&HeaderValue> {
+    let strong = response.headers().get(header::ETAG).filter(|tag| !tag.as_bytes().starts_with(b"W/"));
+    strong.or_else(|| response.headers().get(header::LAST_MODIFIED))
+}
+
+/// The first byte's offset and the whole length, from `bytes 100-199/200`.
+fn content_range(response: &Response) -> Option<(u64, Option<u64>)> {
+    let text = response.headers().get(header::CONTENT_RANGE)?.to_str().ok()?;
+    let (range, length) = text.strip_prefix("bytes ")?.split_once('/')?;
+    Some((range.split_once('-')?.0.trim().parse().ok()?, length.trim().parse().ok()))
+}

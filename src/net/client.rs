@@ -1,0 +1,138 @@
+//! The HTTP clients, set up from the caller's environment when they are first needed.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::blocking::{Client, ClientBuilder};
+use reqwest::{Certificate, NoProxy, Proxy, redirect};
+
+use super::{NetError, public_url};
+use crate::environment::Environment;
+use crate::report::describe;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const STALL_SECONDS: u16 = 60;
+const RETRIES: u16 = 4;
+
+pub(super) struct Clients {
+    env: Environment,
+    plain: OnceLock<Client>,
+    secure: OnceLock<Client>,
+}
+
+impl Clients {
+    pub(super) fn new(env: &Environment) -> Self {
+        Self { env: env.clone(), plain: OnceLock::new(), secure: OnceLock::new() }
+    }
+
+    /// Trusts nobody, so it works on a machine that has no certificates.
+    pub(super) fn plain(&self) -> Result<&Client, NetError> {
+        self.build_once(&self.plain, |builder| Ok(builder.tls_certs_only([])))
+    }
+
+    pub(super) fn for_url(&self, url: &url::Url) -> Result<&Client, NetError> {
+        let proxy_is_secure = self.proxy("http").is_some_and(|(_, address)| address.starts_with("https:"));
+        if url.scheme() == "http" && !proxy_is_secure {
+            return self.plain();
+        }
+        self.build_once(&self.secure, |builder| match self.env.path("SSL_CERT_FILE") {
+            Some(path) => Ok(builder.tls_certs_only(read_certificates(&path)?)),
+            None => Ok(builder),
+        })
+    }
+
+    /// How long a server may stay silent.
+    pub(super) fn stall_timeout(&self) -> Result<Duration, NetError> {
+        Ok(Duration::from_secs(self.number("FORGE_HTTP_TIMEOUT", STALL_SECONDS)?.max(1).into()))
+    }
+
+    pub(super) fn retries(&self) -> Result<u32, NetError> {
+        self.number("FORGE_HTTP_RETRIES", RETRIES).map(u32::from)
+    }
+
+    fn number(&self, name: &str, default: u16) -> Result<u16, NetError> {
+        let Some(text) = self.env.get(name) else { return Ok(default) };
+        text.trim().parse().map_err(|_| NetError::Setting {
+            name: name.to_owned(),
+            why: format!("`{text}` is not a whole number up to {}", u16::MAX),
+            hint: "correct it or unset it",
+        })
+    }
+
+    fn build_once<'a>(
+        &self,
+        cell: &'a OnceLock<Client>,
+        trust: impl FnOnce(ClientBuilder) -> Result<ClientBuilder, NetError>,
+    ) -> Result<&'a Client, NetError> {
+        if let Some(client) = cell.get() {
+            return Ok(client);
+        }
+        // It fails only if a provider is installed already.
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let client = trust(self.builder()?)?.build().map_err(|error| NetError::Setting {
+            name: "this machine's certificates".to_owned(),
+            why: describe(&error),
+            hint: "install the ca-certificates package, or set SSL_CERT_FILE to a PEM file of authorities",
+        })?;
+        Ok(cell.get_or_init(|| client))
+    }
+
+    fn builder(&self) -> Result<ClientBuilder, NetError> {
+        let stall = self.stall_timeout()?;
+        let mut builder = Client::builder()
+            .user_agent(concat!("forge/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT.min(stall))
+            // The blocking client counts this afresh for the answer's head and for each read.
+            .timeout(stall)
+            .tcp_keepalive(Duration::from_secs(15))
+            // HTTP/2 would put all downloads from a host on one connection, under one window.
+            .http1_only()
+            .no_proxy();
+        #[cfg(target_os = "linux")]
+        {
+            builder = builder.tcp_user_timeout(stall);
+        }
+        let exempt = self.either_case("no_proxy").map(|(_, hosts)| hosts);
+        if exempt.is_some_and(|hosts| hosts.split(',').any(|host| host.trim() == "*")) {
+            return Ok(builder);
+        }
+        for scheme in ["http", "https"] {
+            let Some((name, address)) = self.proxy(scheme) else { continue };
+            let proxy = if scheme == "http" { Proxy::http(address) } else { Proxy::https(address) };
+            let proxy = proxy.ok().filter(|_| !address.starts_with("socks")).ok_or_else(|| NetError::Setting {
+                name,
+                why: format!("`{}` is not an HTTP proxy's address", public_url(&with_scheme(address))),
+                hint: "write it as http://HOST:PORT; forge does not speak SOCKS",
+            })?;
+            builder = builder.proxy(proxy.no_proxy(exempt.and_then(NoProxy::from_string)));
+        }
+        Ok(builder)
+    }
+
+    /// The variable that names the proxy for a scheme, and its value.
+    fn proxy(&self, scheme: &str) -> Option<(String, &str)> {
+        self.either_case(&format!("{scheme}_proxy")).or_else(|| self.either_case("all_proxy"))
+    }
+
+    fn either_case(&self, name: &str) -> Option<(String, &str)> {
+        let names = [name.to_owned(), name.to_ascii_uppercase()];
+        names.into_iter().find_map(|name| self.env.get(&name).map(|value| (name, value.trim())))
+    }
+}
+
+fn with_scheme(address: &str) -> String {
+    if address.contains("://") { address.to_owned() } else { format!("http://{address}") }
+}
+
+fn read_certificates(path: &std::path::Path) -> Result<Vec<Certificate>, NetError> {
+    let refuse = |why| NetError::Setting {
+        name: "SSL_CERT_FILE".to_owned(),
+        why,
+        hint: "set it to a PEM file of certificate authorities, or unset it",
+    };
+    let bytes = fs_err::read(path).map_err(|error| refuse(error.to_string()))?;
+    let certificates = Certificate::from_pem_bundle(encoding_rs::UTF_8.decode(&bytes).0.as_bytes()).ok();
+    certificates.filter(|all| !all.is_empty()).ok_or_else(|| refuse(format!("{} holds no certificate", path.display())))
+}

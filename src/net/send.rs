@@ -1,0 +1,154 @@
+//! One request, through its retries and redirects.
+
+use std::error::Error;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::blocking::{Client, Request, RequestBuilder, Response};
+use reqwest::header::{self, HeaderValue};
+use reqwest::{Method, StatusCode};
+use url::Url;
+
+use super::{Net, NetError, public_url};
+use crate::report::causes_and_hints;
+
+const MAX_REDIRECTS: usize = 20;
+const FIRST_DELAY: Duration = Duration::from_millis(if cfg!(test) { 1 } else { 100 });
+/// The longest wait between attempts, whatever `Retry-After` asks for.
+const MAX_DELAY: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 30 });
+
+/// A body up to this size is sent well within the stall timeout.
+const SMALL_BODY_BYTES: usize = 64 << 10;
+/// The client cannot see an upload advance, so a stalled one is left to TCP's timeouts.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+impl Net {
+    /// Sends the request that `request` makes, and makes it again for each retry and redirect.
+    ///
+    /// Connection failures, 408, 429 and 5xx are retried. Whatever status comes last is the
+    /// caller's to judge. Mirrors are not applied: see [`Net::mirrored`].
+    pub fn send(&self, request: impl Fn(&Client) -> RequestBuilder) -> Result<Response, NetError> {
+        let retries = self.0.clients.retries()?;
+        let mut attempt = 0;
+        loop {
+            let delay = match self.follow(&request) {
+                Ok(response) if attempt < retries && is_transient(response.status()) => {
+                    retry_after(&response).unwrap_or_default().max(backoff(attempt))
+                }
+                Err(NetError::Unreachable { .. }) if attempt < retries => backoff(attempt),
+                outcome => return outcome,
+            };
+            std::thread::sleep(delay.min(MAX_DELAY));
+            attempt += 1;
+        }
+    }
+
+    fn follow(&self, make: &dyn Fn(&Client) -> RequestBuilder) -> Result<Response, NetError> {
+        let build = || make(self.0.clients.plain()?).build().map_err(|error| NetError::BadRequest(cause(error)));
+        let mut request = build()?;
+        let first = request.url().clone();
+        if self.is_offline() {
+            return Err(NetError::Offline { url: public_url(first.as_str()) });
+        }
+        let refuse = |why| NetError::Redirect { url: public_url(first.as_str()), why };
+        let mut method = request.method().clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.execute(request)?;
+            let status = response.status().as_u16();
+            let location = response.headers().get(header::LOCATION).filter(|_| matches!(status, 301..=303 | 307 | 308));
+            let Some(location) = location else { return Ok(response) };
+            let next = response.url().join(&String::from_utf8_lossy(location.as_bytes()));
+            let next = next.map_err(|_| refuse("to something that is not a URL"))?;
+            match (response.url().scheme(), next.scheme()) {
+                (_, "https") | ("http", "http") => {}
+                (_, "http") => return Err(refuse("from HTTPS to plain HTTP")),
+                _ => return Err(refuse("to something that is not HTTP")),
+            }
+            if status == 303 && method != Method::HEAD {
+                method = Method::GET;
+            }
+            request = redirected(build()?, &method, next);
+        }
+        Err(refuse("more than 20 times"))
+    }
+
+    fn execute(&self, mut request: Request) -> Result<Response, NetError> {
+        let url = public_url(request.url().as_str());
+        self.authorize(&mut request)?;
+        request.headers_mut().entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
+        if request.body().is_some_and(|body| body.as_bytes().is_none_or(|bytes| bytes.len() > SMALL_BODY_BYTES)) {
+            request.timeout_mut().get_or_insert(UPLOAD_TIMEOUT);
+        }
+        self.0.clients.for_url(request.url())?.execute(request).map_err(|error| {
+            if error.is_builder() {
+                NetError::BadUrl { url, why: cause(error) }
+            } else if is_about_certificate(&error) {
+                NetError::Untrusted { url, cause: cause(error) }
+            } else {
+                NetError::Unreachable { url, cause: cause(error) }
+            }
+        })
+    }
+
+    /// The caller's own header beats a login in the URL, which reqwest has put before it, and
+    /// either beats netrc.
+    fn authorize(&self, request: &mut Request) -> Result<(), NetError> {
+        let mut value = request.headers().get_all(header::AUTHORIZATION).iter().next_back().cloned();
+        if value.is_none()
+            && let Some(entry) = self.0.logins.of_host(request.url().host_str().unwrap_or_default())?
+        {
+            let encoded = BASE64_STANDARD.encode(format!("{}:{}", entry.login, entry.password));
+            value = Some(format!("Basic {encoded}").try_into().expect("base64 is fit for a header"));
+        }
+        if let Some(mut value) = value {
+            value.set_sensitive(true);
+            request.headers_mut().insert(header::AUTHORIZATION, value);
+        }
+        Ok(())
+    }
+}
+
+/// The first request, aimed at where a redirect points.
+fn redirected(mut request: Request, method: &Method, target: Url) -> Request {
+    if request.url().origin() != target.origin() {
+        request.headers_mut().remove(header::AUTHORIZATION);
+        request.headers_mut().remove(header::COOKIE);
+    }
+    if request.method() != method {
+        *request.method_mut() = method.clone();
+        *request.body_mut() = None;
+        request.headers_mut().remove(header::CONTENT_LENGTH);
+        request.headers_mut().remove(header::CONTENT_TYPE);
+    }
+    *request.url_mut() = target;
+    request
+}
+
+/// 501 and 505 say that the server will never do this.
+fn is_transient(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500 | 502..=504 | 506..)
+}
+
+pub(super) fn backoff(attempt: u32) -> Duration {
+    FIRST_DELAY.saturating_mul(3_u32.saturating_pow(attempt)).min(MAX_DELAY)
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.trim().parse().ok().map(Duration::from_secs)
+}
+
+/// The innermost message, which says what happened. The outermost would quote the whole URL.
+fn cause(error: reqwest::Error) -> String {
+    innermost(&error.without_url())
+}
+
+pub(super) fn innermost(error: &dyn Error) -> String {
+    causes_and_hints(error).0.pop().unwrap_or_default()
+}
+
+fn is_about_certificate(error: &(dyn Error + 'static)) -> bool {
+    // An `io::Error`'s `source` skips the error that it wraps.
+    let wrapped = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref());
+    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
+        || wrapped.map(|inner| inner as &(dyn Error + 'static)).or(error.source()).is_some_and(is_about_certificate)
+}
