@@ -9,6 +9,7 @@ pub mod cache;
 pub mod digest;
 pub mod document;
 pub mod environment;
+pub mod inspect;
 pub mod lockfile;
 pub mod net;
 pub mod parallel;

@@ -1,1 +1,116 @@
-//! relocate.
+//! Making a tree work from any directory.
+//!
+//! Every path that means the prefix is first written as [`PREFIX`]. Where a format can say
+//! "beside this file", the path is then made relative. A file that still names the prefix carries
+//! a [`Mention`](crate::tree::Mention), and is patched into a copy when composed.
+//!
+//! No binary file changes its size, and a vendor's binary does not change at all.
+
+mod cmake;
+mod dangling;
+mod imported;
+mod linker_script;
+mod pass;
+mod patch;
+mod pieces;
+mod pkgconfig;
+mod roots;
+mod run_path;
+mod shebang;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use dangling::{Finding, Problem, dangling};
+pub use pass::{build_result, vendor};
+pub use patch::patch;
+pub use roots::Root;
+
+use crate::store::StoreError;
+use crate::tree::{TreeError, TreePath};
+
+/// Where every sandboxed build installs. It is long so that any real prefix fits in its place, and
+/// because gcc splits a string of under 260 bytes into instructions, where it cannot be found.
+pub const PREFIX: &str = concat!(
+    "/forge/prefix___________________________________________________________________",
+    "________________________________________________________________________________",
+    "/_______________________________________________________________________________",
+    "________________________________________________________________________________",
+);
+
+/// The other directories of a build, which lie beside its prefix and are gone afterwards.
+pub(crate) const BUILD_DIRECTORIES: [&str; 3] = ["src", "build", "tools"];
+
+/// A text file above this size is not parsed: its mentions are patched, not made relative.
+const MAX_PARSED_BYTES: u64 = 8 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RelocateError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Tree(#[from] TreeError),
+    #[error("cannot relocate `{path}`: {source}")]
+    Io { path: TreePath, source: io::Error },
+    #[error(
+        "cannot build in {}: {why}\nhint: set FORGE_STORE to a directory with a short, plain path",
+        directory.display()
+    )]
+    BuildDirectory { directory: PathBuf, why: &'static str },
+    #[error(
+        "`{path}` has its prefix compiled in, with room for {} bytes, but {} takes {}\n\
+         hint: choose a shorter directory with --prefix",
+        PREFIX.len(), prefix.display(), prefix.as_os_str().len()
+    )]
+    PrefixTooLong { path: TreePath, prefix: PathBuf },
+    #[error(
+        "the install root `{0}` is not an absolute path\nhint: write it as the vendor's files do, such as `/opt/rocm`"
+    )]
+    BadRoot(String),
+}
+
+impl RelocateError {
+    fn io(path: &TreePath) -> impl Fn(io::Error) -> Self {
+        move |source| Self::Io { path: path.clone(), source }
+    }
+}
+
+/// A path as long as [`PREFIX`] below `directory`, for a build without namespaces. Run paths into
+/// `src`, `build` and `tools` of that directory are dropped, like those in `/forge`.
+pub fn padded(directory: &Path) -> Result<PathBuf, RelocateError> {
+    let refuse = |why| RelocateError::BuildDirectory { directory: directory.to_owned(), why };
+    let text = directory.to_str().ok_or_else(|| refuse("its path is not UTF-8"))?;
+    if text.contains('\n') {
+        return Err(refuse("its path holds a line break"));
+    }
+    let mut path = format!("{}/prefix", text.trim_end_matches('/'));
+    let padding = PREFIX.get(path.len()..).ok_or_else(|| refuse("its path is longer than 313 bytes"))?;
+    path.push_str(padding);
+    Ok(path.into())
+}
+
+/// The directory that was given to [`padded`].
+fn unpadded(prefix: &str) -> &str {
+    prefix.rsplit_once("/prefix").map_or(prefix, |(directory, _)| directory)
+}
+
+/// What follows `directory` in `path`, with no leading slash, if the path lies in that directory.
+pub(crate) fn inside<'a>(path: &'a str, directory: &str) -> Option<&'a str> {
+    let rest = path.strip_prefix(directory)?;
+    (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_start_matches('/'))
+}
+
+/// The way from the directory of `file` to the top of the tree: `/../..`, or nothing.
+fn way_up(file: &TreePath) -> String {
+    "/..".repeat(file.names().count().saturating_sub(1))
+}
+
+/// The relative path from the directory of `file` to `target`, which starts at the top of the tree.
+fn way_to(target: &str, file: &TreePath) -> String {
+    match TreePath::new(target) {
+        Ok(target) => target.relative_from(&file.parent()),
+        Err(_) => format!("{}/{target}", way_up(file))[1..].to_owned(),
+    }
+}

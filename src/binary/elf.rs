@@ -1,0 +1,162 @@
+//! An ELF file as the loader sees it: through its program headers, which stripping leaves alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read, Seek};
+
+use object::read::elf::{Dyn, FileHeader, ProgramHeader};
+use object::{Endianness, elf};
+
+use super::window::{Fault, Parsed, Window, if_sound};
+
+/// Bounds the dynamic table and the lists of versions. Real ones have a few dozen entries.
+const MAX_ENTRIES: u64 = 4096;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Elf {
+    /// `e_machine`.
+    pub machine: u16,
+    pub is_64: bool,
+    pub interpreter: Option<String>,
+    pub soname: Option<String>,
+    pub needed: Vec<String>,
+    pub rpath: Option<RunPath>,
+    pub runpath: Option<RunPath>,
+    /// The symbol versions that each needed library must define, less the weak ones.
+    pub needed_versions: BTreeMap<String, BTreeSet<String>>,
+    pub defined_versions: BTreeSet<String>,
+}
+
+/// A list of directories, and where in the file it is written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunPath {
+    pub offset: u64,
+    pub bytes: Vec<u8>,
+}
+
+impl RunPath {
+    pub fn entries(&self) -> impl Iterator<Item = &[u8]> {
+        self.bytes.split(|&byte| byte == b':').filter(|entry| !entry.is_empty())
+    }
+}
+
+impl Elf {
+    /// `None` unless this is a dynamically linked program or library for a CPU.
+    pub fn read(input: impl Read + Seek) -> io::Result<Option<Self>> {
+        let mut window = Window::new(input)?;
+        if_sound(is_64(&mut window, 0).and_then(|is_64| match is_64 {
+            true => parse::<elf::FileHeader64<Endianness>>(&mut window),
+            false => parse::<elf::FileHeader32<Endianness>>(&mut window),
+        }))
+    }
+
+    /// Whether the loader would take `library` for this file, or pass over it.
+    pub fn can_load(&self, library: &Self) -> bool {
+        (self.machine, self.is_64) == (library.machine, library.is_64)
+    }
+}
+
+pub(super) fn is_64(window: &mut Window<impl Read + Seek>, start: u64) -> Parsed<bool> {
+    match &window.bytes(start, 5)?[..] {
+        b"\x7fELF\x01" => Ok(false),
+        b"\x7fELF\x02" => Ok(true),
+        _ => Err(Fault::Malformed),
+    }
+}
+
+fn parse<H: FileHeader<Endian = Endianness>>(window: &mut Window<impl Read + Seek>) -> Parsed<Elf> {
+    let header: H = window.value(0)?;
+    let endian = header.endian()?;
+    if matches!(header.e_machine(endian), elf::EM_AMDGPU | elf::EM_CUDA) {
+        return Err(Fault::Malformed);
+    }
+    let segments: Vec<H::ProgramHeader> = window.table(header.e_phoff(endian).into(), header.e_phnum(endian).into())?;
+    let of_type = |kind| segments.iter().filter(move |segment| segment.p_type(endian) == kind);
+    let in_file = |address: u64| {
+        let inside = |segment: &H::ProgramHeader| {
+            let (offset, size) = segment.file_range(endian);
+            offset.checked_add(address.checked_sub(segment.p_vaddr(endian).into()).filter(|&skip| skip < size)?)
+        };
+        of_type(elf::PT_LOAD).find_map(inside).ok_or(Fault::Malformed)
+    };
+
+    let (offset, size) = of_type(elf::PT_DYNAMIC).next().ok_or(Fault::Malformed)?.file_range(endian);
+    let table: Vec<H::Dyn> = window.table(offset, (size / size_of::<H::Dyn>() as u64).min(MAX_ENTRIES))?;
+    let entries = table.iter().map(|entry| (entry.tag(endian), entry.val(endian)));
+    let entries: Vec<_> = entries.take_while(|&(tag, _)| tag != elf::DT_NULL).collect();
+    let strings = entries.iter().find(|&&(tag, _)| tag == elf::DT_STRTAB).ok_or(Fault::Malformed)?;
+    let strings = in_file(strings.1)?;
+
+    let mut file = Elf { machine: header.e_machine(endian).0, is_64: header.is_type_64(), ..Elf::default() };
+    if let Some(segment) = of_type(elf::PT_INTERP).next() {
+        file.interpreter = Some(window.string(segment.p_offset(endian).into())?);
+    }
+    for (tag, value) in entries {
+        let offset = strings.saturating_add(value);
+        match tag {
+            elf::DT_NEEDED => file.needed.push(window.string(offset)?),
+            elf::DT_SONAME => file.soname = Some(window.string(offset)?),
+            elf::DT_RPATH => file.rpath = Some(RunPath { offset, bytes: window.terminated(offset)? }),
+            elf::DT_RUNPATH => file.runpath = Some(RunPath { offset, bytes: window.terminated(offset)? }),
+            elf::DT_VERNEED if file.needed_versions.is_empty() => {
+                file.needed_versions = needed_versions(window, endian, in_file(value)?, strings)?;
+            }
+            elf::DT_VERDEF if file.defined_versions.is_empty() => {
+                file.defined_versions = defined_versions(window, endian, in_file(value)?, strings)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(file)
+}
+
+fn needed_versions(
+    window: &mut Window<impl Read + Seek>,
+    endian: Endianness,
+    start: u64,
+    strings: u64,
+) -> Parsed<BTreeMap<String, BTreeSet<String>>> {
+    let mut libraries = BTreeMap::<_, BTreeSet<_>>::new();
+    for (offset, need) in chain(window, start, |need: &elf::Verneed<_>| need.vn_next.get(endian))? {
+        let versions = libraries.entry(window.string(strings + u64::from(need.vn_file.get(endian)))?).or_default();
+        let first = offset + u64::from(need.vn_aux.get(endian));
+        for (_, version) in chain(window, first, |version: &elf::Vernaux<_>| version.vna_next.get(endian))? {
+            let name = window.string(strings + u64::from(version.vna_name.get(endian)))?;
+            if version.vna_flags.get(endian).0 & elf::VER_FLG_WEAK.0 == 0 {
+                versions.insert(name);
+            }
+        }
+    }
+    Ok(libraries)
+}
+
+fn defined_versions(
+    window: &mut Window<impl Read + Seek>,
+    endian: Endianness,
+    start: u64,
+    strings: u64,
+) -> Parsed<BTreeSet<String>> {
+    let definitions = chain(window, start, |definition: &elf::Verdef<_>| definition.vd_next.get(endian))?;
+    let name = |(offset, definition): (u64, elf::Verdef<_>)| {
+        let name: elf::Verdaux<Endianness> = window.value(offset + u64::from(definition.vd_aux.get(endian)))?;
+        window.string(strings + u64::from(name.vda_name.get(endian)))
+    };
+    definitions.into_iter().map(name).collect()
+}
+
+/// The records of a list in which each gives the distance to the next, with their offsets.
+fn chain<T: object::Pod>(
+    window: &mut Window<impl Read + Seek>,
+    mut offset: u64,
+    next: impl Fn(&T) -> u32,
+) -> Parsed<Vec<(u64, T)>> {
+    let mut records = vec![];
+    for _ in 0..MAX_ENTRIES {
+        let record = window.value(offset)?;
+        records.push((offset, record));
+        match next(&record) {
+            0 => return Ok(records),
+            distance => offset += u64::from(distance),
+        }
+    }
+    Err(Fault::Malformed)
+}

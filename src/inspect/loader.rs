@@ -1,0 +1,242 @@
+//! Whether a prefix's programs and libraries load with no `LD_LIBRARY_PATH`.
+//!
+//! A program is loaded by itself. A library in `lib/`, and one that nothing needs, is loaded as by
+//! a consumer whose RPATH is `lib/`. Any other is judged as the files that need it load it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fmt;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::InspectError;
+use super::search::{Opened, Search};
+use crate::binary::Elf;
+use crate::store::Contents;
+use crate::tree::{File, Links, Mode, Tree, TreePath};
+
+/// NVIDIA's stub takes under 100 kB, and its driver over 10 MB.
+const MAX_STUB_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct LoadReport {
+    /// Every dynamically linked file, in order.
+    pub files: Vec<Linked>,
+    pub stubs: Vec<Stub>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Linked {
+    pub path: TreePath,
+    /// `e_machine`.
+    pub machine: u16,
+    pub is_program: bool,
+    pub soname: Option<String>,
+    pub needs: Vec<Need>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Need {
+    pub name: String,
+    /// The symbol versions that it must define.
+    pub versions: BTreeSet<String>,
+    #[serde(flatten)]
+    pub supply: Supply,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case", tag = "supply")]
+pub enum Supply {
+    Prefix {
+        file: TreePath,
+    },
+    /// The prefix has `file`, but the loader does not look there when it loads `from`.
+    Unreachable {
+        file: TreePath,
+        from: TreePath,
+    },
+    /// The C and C++ runtimes and the GPU driver are expected from the host.
+    Host {
+        expected: bool,
+    },
+}
+
+/// A stand-in for the CUDA driver, good only for linking, that would be loaded in its place.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Stub {
+    pub stub: TreePath,
+    /// The file whose run path leads there. `None` for `lib/`, which is on every consumer's.
+    pub file: Option<TreePath>,
+}
+
+impl fmt::Display for Stub {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.file {
+            Some(file) => write!(f, "the driver stub `{}` is on the run path of `{file}`", self.stub),
+            None => write!(f, "the driver stub `{}` is on the run path of every program", self.stub),
+        }
+    }
+}
+
+impl LoadReport {
+    pub fn needs(&self) -> impl Iterator<Item = (&Linked, &Need)> {
+        self.files.iter().flat_map(|file| file.needs.iter().map(move |need| (file, need)))
+    }
+
+    /// The libraries left to the host that it cannot be expected to have, and who needs each.
+    pub fn unexpected_from_host(&self) -> BTreeMap<&str, Vec<&TreePath>> {
+        let mut names = BTreeMap::<_, Vec<_>>::new();
+        for (file, need) in self.needs().filter(|(_, need)| need.supply == Supply::Host { expected: false }) {
+            names.entry(need.name.as_str()).or_default().push(&file.path);
+        }
+        names
+    }
+
+    /// One sentence for each library that is there but out of reach, and for each stub.
+    pub fn problems(&self) -> Vec<String> {
+        let unreachable = self.needs().filter_map(|(linked, need)| {
+            let Supply::Unreachable { file, from } = &need.supply else { return None };
+            let when = if *from == linked.path { String::new() } else { format!(" when `{from}` loads it") };
+            Some(format!("`{}` needs {}, but `{file}` is not on its run path{when}", linked.path, need.name))
+        });
+        unreachable.chain(self.stubs.iter().map(Stub::to_string)).collect()
+    }
+}
+
+/// Resolves the needs of every ELF file in a composed tree.
+pub fn check(contents: &dyn Contents, tree: &Tree) -> Result<LoadReport, InspectError> {
+    let candidates: Vec<_> = tree.files().filter(|(path, file)| may_be_elf(path, file)).collect();
+    let read = |&(path, file): &(&TreePath, &File)| -> Result<_, InspectError> {
+        Ok(Elf::read(contents.open(file)?).map_err(InspectError::io(path))?.map(|elf| (path.clone(), elf)))
+    };
+    let files: BTreeMap<_, _> =
+        candidates.par_iter().filter_map(|it| read(it).transpose()).collect::<Result<_, _>>()?;
+
+    let mut search = Search::new(tree, &files);
+    let lib = tree.resolve("lib", Links::Contained).unwrap_or_default();
+    let outcomes = load_all(&mut search, &files, &lib);
+    let linked = |(path, elf): (&TreePath, &Elf)| {
+        let need = |name: &String| {
+            let supply = match outcomes[&(path, name.as_str())] {
+                Ok(file) => Supply::Prefix { file: file.clone() },
+                Err(_) if is_expected_from_host(name) => Supply::Host { expected: true },
+                Err(from) => {
+                    let usable = |it: &&Opened| elf.can_load(&files[it.file]) && !is_in_stubs(it.file);
+                    let present = search.named(name.rsplit('/').next().unwrap_or(name)).iter().find(usable);
+                    let unreachable = |it: &Opened| Supply::Unreachable { file: it.file.clone(), from: from.clone() };
+                    present.map_or(Supply::Host { expected: false }, unreachable)
+                }
+            };
+            Need { name: name.clone(), versions: elf.needed_versions.get(name).cloned().unwrap_or_default(), supply }
+        };
+        let needs = elf.needed.iter().map(need).collect();
+        Linked {
+            path: path.clone(),
+            machine: elf.machine,
+            is_program: is_program(elf),
+            soname: elf.soname.clone(),
+            needs,
+        }
+    };
+    let linked = files.iter().map(linked).collect();
+    Ok(LoadReport { files: linked, stubs: stubs(tree, &mut search, &files, &lib) })
+}
+
+/// For each file and name: what supplies it, or else the first file whose loading misses it.
+type Outcomes<'a> = HashMap<(&'a TreePath, &'a str), Result<&'a TreePath, &'a TreePath>>;
+
+fn load_all<'a>(search: &mut Search<'a>, files: &'a BTreeMap<TreePath, Elf>, lib: &TreePath) -> Outcomes<'a> {
+    let needed: HashSet<_> = files.values().flat_map(|elf| &elf.needed).map(String::as_str).collect();
+    let mut starts = vec![];
+    for (file, elf) in files {
+        let name = elf.soname.as_deref().unwrap_or(file.file_name());
+        let in_lib = search.named(name).iter().find(|it| it.file == file && *it.directory == *lib);
+        let in_place = Opened { file, directory: file.parent().into() };
+        starts.push(match in_lib {
+            _ if is_program(elf) => (1, in_place),
+            Some(in_lib) => (0, in_lib.clone()),
+            None => (if needed.contains(name) { 3 } else { 2 }, in_place),
+        });
+    }
+    starts.sort_by_key(|(rank, _)| *rank);
+
+    let mut outcomes = Outcomes::new();
+    for (rank, start) in starts {
+        let (from, elf) = (start.file, &files[start.file]);
+        if rank == 3 && elf.needed.first().is_some_and(|name| outcomes.contains_key(&(from, name.as_str()))) {
+            continue;
+        }
+        let inherited = if is_program(elf) { &[] } else { std::slice::from_ref(lib) };
+        search.load(start, inherited, |file, name, found| {
+            let outcome = outcomes.entry((file, name)).or_insert(found.ok_or(from));
+            if outcome.is_ok() && found.is_none() {
+                *outcome = Err(from);
+            }
+        });
+    }
+    outcomes
+}
+
+fn stubs<'a>(tree: &Tree, search: &mut Search<'a>, files: &'a BTreeMap<TreePath, Elf>, lib: &TreePath) -> Vec<Stub> {
+    let mut directories = BTreeMap::new();
+    for name in ["libcuda.so", "libcuda.so.1"] {
+        for it in search.named(name) {
+            let is_small = tree.follow_file(it.file, Links::Contained).is_some_and(|file| file.size < MAX_STUB_BYTES);
+            if let (true, Ok(stub)) = (is_small, it.directory.join(name)) {
+                directories.insert(stub.parent(), stub);
+            }
+        }
+    }
+    let mut stubs = Vec::from_iter(directories.remove(lib).map(|stub| Stub { stub, file: None }));
+    for file in files.keys().filter(|_| !directories.is_empty()) {
+        let run_path = search.run_path(&Opened { file, directory: file.parent().into() });
+        let stub = run_path.iter().find_map(|directory| directories.get(directory));
+        stubs.extend(stub.map(|stub| Stub { stub: stub.clone(), file: Some(file.clone()) }));
+    }
+    stubs
+}
+
+/// Spares opening headers and data, which some archives mark executable.
+fn may_be_elf(path: &TreePath, file: &File) -> bool {
+    const TEXT: [&str; 12] = ["h", "hpp", "cuh", "inc", "c", "cpp", "py", "sh", "cmake", "txt", "json", "html"];
+    let name = path.file_name();
+    let is_text = name.rsplit_once('.').is_some_and(|(_, extension)| TEXT.contains(&extension));
+    file.size >= 52 && !is_text && (file.mode == Mode::Executable || name.ends_with(".so") || name.contains(".so."))
+}
+
+fn is_program(elf: &Elf) -> bool {
+    elf.interpreter.is_some() && elf.soname.is_none()
+}
+
+fn is_in_stubs(path: &TreePath) -> bool {
+    path.parent().file_name() == "stubs"
+}
+
+fn is_expected_from_host(name: &str) -> bool {
+    const RUNTIME: [&str; 13] = [
+        "libc",
+        "libm",
+        "libmvec",
+        "libdl",
+        "librt",
+        "libpthread",
+        "libutil",
+        "libresolv",
+        "libanl",
+        "libgcc_s",
+        "libstdc++",
+        "libatomic",
+        "ld64",
+    ];
+    let stem = name.split(".so").next().unwrap_or(name);
+    RUNTIME.contains(&stem) || stem.starts_with("ld-linux") || is_driver(name)
+}
+
+pub(super) fn is_driver(name: &str) -> bool {
+    const DRIVER: [&str; 4] = ["libcuda", "libnvcuvid", "libnvoptix", "libcudadebugger"];
+    name.starts_with("libnvidia-") || DRIVER.contains(&name.split(".so").next().unwrap_or(name))
+}

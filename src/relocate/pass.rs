@@ -1,0 +1,227 @@
+//! One pass over a tree: its symlinks first, then its files side by side.
+
+use std::collections::HashSet;
+use std::io::{Read, Write};
+
+use rayon::prelude::*;
+
+use super::pieces::{Edit, Pieces, contains, overwrite};
+use super::roots::{self, Root, Roots, Standard};
+use super::{
+    MAX_PARSED_BYTES, PREFIX, RelocateError, cmake, inside, linker_script, pkgconfig, run_path, shebang, way_to,
+};
+use crate::binary::Elf;
+use crate::store::{Contents, Import};
+use crate::tree::{Entry, File, Links, Mention, Tree, TreePath};
+
+/// Relocates what a build added to its prefix. `built_at` is [`PREFIX`] or a path from
+/// [`padded`](super::padded), and `needs` is what the prefix held before.
+pub fn build_result(
+    import: &Import,
+    tree: &Tree,
+    built_at: &str,
+    needs: &Tree,
+    roots: &[Root],
+) -> Result<Tree, RelocateError> {
+    if built_at.len() != PREFIX.len() {
+        return Err(RelocateError::BuildDirectory { directory: built_at.into(), why: "its path is not padded" });
+    }
+    relocate(import, tree, Some(built_at), needs, roots)
+}
+
+/// Relocates a tree that no build made. Binaries, and files that already carry a mention, stay as they are.
+pub fn vendor(import: &Import, tree: &Tree, roots: &[Root]) -> Result<Tree, RelocateError> {
+    relocate(import, tree, None, &Tree::default(), roots)
+}
+
+fn relocate(
+    import: &Import,
+    tree: &Tree,
+    built_at: Option<&str>,
+    needs: &Tree,
+    roots: &[Root],
+) -> Result<Tree, RelocateError> {
+    let roots = roots::ordered(roots)?;
+    let mut tree = with_relative_links(tree, built_at.unwrap_or(PREFIX), needs, &roots)?;
+    let pass = Pass { import, built_at, roots: Roots::new(&roots, &tree, needs), aliased: aliased(&tree, needs) };
+    // With no root to look for, only a vendor's `.pc` files can change.
+    let is_read = |path: &TreePath, file: &File| {
+        built_at.is_some() || (file.mention.is_none() && (!roots.is_empty() || pkgconfig::is_one(path)))
+    };
+    let files: Vec<_> = tree.files().filter(|(path, file)| file.size > 0 && is_read(path, file)).collect();
+    let change = |&(path, old): &(&TreePath, &File)| match pass.file(path, old) {
+        Ok(new) => (new != *old).then(|| Ok((path.clone(), new))),
+        Err(error) => Some(Err(error)),
+    };
+    for (path, file) in files.par_iter().filter_map(change).collect::<Result<Vec<_>, _>>()? {
+        tree.insert(path, Entry::File(file))?;
+    }
+    Ok(tree)
+}
+
+fn with_relative_links(tree: &Tree, built_at: &str, needs: &Tree, roots: &[Root]) -> Result<Tree, RelocateError> {
+    let mut tree = tree.clone();
+    // Whether a link's target exists can depend on another absolute link, so it takes rounds.
+    loop {
+        let roots = Roots::new(roots, &tree, needs);
+        let relative = |(path, entry): (&TreePath, &Entry)| {
+            let Entry::Symlink(target) = entry else { return None };
+            let place = inside(target, built_at).or(inside(target, PREFIX)).map(str::to_owned);
+            Some((path.clone(), way_to(&place.or_else(|| roots.place(target, Standard::Own))?, path)))
+        };
+        let links: Vec<_> = tree.iter().filter_map(relative).collect();
+        if links.is_empty() {
+            return Ok(tree);
+        }
+        links.into_iter().try_for_each(|(path, target)| tree.insert(path, Entry::Symlink(target)))?;
+    }
+}
+
+/// What a symlink shows at another depth, where `..` would lead elsewhere for a tool that does not
+/// resolve the link.
+fn aliased(tree: &Tree, needs: &Tree) -> HashSet<TreePath> {
+    let alias = |owner: &Tree, link: &TreePath| {
+        let target = owner.resolve(link, Links::Contained)?;
+        let is_file = tree.get(&target).is_some_and(|entry| entry.as_file().is_some());
+        let is_moved =
+            if is_file { target.parent() != link.parent() } else { target.names().count() != link.names().count() };
+        (is_moved && !target.is_root()).then_some(target)
+    };
+    let in_one = |owner: &Tree| -> Vec<_> {
+        let links = owner.iter().filter(|(_, entry)| matches!(entry, Entry::Symlink(_)));
+        links.filter_map(|(link, _)| alias(owner, link)).collect()
+    };
+    [tree, needs].into_iter().flat_map(in_one).collect()
+}
+
+struct Pass<'a> {
+    import: &'a Import<'a>,
+    /// `None` for a vendor's tree.
+    built_at: Option<&'a str>,
+    roots: Roots<'a>,
+    aliased: HashSet<TreePath>,
+}
+
+/// What one reading of a file shows.
+#[derive(Default)]
+struct Survey {
+    is_binary: bool,
+    names_prefix: bool,
+    may_name_root: bool,
+}
+
+impl Pass<'_> {
+    fn file(&self, path: &TreePath, file: &File) -> Result<File, RelocateError> {
+        let survey = self.survey(path, file)?;
+        if survey.is_binary {
+            return self.built_at.map_or(Ok(*file), |built_at| self.binary(path, file, built_at, &survey));
+        }
+        if !survey.names_prefix && !survey.may_name_root && !pkgconfig::is_one(path) {
+            return Ok(File { mention: None, ..*file });
+        }
+        if file.size > MAX_PARSED_BYTES {
+            return self.rewrite(path, file, Mention::Text, |piece, start| {
+                let text = self.roots.map(piece, |_| Standard::Host);
+                if start == 0 { with_relative_shebang(text, path) } else { text }
+            });
+        }
+        let old = self.import.read(file)?;
+        let new = self.text(path, old.clone());
+        let mention = contains(&new, PREFIX).then_some(Mention::Text);
+        Ok(File { mention, ..if new == old { *file } else { self.import.add_bytes(&new, file.mode)? } })
+    }
+
+    fn survey(&self, path: &TreePath, file: &File) -> Result<Survey, RelocateError> {
+        let mut survey = Survey::default();
+        let mut pieces = Pieces::new(self.import.open(file)?, file.size, self.built_at.unwrap_or(PREFIX));
+        while let Some(piece) = pieces.next().map_err(RelocateError::io(path))? {
+            survey.is_binary = survey.is_binary || memchr::memchr(0, piece).is_some();
+            survey.may_name_root = survey.may_name_root || (!survey.is_binary && self.roots.may_be_in(piece));
+            survey.names_prefix |= self.built_at.is_some_and(|built_at| contains(piece, built_at));
+            if survey.is_binary && (survey.names_prefix || self.built_at.is_none()) {
+                break;
+            }
+        }
+        Ok(survey)
+    }
+
+    fn text(&self, path: &TreePath, mut text: Vec<u8>) -> Vec<u8> {
+        self.normalize(&mut text);
+        let mut above = std::iter::successors(Some(path.clone()), |at| (!at.is_root()).then(|| at.parent()));
+        let has_one_depth = !above.any(|at| self.aliased.contains(&at));
+        if cmake::is_one(path) {
+            let text = self.roots.map(&text, cmake::standard);
+            if has_one_depth { cmake::relative(&text, path) } else { text }
+        } else if pkgconfig::is_one(path) {
+            let text = pkgconfig::adopt_root(self.roots.map(&text, pkgconfig::standard), path, &self.roots);
+            if has_one_depth { pkgconfig::relative(&text, path) } else { text }
+        } else {
+            match self.roots.map(&text, |_| Standard::Host) {
+                text if has_one_depth && linker_script::is_one(path, &text) => linker_script::relative(&text, path),
+                text => with_relative_shebang(text, path),
+            }
+        }
+    }
+
+    fn binary(&self, path: &TreePath, file: &File, built_at: &str, survey: &Survey) -> Result<File, RelocateError> {
+        let failed = RelocateError::io(path);
+        let mut edits = vec![];
+        if let Some(elf) = Elf::read(self.import.open(file)?).map_err(&failed)? {
+            let run_paths = [elf.rpath, elf.runpath].into_iter().flatten();
+            edits.extend(run_paths.filter_map(|old| run_path::relative(&old, path, built_at, &self.roots)));
+        } else if survey.names_prefix {
+            // A script with an archive appended, whose offsets must hold.
+            let mut head = vec![];
+            self.import.open(file)?.take(4096).read_to_end(&mut head).map_err(&failed)?;
+            self.normalize(&mut head);
+            if let Some((length, line)) = shebang::relative(&head, path).filter(|&(length, _)| length < head.len()) {
+                let mut bytes = line.into_bytes();
+                bytes.resize(length, b' ');
+                edits.push(Edit { offset: 0, bytes });
+            }
+        }
+        if edits.is_empty() && (built_at == PREFIX || !survey.names_prefix) {
+            return Ok(File { mention: survey.names_prefix.then_some(Mention::Binary), ..*file });
+        }
+        self.rewrite(path, file, Mention::Binary, |piece, start| {
+            edits.iter().for_each(|edit| edit.apply(piece, start));
+            piece.to_vec()
+        })
+    }
+
+    /// Streams the file through `change`, which is given each piece and its offset.
+    fn rewrite(
+        &self,
+        path: &TreePath,
+        file: &File,
+        kind: Mention,
+        change: impl Fn(&mut [u8], u64) -> Vec<u8>,
+    ) -> Result<File, RelocateError> {
+        let failed = RelocateError::io(path);
+        let mut pieces = Pieces::new(self.import.open(file)?, file.size, self.built_at.unwrap_or(PREFIX));
+        let mut writer = self.import.writer()?;
+        let (mut start, mut names_prefix) = (0, false);
+        while let Some(piece) = pieces.next().map_err(&failed)? {
+            self.normalize(piece);
+            let new = change(piece, start);
+            start += piece.len() as u64;
+            names_prefix = names_prefix || contains(&new, PREFIX);
+            writer.write_all(&new).map_err(&failed)?;
+        }
+        Ok(File { mention: names_prefix.then_some(kind), ..writer.finish(file.mode)? })
+    }
+
+    /// Makes a build without namespaces read like one with them.
+    fn normalize(&self, bytes: &mut [u8]) {
+        if let Some(built_at) = self.built_at.filter(|&built_at| built_at != PREFIX) {
+            overwrite(bytes, built_at, PREFIX.as_bytes());
+        }
+    }
+}
+
+fn with_relative_shebang(mut text: Vec<u8>, path: &TreePath) -> Vec<u8> {
+    if let Some((length, line)) = shebang::relative(&text, path) {
+        text.splice(..length, line.into_bytes());
+    }
+    text
+}

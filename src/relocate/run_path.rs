@@ -1,0 +1,54 @@
+//! RUNPATH and RPATH, overwritten where they stand.
+
+use super::pieces::Edit;
+use super::roots::{Roots, Standard};
+use super::{BUILD_DIRECTORIES, PREFIX, inside, unpadded, way_to};
+use crate::binary::RunPath;
+use crate::tree::TreePath;
+
+/// `None` if the run path is right as it is.
+pub(super) fn relative(old: &RunPath, file: &TreePath, built_at: &str, roots: &Roots) -> Option<Edit> {
+    // Only the prefix's padding is sure to leave room, so the second try leaves vendors' roots be.
+    let fitting = |roots| Some(entries(old, file, built_at, roots)).filter(|new| new.len() <= old.bytes.len());
+    let new = fitting(Some(roots)).or_else(|| fitting(None)).filter(|new| *new != old.bytes)?;
+
+    // The linker may have pointed a symbol's name at the tail of this string. No such name holds a
+    // slash, so what is left up to the last one is wiped, and the rest stays.
+    let mut bytes = old.bytes.clone();
+    bytes[..memchr::memrchr(b'/', &old.bytes).unwrap_or(0)].fill(b'X');
+    bytes[..new.len()].copy_from_slice(&new);
+    if let Some(end) = bytes.get_mut(new.len()) {
+        *end = 0;
+    }
+    Some(Edit { offset: old.offset, bytes })
+}
+
+fn entries(old: &RunPath, file: &TreePath, built_at: &str, roots: Option<&Roots>) -> Vec<u8> {
+    let is_temporary = |entry: &str| {
+        let mut rests = [built_at, PREFIX].into_iter().filter_map(|prefix| inside(entry, unpadded(prefix)));
+        rests.any(|rest| BUILD_DIRECTORIES.iter().any(|name| inside(rest, name).is_some()))
+    };
+    let mut kept: Vec<Vec<u8>> = vec![];
+    for entry in old.entries() {
+        let entry = match str::from_utf8(entry) {
+            Ok(entry) if is_temporary(entry) || entry.trim_end_matches('/').ends_with("/stubs") => continue,
+            Ok(entry) => {
+                let place = inside(entry, built_at).or(inside(entry, PREFIX)).map(str::to_owned);
+                match place.or_else(|| roots?.place(entry, Standard::Host)).map(|place| way_to(&place, file)) {
+                    Some(way) if way == "." => b"$ORIGIN".to_vec(),
+                    Some(way) => format!("$ORIGIN/{way}").into_bytes(),
+                    None => entry.into(),
+                }
+            }
+            Err(_) => entry.to_vec(),
+        };
+        if !kept.contains(&entry) {
+            kept.push(entry);
+        }
+    }
+    // Older loaders take an empty run path for the working directory.
+    if kept.is_empty() && old.bytes.len() >= "$ORIGIN".len() {
+        return b"$ORIGIN".to_vec();
+    }
+    kept.join(&b':')
+}
