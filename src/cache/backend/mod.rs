@@ -1,0 +1,66 @@
+//! Where a cache's objects lie. A back end only gets and puts bytes by name: signing, packing and
+//! checking are written once, above it. A name is a valid file name, URL segment and OCI tag.
+
+mod directory;
+mod http;
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+pub(super) use directory::UNFINISHED;
+
+use super::config::Location;
+use super::warnings::Warnings;
+use super::{CacheConfig, CacheError};
+use crate::environment::Environment;
+use crate::net::Net;
+
+pub type Body<'a> = Box<dyn Read + Send + 'a>;
+
+pub trait Backend: Send + Sync {
+    /// `None` means absent; a cache that cannot be asked is an error.
+    fn get(&self, name: &str) -> Result<Option<Body<'_>>, CacheError>;
+
+    /// An object's length and its first `count` bytes, without the cost of getting the rest.
+    fn peek(&self, name: &str, count: u64) -> Result<Option<Peek>, CacheError>;
+
+    /// Stores the bytes of the file `source`, in place of any object of that name.
+    fn put(&self, name: &str, source: &Path) -> Result<(), CacheError>;
+
+    /// For a back end that can list and delete.
+    fn inventory(&self) -> Option<&dyn Inventory>;
+}
+
+pub trait Inventory: Sync {
+    fn list(&self) -> Result<Vec<Listed>, CacheError>;
+
+    /// Deleting what is absent succeeds.
+    fn delete(&self, name: &str) -> Result<(), CacheError>;
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Peek {
+    pub size: u64,
+    pub start: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub struct Listed {
+    pub name: String,
+    pub size: u64,
+    pub written: SystemTime,
+}
+
+pub(super) fn open(config: &CacheConfig, net: &Net, env: &Environment, warnings: &Arc<Warnings>) -> Box<dyn Backend> {
+    // A cache that is public and only read may be a stranger's, and has no need of the token.
+    let token = env.get("FORGE_CACHE_TOKEN").map(str::trim).filter(|_| config.push || config.private);
+    match &config.url.0 {
+        Location::Directory(path) => Box::new(directory::Directory(path.clone())),
+        Location::Http(url) => Box::new(http::Http::new(url, token, net, warnings)),
+        Location::S3 { .. } | Location::Oci { .. } => {
+            Box::new(http::Http::new(&config.url.to_string().parse().expect("it was a URL"), None, net, warnings))
+        }
+    }
+}

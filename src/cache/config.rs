@@ -1,0 +1,169 @@
+//! A `[[cache]]` table: where a cache is, whom it trusts and what it may hold.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, de};
+use url::Url;
+
+use super::{ConfigError, PublicKey};
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CacheConfig {
+    pub url: CacheUrl,
+    /// The signers whose records are believed, in order of preference.
+    #[serde(default)]
+    pub keys: Vec<PublicKey>,
+    /// Whether it may hold what is not redistributable.
+    #[serde(default)]
+    pub private: bool,
+    /// `false` for a cache that is only read.
+    #[serde(default = "yes")]
+    pub push: bool,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl CacheConfig {
+    /// A cache that is pushed to, and is not private.
+    pub fn new(url: CacheUrl, keys: Vec<PublicKey>) -> Self {
+        Self { url, keys, private: false, push: true }
+    }
+
+    /// Makes a relative path start at `directory`.
+    #[must_use]
+    pub fn relative_to(self, directory: &Path) -> Self {
+        Self { url: self.url.relative_to(directory), ..self }
+    }
+}
+
+/// A path, or a `file`, `http`, `https`, `s3` or `oci` URL. It is shown without credentials.
+#[derive(Clone, PartialEq, Eq)]
+pub struct CacheUrl(pub(super) Location);
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Location {
+    Directory(PathBuf),
+    /// Its path ends in a slash.
+    Http(Url),
+    S3 {
+        bucket: String,
+        prefix: object_store::path::Path,
+    },
+    Oci {
+        host: String,
+        repository: String,
+    },
+}
+
+impl CacheUrl {
+    /// Makes a relative path start at `directory`.
+    #[must_use]
+    pub fn relative_to(self, directory: &Path) -> Self {
+        match self.0 {
+            Location::Directory(path) => Self(Location::Directory(directory.join(path).components().collect())),
+            other => Self(other),
+        }
+    }
+
+    pub fn as_directory(&self) -> Option<&Path> {
+        match &self.0 {
+            Location::Directory(path) => Some(path),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for CacheUrl {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        match text.trim() {
+            "" => Err("it is empty".to_owned()),
+            url if url.contains("://") => Url::parse(url).map_err(|error| error.to_string()).and_then(locate),
+            path => Ok(Location::Directory(path.into())),
+        }
+        .map(Self)
+        .map_err(ConfigError::Url)
+    }
+}
+
+fn locate(mut url: Url) -> Result<Location, String> {
+    if url.query().is_some() || url.fragment().is_some() {
+        return Err("it has a `?` or a `#`".to_owned());
+    }
+    let path = url.path().trim_matches('/').to_owned();
+    let host = url.host_str().unwrap_or_default().to_owned();
+    match url.scheme() {
+        "file" => url.to_file_path().map(Location::Directory).map_err(|()| "it names no absolute path".to_owned()),
+        "http" | "https" => {
+            url.set_path(&format!("{path}/"));
+            Ok(Location::Http(url))
+        }
+        "s3" | "oci" if host.is_empty() => Err("it has nothing before its path".to_owned()),
+        "s3" | "oci" if url.authority().contains('@') => Err("its credentials belong in the environment".to_owned()),
+        "s3" if url.port().is_some() => Err("it begins with a bucket; AWS_ENDPOINT_URL names the server".to_owned()),
+        "s3" => object_store::path::Path::from_url_path(&path)
+            .map(|prefix| Location::S3 { bucket: host, prefix })
+            .map_err(|error| error.to_string()),
+        "oci" => {
+            // GitHub's owners have capitals, and their repositories in its registry do not.
+            let repository = path.to_ascii_lowercase();
+            let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+            let is_name = |name: &str| name.starts_with(char::is_alphanumeric) && name.bytes().all(allowed);
+            if !repository.split('/').all(is_name) {
+                return Err("a registry's host is followed by a repository, with no tag".to_owned());
+            }
+            Ok(Location::Oci { host: url.authority().to_ascii_lowercase(), repository })
+        }
+        other => Err(format!("forge has no `{other}` caches")),
+    }
+}
+
+impl fmt::Display for CacheUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Location::Directory(path) => path.display().fmt(f),
+            Location::Http(url) => {
+                write!(f, "{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
+            }
+            Location::S3 { bucket, prefix } => f.write_str(format!("s3://{bucket}/{prefix}").trim_end_matches('/')),
+            Location::Oci { host, repository } => write!(f, "oci://{host}/{repository}"),
+        }
+    }
+}
+
+impl fmt::Debug for CacheUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl<'de> Deserialize<'de> for CacheUrl {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parse_text(deserializer)
+    }
+}
+
+/// Fails while the string is being read, so that the error points at it and not at its array.
+pub(super) fn parse_text<'de, D: Deserializer<'de>, T: FromStr<Err = ConfigError>>(input: D) -> Result<T, D::Error> {
+    struct Text<T>(PhantomData<T>);
+
+    impl<T: FromStr<Err = ConfigError>> de::Visitor<'_> for Text<T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+            text.parse().map_err(E::custom)
+        }
+    }
+    input.deserialize_str(Text(PhantomData))
+}

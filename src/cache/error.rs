@@ -1,0 +1,85 @@
+//! What can go wrong with a cache. Whoever shows an error names the cache.
+
+use std::io;
+use std::sync::Arc;
+
+use crate::report::describe;
+use crate::store::StoreError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CacheError {
+    /// It did not answer, or went on failing or throttling through every retry.
+    #[error("{0}")]
+    Unreachable(String),
+    /// It would not serve one request, and may serve others.
+    #[error("{0}")]
+    Refused(String),
+    #[error("it is not a directory, and forge is offline\nhint: run the command without --offline")]
+    Offline,
+    #[error("`{0}` is gone\nhint: a push from a machine that has the result repairs the entry")]
+    Evicted(String),
+    #[error("`{object}` is damaged: {why}\nhint: a push from a machine that has the result repairs the entry")]
+    Damaged { object: String, why: &'static str },
+    #[error("`{object}` has format {format}, which is newer than this forge reads\nhint: upgrade forge")]
+    Newer { object: String, format: u32 },
+    #[error("it is past the limits of a cache entry: 2 TiB of files, a manifest of 96 MiB and a record of 4 MiB")]
+    TooLarge,
+    #[error(
+        "only a directory or a bucket can be pruned\n\
+         hint: use the server's own retention rules; deleting any object is safe"
+    )]
+    NotPrunable,
+    #[error("it is not one of the project's caches\nhint: name it in forge.toml or FORGE_CACHE")]
+    NotConfigured,
+    /// This machine's store is at fault, and not the cache.
+    #[error(transparent)]
+    Store(Arc<StoreError>),
+}
+
+impl CacheError {
+    pub(super) fn damaged(object: &str, why: &'static str) -> Self {
+        Self::Damaged { object: object.to_owned(), why }
+    }
+
+    pub(super) fn unreachable(error: impl std::error::Error) -> Self {
+        Self::Unreachable(describe(&error))
+    }
+
+    pub(super) fn refused(error: impl std::error::Error) -> Self {
+        Self::Refused(describe(&error))
+    }
+
+    /// For a file in the store, temporary or not.
+    pub(super) fn in_store(error: io::Error) -> Self {
+        StoreError::Io(error).into()
+    }
+
+    /// Whether the object is of no use, so that a push should replace it.
+    pub(super) fn calls_for_repair(&self) -> bool {
+        matches!(self, Self::Evicted(_) | Self::Damaged { .. } | Self::Newer { .. })
+    }
+}
+
+impl From<StoreError> for CacheError {
+    fn from(error: StoreError) -> Self {
+        Self::Store(Arc::new(error))
+    }
+}
+
+/// A cache's URL or a key that cannot be read. No message repeats what may be a secret.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error(
+        "the cache's URL is not valid: {0}\n\
+         hint: give a path, or a URL such as https://host/path, s3://bucket/prefix or oci://host/repository"
+    )]
+    Url(String),
+    #[error("a public key is `ed25519:` and 44 characters of base64\nhint: `forge key new` makes one")]
+    PublicKey,
+    #[error("a signing key is `ed25519-secret:` and 44 characters of base64\nhint: `forge key new` makes one")]
+    SigningKey,
+    #[error("this is a signing key, where its public key belongs\nhint: if others have seen it, make a new one")]
+    SecretAsPublic,
+    #[error("this is a public key, which cannot sign\nhint: use the secret that `forge key new` printed with it")]
+    PublicAsSecret,
+}

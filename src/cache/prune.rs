@@ -1,0 +1,143 @@
+//! Pruning a directory or a bucket. Records go before packs, so a prune that is cut short leaves
+//! only orphans, and a file that is not forge's is never touched.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, SystemTime};
+
+use super::backend::{Listed, UNFINISHED};
+use super::pack::PartId;
+use super::record::{self, SignedRecord};
+use super::remote::Remote;
+use super::{CacheError, CacheUrl, Caches};
+use crate::digest::{Key, TreeId};
+use crate::parallel;
+
+/// What has no record and is younger than this may belong to a push that is under way.
+const GRACE: Duration = Duration::from_secs(6 * 3600);
+
+const REQUESTS: usize = 16;
+
+/// What a prune keeps. With no age and no size, it removes only what nothing can use.
+#[derive(Clone, Debug, Default)]
+pub struct Retention {
+    /// Results that were pushed longer ago go.
+    pub older_than: Option<Duration>,
+    /// The oldest results go until the rest fit in this many bytes.
+    pub max_size: Option<u64>,
+    /// These keys' records stay in any case, with their packs and their needs' packs.
+    pub keep: HashSet<Key>,
+    /// Counts, and removes nothing.
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Pruned {
+    pub records: usize,
+    pub packs: usize,
+    pub freed_bytes: u64,
+    pub kept_bytes: u64,
+}
+
+struct Entry<'a> {
+    object: &'a Listed,
+    key: Key,
+    /// Its own tree and then its needs', or nothing if it is damaged.
+    trees: Vec<TreeId>,
+}
+
+#[derive(Default)]
+struct Pack<'a> {
+    parts: Vec<&'a Listed>,
+    /// How many of the records that are left name it.
+    users: usize,
+}
+
+impl Caches {
+    /// Prunes one of the caches, which must be a directory or a bucket.
+    pub fn prune(&self, cache: &CacheUrl, retention: &Retention) -> Result<Pruned, CacheError> {
+        let remote = self.remotes.iter().find(|remote| remote.config.url == *cache).ok_or(CacheError::NotConfigured)?;
+        let inventory = remote.backend.inventory().ok_or(CacheError::NotPrunable)?;
+        remote.check_reachable()?;
+        let objects = inventory.list()?;
+        let entries = parallel::try_map(&objects.iter().collect::<Vec<_>>(), REQUESTS, |object| entry(remote, object))?;
+        let (pruned, rounds) = choose(&objects, entries.into_iter().flatten().collect(), retention);
+        if !retention.dry_run {
+            for round in rounds {
+                parallel::try_map(&round, REQUESTS, |object| inventory.delete(&object.name))?;
+            }
+        }
+        Ok(pruned)
+    }
+}
+
+/// A record of a newer format is an error, as nothing then says which packs it needs.
+fn entry<'a>(remote: &Remote, object: &'a Listed) -> Result<Option<Entry<'a>>, CacheError> {
+    let Some(key) = record::key_in(&object.name) else { return Ok(None) };
+    // It was listed just now. If it is being withheld, its packs must not pass for orphans.
+    let withheld = || CacheError::Refused(format!("`{}` cannot be read\nhint: prune again", object.name));
+    let bytes = remote.read(&object.name, record::MAX_BYTES)?.ok_or_else(withheld)?;
+    let trees = match SignedRecord::parse(&object.name, &bytes).and_then(|signed| signed.unverified()) {
+        Ok(record) => [record.tree].into_iter().chain(record.needs.into_values()).collect(),
+        Err(CacheError::Damaged { .. }) => Vec::new(),
+        Err(error) => return Err(error),
+    };
+    Ok(Some(Entry { object, key, trees }))
+}
+
+/// What is to go: first the records, then the rest.
+fn choose<'a>(
+    objects: &'a [Listed],
+    mut entries: Vec<Entry<'a>>,
+    retention: &Retention,
+) -> (Pruned, [Vec<&'a Listed>; 2]) {
+    let now = SystemTime::now();
+    let age = |object: &Listed| now.duration_since(object.written).unwrap_or_default();
+    let size = |objects: &[&Listed]| objects.iter().map(|object| object.size).sum::<u64>();
+
+    let mut packs: HashMap<TreeId, Pack> = HashMap::new();
+    for object in objects {
+        if let Some(part) = PartId::from_name(&object.name) {
+            packs.entry(part.tree).or_default().parts.push(object);
+        }
+    }
+    for tree in entries.iter().flat_map(|entry| &entry.trees) {
+        packs.entry(*tree).and_modify(|pack| pack.users += 1);
+    }
+    let mut pruned = Pruned::default();
+    let mut records = Vec::new();
+    let mut rest: Vec<_> =
+        objects.iter().filter(|object| object.name.starts_with(UNFINISHED) && age(object) > GRACE).collect();
+    let is_orphan = |pack: &Pack| pack.users == 0 && pack.parts.iter().all(|part| age(part) > GRACE);
+    for (_, orphan) in packs.extract_if(|_, pack| is_orphan(pack)) {
+        pruned.packs += 1;
+        rest.extend(orphan.parts);
+    }
+    pruned.kept_bytes = packs.values().map(|pack| size(&pack.parts)).sum::<u64>()
+        + entries.iter().map(|entry| entry.object.size).sum::<u64>();
+
+    let is_useless = |entry: &Entry| entry.trees.first().is_none_or(|tree| !packs.contains_key(tree));
+    entries.retain(|entry| !retention.keep.contains(&entry.key));
+    let mut entries: Vec<_> = entries.into_iter().map(|entry| (is_useless(&entry), entry)).collect();
+    entries.sort_by_key(|(useless, entry)| (!useless, entry.object.written, entry.trees.first().copied()));
+    for (useless, entry) in entries {
+        let expired = retention.older_than.is_some_and(|limit| age(entry.object) >= limit);
+        if !useless && !expired && retention.max_size.is_none_or(|limit| pruned.kept_bytes <= limit) {
+            break;
+        }
+        records.push(entry.object);
+        pruned.kept_bytes -= entry.object.size;
+        for tree in &entry.trees {
+            let Some(pack) = packs.get_mut(tree) else { continue };
+            pack.users -= 1;
+            if pack.users == 0 {
+                pruned.packs += 1;
+                pruned.kept_bytes -= size(&pack.parts);
+                rest.append(&mut pack.parts);
+            }
+        }
+    }
+    pruned.records = records.len();
+    pruned.freed_bytes = size(&records) + size(&rest);
+    (pruned, [records, rest])
+}

@@ -1,0 +1,213 @@
+//! Writing to the caches. A pack's later parts go first, then its part 0, then the records, so
+//! whoever finds an object also finds what it names. Each part is encoded once for all caches.
+
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::pack::{Encoder, Layout, PartId, TRANSFERS};
+use super::remote::{LAST_SIGNER, Remote, usable};
+use super::warnings::Cause;
+use super::{CacheError, Caches, SigningKey, record};
+use crate::digest::Key;
+use crate::parallel;
+use crate::report::Unit;
+use crate::store::{Maker, Record, Store, StoredTree};
+
+/// What a push did at one cache.
+#[derive(Clone, Debug)]
+pub enum Pushed {
+    Uploaded {
+        bytes: u64,
+    },
+    /// The cache had it already.
+    Present,
+    /// It is not redistributable, and the cache is not private.
+    HeldBack,
+    Failed(CacheError),
+}
+
+/// One cache's share of a push.
+struct Target<'a> {
+    remote: &'a Remote,
+    bytes: AtomicU64,
+    /// Set once the push has been held back or has failed.
+    stopped: OnceLock<Pushed>,
+}
+
+impl Target<'_> {
+    fn is_going(&self) -> bool {
+        self.stopped.get().is_none()
+    }
+
+    fn fail(&self, error: CacheError) {
+        self.stopped.set(Pushed::Failed(error)).ok();
+    }
+
+    /// Takes a step, unless the push has stopped. An error stops it.
+    fn attempt<T>(&self, step: impl FnOnce() -> Result<T, CacheError>) -> Option<T> {
+        let step = || self.remote.check_reachable().and_then(|()| step().inspect_err(|error| self.remote.note(error)));
+        self.is_going().then(step)?.map_err(|error| self.fail(error)).ok()
+    }
+
+    fn put(&self, name: &str, source: &Path, bytes: u64) -> Result<(), CacheError> {
+        self.remote.backend.put(name, source)?;
+        self.bytes.fetch_add(bytes, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn outcome(self) -> (String, Pushed) {
+        let done = match self.bytes.into_inner() {
+            0 => Pushed::Present,
+            bytes => Pushed::Uploaded { bytes },
+        };
+        (self.remote.name.clone(), self.stopped.into_inner().unwrap_or(done))
+    }
+}
+
+impl Caches {
+    /// Saves a result in every cache that is pushed to, and says by name what happened at each.
+    /// A record that came from a cache is not signed again: only its pack is pushed.
+    pub fn push(
+        &self,
+        store: &Store,
+        keys: &[Key],
+        record: &Record,
+        tree: &StoredTree,
+        signer: &SigningKey,
+    ) -> Vec<(String, Pushed)> {
+        assert_eq!(record.tree, tree.id(), "a record is pushed with its own tree");
+        let targets = self.push_pack(store, tree, &record.name, record.redistributable);
+        if record.maker != Maker::Cache {
+            parallel::map(&targets, targets.len(), |target| {
+                target.attempt(|| {
+                    parallel::try_map(keys, keys.len(), |&key| push_record(target, store, key, record, signer))
+                })?;
+                target.remote.announce(store, &signer.public());
+                Some(())
+            });
+        }
+        targets.into_iter().map(Target::outcome).collect()
+    }
+
+    /// Saves a pack alone, such as that of a need which a record names.
+    pub fn push_tree(
+        &self,
+        store: &Store,
+        tree: &StoredTree,
+        name: &str,
+        redistributable: bool,
+    ) -> Vec<(String, Pushed)> {
+        self.push_pack(store, tree, name, redistributable).into_iter().map(Target::outcome).collect()
+    }
+
+    fn push_pack(&self, store: &Store, tree: &StoredTree, name: &str, redistributable: bool) -> Vec<Target<'_>> {
+        let target = |remote| {
+            let remote: &Remote = remote;
+            let allowed = redistributable || remote.config.private;
+            let stopped = if allowed { OnceLock::new() } else { Pushed::HeldBack.into() };
+            Target { remote, bytes: AtomicU64::new(0), stopped }
+        };
+        let targets: Vec<_> = self.remotes.iter().filter(|remote| remote.config.push).map(target).collect();
+        if targets.iter().any(Target::is_going)
+            && let Err(error) = self.push_parts(&targets, store, tree, name)
+        {
+            targets.iter().for_each(|target| target.fail(error.clone()));
+        }
+        for target in targets.iter().filter(|target| target.is_going()) {
+            target.remote.forget_damage(store, tree.id());
+        }
+        targets
+    }
+
+    /// An error here is this machine's; a cache's own stops only its target.
+    fn push_parts(&self, targets: &[Target], store: &Store, tree: &StoredTree, name: &str) -> Result<(), CacheError> {
+        let layout = Layout::of(tree)?;
+        let lacking = parallel::map(targets, targets.len(), |target| {
+            target.attempt(|| target.remote.lacking_parts(store, tree.id(), layout.part_count())).unwrap_or_default()
+        });
+        let takers = |index: u32| {
+            let lacks =
+                |(target, parts): &(&Target, &Vec<u32>)| target.is_going() && parts.binary_search(&index).is_ok();
+            targets.iter().zip(&lacking).filter(lacks).map(|(target, _)| target).collect::<Vec<_>>()
+        };
+        let wanted: Vec<_> = (0..layout.part_count()).filter(|&index| !takers(index).is_empty()).collect();
+        if wanted.is_empty() {
+            return Ok(());
+        }
+
+        let progress = self.reporter.start("Pushing", name, Unit::Bytes);
+        progress.set_total(wanted.iter().map(|&index| layout.part_bytes(index)).sum());
+        let encoder = Encoder::new(store, tree, &layout, &wanted, &self.workers)?;
+        let spool = store.scratch()?;
+        let send = |&index: &u32| {
+            let takers = takers(index);
+            if takers.is_empty() {
+                return Ok(());
+            }
+            let object = PartId { tree: tree.id(), index }.to_string();
+            let path = spool.path().join(&object);
+            let bytes = encoder.write(index, &path)?;
+            parallel::map(&takers, takers.len(), |target| {
+                let _upload = self.uploads.acquire();
+                target.attempt(|| target.put(&object, &path, bytes))
+            });
+            progress.advance(layout.part_bytes(index));
+            fs_err::remove_file(path).map_err(CacheError::in_store)
+        };
+        let (head, later) = wanted.split_at(usize::from(wanted[0] == 0));
+        parallel::try_map(later, TRANSFERS.max(self.workers.width()), send)?;
+        head.iter().try_for_each(send)
+    }
+}
+
+fn push_record(target: &Target, store: &Store, key: Key, new: &Record, signer: &SigningKey) -> Result<(), CacheError> {
+    if let Some(old) = usable(target.remote.record(key, &signer.public()))?.flatten()
+        && still_serves(target.remote, store, &old, new)?
+    {
+        return Ok(());
+    }
+    let (name, signed) = (record::name(key, &signer.public()), record::sign(key, new, signer));
+    if signed.len() as u64 > record::MAX_BYTES {
+        return Err(CacheError::TooLarge);
+    }
+    put_bytes(target.remote, store, &name, &signed)?;
+    target.bytes.fetch_add(signed.len() as u64, Ordering::Relaxed);
+    Ok(())
+}
+
+/// An older record stays, so that all runners go on getting the same build, unless a pack that
+/// only it names is gone or damaged.
+fn still_serves(remote: &Remote, store: &Store, old: &Record, new: &Record) -> Result<bool, CacheError> {
+    let is_ours = |tree| tree == new.tree || new.needs.values().any(|&need| need == tree);
+    for &tree in [&old.tree].into_iter().chain(old.needs.values()) {
+        if !is_ours(tree) && !remote.has_sound_pack(store, tree)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn put_bytes(remote: &Remote, store: &Store, name: &str, bytes: &[u8]) -> Result<(), CacheError> {
+    let spool = store.scratch()?;
+    let path = spool.path().join(name);
+    fs_err::write(&path, bytes).map_err(CacheError::in_store)?;
+    remote.backend.put(name, &path)
+}
+
+impl Remote {
+    /// Tells this user and later readers, once in a run, of a signer that they may not trust.
+    fn announce(&self, store: &Store, signer: &super::PublicKey) {
+        if !self.config.keys.contains(signer) {
+            let predicate = format!(
+                "does not trust the signing key, so what is pushed will not be used\n\
+                 hint: add \"{signer}\" to the cache's `keys`"
+            );
+            self.warnings.tell(Cause::UntrustedPush, &predicate);
+        }
+        if !self.announced.swap(true, Ordering::Relaxed) && self.last_signer() != Some(*signer) {
+            // The result is saved without it.
+            put_bytes(self, store, LAST_SIGNER, format!("{signer}\n").as_bytes()).ok();
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! One cache: the records and packs in it, and what this run has learnt about it.
+
+use std::collections::HashSet;
+use std::io::{Read, Seek, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::backend::{Backend, Body};
+use super::pack::{HEADER_BYTES, PartId, PartReader, TRANSFERS};
+use super::record::{self, SignedRecord};
+use super::warnings::{Cause, Warnings};
+use super::{CacheConfig, CacheError, PublicKey};
+use crate::digest::{Fields, Key, TreeId};
+use crate::parallel;
+use crate::store::{Record, Store};
+
+/// An object with the public key of whoever pushed last. It is never believed: it only explains
+/// the misses of a runner that trusts the wrong key.
+pub(super) const LAST_SIGNER: &str = "signer";
+
+/// How long pushes fail at once after the cache was unreachable. They then try it again, as a
+/// build that ends hours later is too dear to lose to an outage that has passed.
+const PUSH_PAUSE: Duration = Duration::from_secs(60);
+
+/// A part up to this long comes whole with a push's question about it.
+const PEEK_BYTES: u64 = 64 << 10;
+
+/// A longer download waits on the store's disk for its turn to be decoded.
+const SPOOL_MEMORY_BYTES: usize = 128 << 10;
+
+pub(super) struct Remote {
+    pub(super) config: CacheConfig,
+    pub(super) name: String,
+    pub(super) backend: Box<dyn Backend>,
+    pub(super) warnings: Arc<Warnings>,
+    /// Whether `--offline` rules it out.
+    pub(super) forbidden: bool,
+    /// Whether this run has seen to [`LAST_SIGNER`].
+    pub(super) announced: AtomicBool,
+    outage: Mutex<Option<(Instant, CacheError)>>,
+    last_signer: OnceLock<Option<PublicKey>>,
+    /// The trees that its trusted records have named, whose packs it ought to hold.
+    promised: Mutex<HashSet<TreeId>>,
+    damaged: Mutex<HashSet<TreeId>>,
+}
+
+/// How closely a part is looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scrutiny {
+    /// Its header and its length.
+    Header,
+    /// Also its hashes, where that is cheap: for a small part, or in a directory.
+    Hashes,
+}
+
+impl Remote {
+    pub(super) fn new(config: CacheConfig, backend: Box<dyn Backend>, warnings: Arc<Warnings>, offline: bool) -> Self {
+        Self {
+            name: config.url.to_string(),
+            forbidden: offline && config.url.as_directory().is_none(),
+            config,
+            backend,
+            warnings,
+            announced: AtomicBool::new(false),
+            outage: Mutex::default(),
+            last_signer: OnceLock::new(),
+            promised: Mutex::default(),
+            damaged: Mutex::default(),
+        }
+    }
+
+    fn is_directory(&self) -> bool {
+        self.config.url.as_directory().is_some()
+    }
+
+    pub(super) fn is_readable(&self) -> bool {
+        !self.forbidden && self.outage.lock().is_none()
+    }
+
+    pub(super) fn check_reachable(&self) -> Result<(), CacheError> {
+        match &*self.outage.lock() {
+            _ if self.forbidden => Err(CacheError::Offline),
+            Some((since, error)) if since.elapsed() < PUSH_PAUSE => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives up on the cache if the error says that it is unreachable.
+    pub(super) fn note(&self, error: &CacheError) {
+        if let CacheError::Unreachable(_) = error {
+            *self.outage.lock() = Some((Instant::now(), error.clone()));
+        }
+    }
+
+    /// Turns a failed read into a warning and a miss.
+    pub(super) fn or_miss<T>(&self, result: Result<Option<T>, CacheError>) -> Option<T> {
+        result.unwrap_or_else(|error| {
+            self.note(&error);
+            self.warnings.miss(&error);
+            None
+        })
+    }
+
+    /// The first `limit` bytes of an object.
+    pub(super) fn read(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>, CacheError> {
+        let Some(body) = self.backend.get(name)? else { return Ok(None) };
+        let mut bytes = Vec::new();
+        let failure = if self.is_directory() { CacheError::refused } else { CacheError::unreachable };
+        body.take(limit).read_to_end(&mut bytes).map_err(failure)?;
+        Ok(Some(bytes))
+    }
+
+    pub(super) fn record(&self, key: Key, signer: &PublicKey) -> Result<Option<Record>, CacheError> {
+        let name = record::name(key, signer);
+        let bytes = self.read(&name, record::MAX_BYTES)?;
+        bytes.map(|bytes| SignedRecord::parse(&name, &bytes)?.verify(key, signer)).transpose()
+    }
+
+    pub(super) fn promise(&self, record: &Record) {
+        self.promised.lock().extend(record.needs.values().chain([&record.tree]));
+    }
+
+    pub(super) fn has_promised(&self, tree: TreeId) -> bool {
+        self.promised.lock().contains(&tree)
+    }
+
+    pub(super) fn knows_last_signer(&self) -> bool {
+        self.last_signer.get().is_some()
+    }
+
+    /// Asked once in a run.
+    pub(super) fn last_signer(&self) -> Option<PublicKey> {
+        *self.last_signer.get_or_init(|| {
+            let text = self.or_miss(self.read(LAST_SIGNER, 128))?;
+            str::from_utf8(&text).ok()?.parse().ok()
+        })
+    }
+
+    /// Says why a lookup found nothing, if it may be for want of trust.
+    pub(super) fn explain_miss(&self) {
+        if let Some(signer) = self.last_signer().filter(|signer| !self.config.keys.contains(signer)) {
+            let predicate = format!(
+                "has records that are not trusted, and are ignored: it names {signer} as their signer\n\
+                 hint: if you know that key to be your team's, add it to the cache's `keys`"
+            );
+            self.warnings.tell(Cause::Untrusted, &predicate);
+        }
+    }
+
+    /// A part, from this machine's memory or disks.
+    pub(super) fn download(
+        &self,
+        id: PartId,
+        spool: &Path,
+        abandoned: &AtomicBool,
+    ) -> Result<Option<Body<'_>>, CacheError> {
+        let Some(body) = self.backend.get(&id.to_string())? else { return Ok(None) };
+        if self.is_directory() {
+            return Ok(Some(body));
+        }
+        let mut body = body.take(PartId::MAX_BYTES);
+        let mut copy = tempfile::spooled_tempfile_in(SPOOL_MEMORY_BYTES, spool);
+        let in_spool = |error: std::io::Error| {
+            let message = format!("failed to write in `{}`: {error}", spool.display());
+            CacheError::in_store(std::io::Error::new(error.kind(), message))
+        };
+        let mut buffer = vec![0; SPOOL_MEMORY_BYTES];
+        while !abandoned.load(Ordering::Relaxed) {
+            match body.read(&mut buffer).map_err(CacheError::unreachable)? {
+                0 => break,
+                count => copy.write_all(&buffer[..count]).map_err(in_spool)?,
+            }
+        }
+        copy.rewind().map_err(in_spool)?;
+        Ok(Some(Box::new(copy)))
+    }
+
+    /// How many parts this part says that its pack has, or `None` if it is absent.
+    fn inspect(&self, id: PartId, scrutiny: Scrutiny) -> Result<Option<u32>, CacheError> {
+        let check = |input: &mut dyn Read| {
+            let part = PartReader::new(input, id)?;
+            let parts = part.parts;
+            part.check().map(|()| parts)
+        };
+        if scrutiny == Scrutiny::Hashes && self.is_directory() {
+            return self.backend.get(&id.to_string())?.map(|mut body| check(&mut body)).transpose();
+        }
+        let count = if scrutiny == Scrutiny::Hashes { PEEK_BYTES } else { HEADER_BYTES };
+        let Some(peek) = self.backend.peek(&id.to_string(), count)? else { return Ok(None) };
+        if peek.size <= count {
+            return check(&mut &peek.start[..]).map(Some);
+        }
+        let part = PartReader::new(&peek.start[..], id)?;
+        if part.length == peek.size { Ok(Some(part.parts)) } else { Err(id.damaged("its length is wrong")) }
+    }
+
+    fn require_part(&self, id: PartId, parts: u32, scrutiny: Scrutiny) -> Result<(), CacheError> {
+        match self.inspect(id, scrutiny)? {
+            Some(found) if found == parts => Ok(()),
+            Some(_) => Err(id.damaged("it miscounts the pack's parts")),
+            None => Err(CacheError::Evicted(id.to_string())),
+        }
+    }
+
+    /// `None` if the pack is absent; an error if only some of it is here.
+    pub(super) fn find_pack(&self, tree: TreeId, scrutiny: Scrutiny) -> Result<Option<()>, CacheError> {
+        let Some(parts) = self.inspect(PartId { tree, index: 0 }, scrutiny)? else { return Ok(None) };
+        let later: Vec<_> = (1..parts).map(|index| PartId { tree, index }).collect();
+        parallel::try_map(&later, 2 * TRANSFERS, |&id| self.require_part(id, parts, scrutiny)).map(|_| Some(()))
+    }
+
+    /// Whether a pack is whole, as far as a push can tell cheaply.
+    pub(super) fn has_sound_pack(&self, store: &Store, tree: TreeId) -> Result<bool, CacheError> {
+        Ok(!self.was_damaged(store, tree) && usable(self.find_pack(tree, Scrutiny::Hashes))?.flatten().is_some())
+    }
+
+    /// The parts that a push has to write.
+    pub(super) fn lacking_parts(&self, store: &Store, tree: TreeId, parts: u32) -> Result<Vec<u32>, CacheError> {
+        let all: Vec<_> = (0..parts).collect();
+        if self.was_damaged(store, tree) {
+            return Ok(all);
+        }
+        let lacks = |&index: &u32| {
+            let found = usable(self.require_part(PartId { tree, index }, parts, Scrutiny::Hashes))?;
+            Ok(found.is_none().then_some(index))
+        };
+        parallel::try_map(&all, 2 * TRANSFERS, lacks).map(|lacking| lacking.into_iter().flatten().collect())
+    }
+
+    fn damage_memo(&self, tree: TreeId) -> Key {
+        Fields::default().with("cache", &self.name).with("tree", tree).key("damaged pack")
+    }
+
+    fn was_damaged(&self, store: &Store, tree: TreeId) -> bool {
+        self.damaged.lock().contains(&tree) || store.memo(self.damage_memo(tree)).is_some_and(|memo| !memo.is_empty())
+    }
+
+    /// Has the next push from this process or this store write the whole pack again.
+    pub(super) fn remember_damage(&self, store: &Store, tree: TreeId) {
+        self.damaged.lock().insert(tree);
+        // Without the memo, the next run to restore the pack sees the damage for itself.
+        store.set_memo(self.damage_memo(tree), b"damaged").ok();
+    }
+
+    pub(super) fn forget_damage(&self, store: &Store, tree: TreeId) {
+        if self.was_damaged(store, tree) {
+            self.damaged.lock().remove(&tree);
+            store.set_memo(self.damage_memo(tree), b"").ok();
+        }
+    }
+}
+
+/// `None` for an object that a push should replace.
+pub(super) fn usable<T>(result: Result<T, CacheError>) -> Result<Option<T>, CacheError> {
+    match result {
+        Err(error) if error.calls_for_repair() => Ok(None),
+        other => other.map(Some),
+    }
+}
