@@ -18,6 +18,7 @@ pub mod recipe;
 pub mod registry;
 pub mod relocate;
 pub mod report;
+pub mod sandbox;
 pub mod source;
 pub mod store;
 pub mod tree;

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use super::Stamp;
 use crate::digest::FileId;
 use crate::tree::{File, Mode};
 
@@ -16,7 +17,7 @@ pub(super) fn fixed_mtime() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(FIXED_MTIME)
 }
 
-pub(super) fn read_only(mode: Mode) -> std::fs::Permissions {
+pub(crate) fn read_only(mode: Mode) -> std::fs::Permissions {
     PermissionsExt::from_mode(if mode == Mode::Executable { 0o555 } else { 0o444 })
 }
 
@@ -30,11 +31,12 @@ pub(super) fn mode_of(metadata: &Metadata) -> Mode {
     Mode::from_unix(metadata.permissions().mode())
 }
 
-pub(super) fn looks_sealed(metadata: &Metadata, file: &File) -> bool {
-    metadata.is_file()
-        && metadata.len() == file.size
-        && mode_of(metadata) == file.mode
-        && metadata.modified().is_ok_and(|time| time == fixed_mtime())
+pub(super) fn stamp(file: &File) -> Stamp {
+    Stamp { size: file.size, modified: fixed_mtime() }
+}
+
+pub(super) fn has_stamp(metadata: &Metadata, mode: Mode, stamp: Stamp) -> bool {
+    metadata.is_file() && mode_of(metadata) == mode && Stamp::of(metadata).is_ok_and(|found| found == stamp)
 }
 
 /// Whether `path` holds `file`. One that was only touched, or copied without its times as CI
@@ -45,7 +47,7 @@ pub(super) fn is_usable(path: &Path, file: &File) -> bool {
         Ok::<_, io::Error>(hash(&opened)? == file.id && seal(&opened, file.mode).is_ok())
     };
     std::fs::symlink_metadata(path).is_ok_and(|metadata| {
-        looks_sealed(&metadata, file)
+        has_stamp(&metadata, file.mode, stamp(file))
             || (metadata.is_file() && metadata.len() == file.size && reseal().unwrap_or(false))
     })
 }
@@ -62,7 +64,7 @@ pub(super) fn sync(root: &Path) -> io::Result<()> {
 }
 
 /// Removes a directory and its contents, including those that a build left without permissions.
-pub(super) fn remove_all(path: &Path) -> io::Result<()> {
+pub(crate) fn remove_all(path: &Path) -> io::Result<()> {
     match fs_err::remove_dir_all(path) {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
             open_up(path)?;
@@ -81,6 +83,12 @@ fn open_up(directory: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// The bytes of the files in `directory` that can be read.
+pub(crate) fn size_of_directory(directory: &Path) -> u64 {
+    let files = walkdir::WalkDir::new(directory).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
+    files.filter(|metadata| metadata.is_file()).map(|metadata| metadata.len()).sum()
 }
 
 /// Turns "not found" into `None`.

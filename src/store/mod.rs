@@ -20,14 +20,17 @@
 //! Locks, in the order they are taken: the keys of steps, a step's before its inputs'; then the
 //! collection lock, which imports share and `gc` takes alone.
 
+mod collect;
 mod disk;
 mod import;
+mod place;
 mod record;
 mod session;
 #[cfg(test)]
 pub(crate) mod tests;
+mod verify;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -35,10 +38,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
+pub use collect::{Freed, Garbage, Retention};
 pub use disk::FIXED_MTIME;
+pub(crate) use disk::remove_all;
 pub use import::{FileWriter, Import};
+pub use place::{Sharing, Stamp, is_placed};
 pub use record::{Maker, Record, Step};
 pub use session::{Lock, Scratch};
+pub use verify::Audit;
 
 use crate::digest::{Key, TreeId};
 use crate::tree::{File, Mode, Tree, TreeError};
@@ -70,6 +77,8 @@ pub struct Store {
     session: session::Session,
     /// Trees that this process has already checked and protected from `gc`.
     held: Mutex<HashMap<TreeId, StoredTree>>,
+    /// Checkouts that this process has already checked.
+    checked_out: Mutex<HashSet<PathBuf>>,
 }
 
 /// A tree whose files are all in the store, and stay there while this process lives.
@@ -141,7 +150,12 @@ impl Store {
             }
             Some(found) => return Err(StoreError::Format { found: found.to_owned(), root }),
         }
-        let store = Self { session: session::Session::begin(&root)?, root, held: Mutex::default() };
+        let store = Self {
+            session: session::Session::begin(&root)?,
+            root,
+            held: Mutex::default(),
+            checked_out: Mutex::default(),
+        };
         if found.is_none_or(|found| found.is_empty()) {
             store.write_atomically(&marker, format!("{FORMAT}\n").as_bytes())?;
         }
@@ -183,6 +197,11 @@ impl Store {
 
     pub fn log_path(&self, key: Key) -> PathBuf {
         self.keyed("logs", key)
+    }
+
+    /// Where the step's build runs. `gc` leaves it alone while the key is locked.
+    pub fn build_directory(&self, key: Key) -> PathBuf {
+        self.keyed("builds", key)
     }
 
     fn hold(&self, id: TreeId, tree: Tree) -> StoredTree {

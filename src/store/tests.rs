@@ -138,3 +138,77 @@ fn a_directory_is_imported_with_its_links_and_empty_directories() {
     let tree = store.import().unwrap().add_directory(&directory).unwrap();
     assert_eq!(tree, crate::tree::tests::tree(&["a = text", "b -> a", "empty/"]));
 }
+
+fn publish(store: &TestStore, name: &str, lines: &[&str]) -> (Key, TreeId) {
+    let fields = crate::digest::Fields::default().with("name", name);
+    let (key, tree) = (fields.key("test"), store.add(lines).id());
+    store.publish(&[key], &Record::new(Step::Recipe, name, tree, fields)).unwrap();
+    (key, tree)
+}
+
+/// Ends the process that made the store, which lets go of its trees.
+fn restart(store: TestStore) -> TestStore {
+    TestStore { store: store.reopen(), directory: store.directory }
+}
+
+#[test]
+fn a_damaged_checkout_is_made_again() {
+    let store = TestStore::default();
+    let tree = store.add(&["lib/a = text", "lib64 -> lib"]);
+    let checkout = store.checkout(&tree, "a 1/2").unwrap();
+    for damage in ["rm lib/a", "touch lib/extra", "ln -sfn other lib64"] {
+        crate::support::material::bash(&checkout, damage);
+        assert!(!is_placed(&tree, &checkout, &|_| None), "{damage}");
+        assert!(is_placed(&tree, &store.reopen().checkout(&tree, "a 1/2").unwrap(), &|_| None));
+    }
+}
+
+#[test]
+fn collection_keeps_what_prefixes_and_processes_use() {
+    let store = TestStore::default();
+    let [(_, rooted), (_, in_use), (unused, _)] =
+        ["rooted", "in use", "unused"].map(|name| publish(&store, name, &[&format!("a = {name}")]));
+    fs_err::write(store.beside("prefix"), "").unwrap();
+    store.add_root(&store.beside("prefix"), vec![rooted]).unwrap();
+    let store = restart(store);
+    let builder = store.reopen();
+    builder.tree(in_use).unwrap().unwrap();
+
+    let collect = || store.garbage(Retention::default(), || ()).unwrap().remove().unwrap();
+    let freed = collect();
+    assert_eq!((freed.results, freed.bytes, store.stored_files()), (vec!["unused".to_owned()], 6, 2));
+    assert_eq!(store.record(unused).unwrap(), None);
+    drop(builder);
+    fs_err::remove_file(store.beside("prefix")).unwrap();
+    assert_eq!(collect().results, ["in use", "rooted"]);
+}
+
+#[test]
+fn a_budget_spares_the_most_recently_used() {
+    let store = TestStore::default();
+    let (old, _) = publish(&store, "old", &["a = 12345"]);
+    publish(&store, "new", &["a = 67890"]);
+    let day = std::time::Duration::from_secs(86_400);
+    std::fs::File::open(store.keyed("records", old))
+        .unwrap()
+        .set_modified(std::time::SystemTime::now() - 2 * day)
+        .unwrap();
+    let store = restart(store);
+    for retention in [Retention { max_size: Some(7), max_age: None }, Retention { max_size: None, max_age: Some(day) }]
+    {
+        assert_eq!(store.garbage(retention, || ()).unwrap().summary.results, ["old"]);
+    }
+}
+
+#[test]
+fn verification_finds_a_flipped_bit() {
+    let store = TestStore::default();
+    let (key, tree) = publish(&store, "zlib", &["lib/z = good"]);
+    let path = store.path_of(store.tree(tree).unwrap().unwrap().files().next().unwrap().1);
+    overwrite(&path, "goof");
+    disk::seal(&fs_err::File::open(&path).unwrap(), Mode::Plain).unwrap();
+    let audit = store.verify().unwrap();
+    assert_eq!(audit.damaged, [("zlib".to_owned(), ["lib/z is changed or missing".to_owned()].into())].into());
+    store.repair(&audit).unwrap();
+    assert!(store.verify().unwrap().damaged.is_empty() && store.record(key).unwrap().is_none());
+}

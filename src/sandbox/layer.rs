@@ -1,0 +1,51 @@
+//! The writable half of an overlay, and reading back what a job did there.
+
+use std::path::{Path, PathBuf};
+
+use walkdir::os::unix::{FileTypeExt, MetadataExt};
+
+use crate::store::{Import, StoreError};
+use crate::tree::{Tree, TreePath};
+
+/// A directory that collects the changes made over another.
+#[derive(Clone, Debug)]
+pub struct Layer {
+    pub(super) upper: PathBuf,
+    pub(super) work: PathBuf,
+}
+
+impl Layer {
+    /// Keeps the changes that `directory` already holds. A layer is mounted once; make it again
+    /// to go on.
+    pub fn new(directory: &Path) -> Result<Self, StoreError> {
+        let layer = Self { upper: directory.join("upper"), work: directory.join("work") };
+        // A volatile mount leaves a mark here that refuses the next one.
+        crate::store::remove_all(&layer.work)?;
+        fs_err::create_dir_all(&layer.upper)?;
+        fs_err::create_dir(&layer.work)?;
+        Ok(layer)
+    }
+
+    /// What the job left: `lower` with the changes applied. Only the changes are read.
+    pub fn over(&self, lower: &Tree, import: &Import) -> Result<Tree, StoreError> {
+        let mut tree = lower.clone();
+        for entry in walkdir::WalkDir::new(&self.upper).min_depth(1) {
+            let entry = entry.map_err(|error| StoreError::Input(error.into()))?;
+            if let (true, Ok(path)) = (hides_lower(&entry), entry.path().strip_prefix(&self.upper)) {
+                tree.remove(&TreePath::from_native(path)?);
+            }
+        }
+        tree.graft(&TreePath::ROOT, &import.add_directory(&self.upper)?)?;
+        Ok(tree)
+    }
+}
+
+/// A deletion is a character device numbered 0; a directory made anew is marked opaque.
+fn hides_lower(entry: &walkdir::DirEntry) -> bool {
+    let kind = entry.file_type();
+    let mut mark = [0];
+    (kind.is_char_device() && entry.metadata().is_ok_and(|metadata| metadata.rdev() == 0))
+        || (kind.is_dir()
+            && rustix::fs::lgetxattr(entry.path(), "user.overlay.opaque", &mut mark).is_ok()
+            && mark == *b"y")
+}

@@ -1,0 +1,160 @@
+//! Running a step. A [`Job`] is plain data: a command, its environment, and what it may see.
+//!
+//! However forge ends, its jobs end with it, and so does everything they started.
+
+mod layer;
+mod namespaces;
+mod remedy;
+mod setup;
+mod supervisor;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+pub use layer::Layer;
+
+use crate::store::{Store, StoreError};
+
+/// Longer lines of output are handed on in pieces.
+const MAX_LINE_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SandboxError {
+    #[error("the sandbox could not {action}: {cause}\nhint: {remedy}")]
+    Setup { action: String, cause: io::Error, remedy: String },
+    #[error("could not run `{program}`")]
+    Run { program: String, source: io::Error },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<io::Error> for SandboxError {
+    fn from(error: io::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// Looked up on the job's own `PATH`.
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    /// The whole environment.
+    pub env: BTreeMap<String, String>,
+    pub directory: PathBuf,
+    /// With none, the job sees this machine as it is.
+    pub sandbox: Option<Sandbox>,
+}
+
+/// A file system, a user and a network of a job's own. `/dev`, `/proc`, a read-only `/sys` and an
+/// empty `/tmp` are always there.
+#[derive(Clone, Debug)]
+pub struct Sandbox {
+    pub root: Root,
+    /// Made in order, with their mount points.
+    pub mounts: Vec<Mount>,
+    pub user: User,
+    pub network: Network,
+}
+
+#[derive(Clone, Debug)]
+pub enum Root {
+    /// This machine's system directories, read-only: no home, no `/run`, no workspace.
+    Host,
+    /// A directory, read-only.
+    Base(PathBuf),
+    /// A directory whose changes go to a layer. Mount points are among the changes.
+    Changing { lower: PathBuf, layer: Layer },
+}
+
+#[derive(Clone, Debug)]
+pub enum Mount {
+    ReadOnly { from: PathBuf, to: PathBuf },
+    Writable { from: PathBuf, to: PathBuf },
+    Overlay { lower: PathBuf, layer: Layer, to: PathBuf },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum User {
+    /// Uid 1000, named `builder`, whoever runs forge.
+    Builder,
+    /// Uid 0, for package scripts. There is no other user, so `chown` succeeds and does nothing.
+    Root,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Network {
+    /// Only a loopback of its own.
+    None,
+    Host,
+}
+
+/// Whether a job has the terminal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Terminal {
+    Detached,
+    Attached,
+}
+
+impl Job {
+    /// Runs with no input, handing on each line of output and of errors, with its line ending.
+    pub fn run(&self, mut on_line: impl FnMut(&[u8])) -> Result<ExitStatus, SandboxError> {
+        let (command, setup) = self.command(Terminal::Detached)?;
+        let output = command.stdin_null().stderr_to_stdout().reader().map_err(|error| self.explain(&setup, error))?;
+        let mut lines = BufReader::new(&output);
+        let mut line = Vec::new();
+        while (&mut lines).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+            on_line(&line);
+            line.clear();
+        }
+        Ok(output.try_wait()?.expect("duct waits for the job at the end of its output").status)
+    }
+
+    /// Runs with forge's own input and output.
+    pub fn attach(&self) -> Result<ExitStatus, SandboxError> {
+        let (command, setup) = self.command(Terminal::Attached)?;
+        Ok(command.run().map_err(|error| self.explain(&setup, error))?.status)
+    }
+
+    fn command(&self, terminal: Terminal) -> Result<(duct::Expression, setup::Setup), SandboxError> {
+        let command = duct::cmd(&self.program, &self.args).full_env(&self.env).unchecked();
+        Ok(match &self.sandbox {
+            Some(sandbox) => {
+                let setup = namespaces::plan(sandbox, &self.directory, terminal)?;
+                (setup.attach_to(&command), setup)
+            }
+            None if terminal == Terminal::Attached => (command.dir(&self.directory), setup::Setup::default()),
+            None => (supervisor::attach_to(&command.dir(&self.directory)), setup::Setup::default()),
+        })
+    }
+
+    fn explain(&self, setup: &setup::Setup, error: io::Error) -> SandboxError {
+        match setup.failed_action(&error) {
+            Some((action, cause)) => SandboxError::Setup { action, remedy: remedy::for_this_machine(&cause), cause },
+            None => SandboxError::Run { program: self.program.to_string_lossy().into_owned(), source: error },
+        }
+    }
+}
+
+/// Whether this machine lets this user make a sandbox.
+pub fn probe_namespaces() -> Result<(), SandboxError> {
+    probe(Vec::new())
+}
+
+/// Whether the store's file system can hold a [`Layer`]. NFS and a container's own root cannot.
+pub fn probe_layers(store: &Store) -> Result<(), SandboxError> {
+    let (lower, changes) = (store.scratch()?, store.scratch()?);
+    let layer = Layer::new(changes.path())?;
+    probe(vec![Mount::Overlay { lower: lower.path().to_owned(), layer, to: "/probe".into() }])
+}
+
+fn probe(mounts: Vec<Mount>) -> Result<(), SandboxError> {
+    let sandbox = Some(Sandbox { root: Root::Host, mounts, user: User::Builder, network: Network::None });
+    let args = vec!["-c".into(), ":".into()];
+    Job { program: "/bin/sh".into(), args, env: BTreeMap::new(), directory: "/".into(), sandbox }.run(|_| ()).map(drop)
+}

@@ -1,0 +1,107 @@
+//! The forked copies of forge that stand between it and a job, so that nothing outlives it.
+//! Like all code between fork and exec, they may not allocate or lock.
+
+use std::os::unix::process::CommandExt;
+
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+
+use super::setup::last_errno;
+
+/// For a job with no namespaces: a supervisor kills its process group when it, or forge, ends.
+pub(super) fn attach_to(command: &duct::Expression) -> duct::Expression {
+    let forge = process::getpid();
+    command.before_spawn(move |command| {
+        // SAFETY: `supervise` makes system calls only.
+        unsafe { command.pre_exec(move || Ok(supervise(forge)?)) };
+        Ok(())
+    })
+}
+
+/// Returns only in the job.
+fn supervise(forge: Pid) -> Result<(), Errno> {
+    process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+    // In a session of its own, the supervisor survives a kill of forge's whole group.
+    process::setsid()?;
+    // SAFETY: a `sigset_t` is plain data, and each call gets valid pointers.
+    let awaited = unsafe {
+        let mut awaited = std::mem::zeroed();
+        libc::sigemptyset(&mut awaited);
+        libc::sigaddset(&mut awaited, libc::SIGTERM);
+        libc::sigaddset(&mut awaited, libc::SIGCHLD);
+        libc::sigprocmask(libc::SIG_BLOCK, &awaited, std::ptr::null_mut());
+        awaited
+    };
+    follow(forge, Signal::TERM)?;
+    let Some(job) = fork()? else {
+        // SAFETY: as above.
+        unsafe { libc::sigprocmask(libc::SIG_UNBLOCK, &awaited, std::ptr::null_mut()) };
+        return process::setpgid(None, None);
+    };
+    // Whichever of the two gets here first makes the group.
+    process::setpgid(Some(job), Some(job)).ok();
+    close_inherited();
+    let code = loop {
+        // SAFETY: as above.
+        if unsafe { libc::sigwaitinfo(&awaited, std::ptr::null_mut()) } == libc::SIGTERM {
+            break 128 + libc::SIGTERM;
+        }
+        if let Ok(Some((_, status))) = process::waitpid(Some(job), WaitOptions::NOHANG) {
+            break exit_code(status);
+        }
+    };
+    process::kill_process_group(job, Signal::KILL).ok();
+    exit(code)
+}
+
+/// Asks for `signal` when `parent` dies, which it may already have.
+pub(super) fn follow(parent: Pid, signal: Signal) -> Result<(), Errno> {
+    process::set_parent_process_death_signal(Some(signal))?;
+    if process::getppid() == Some(parent) { Ok(()) } else { exit(1) }
+}
+
+/// The child's id in the parent, and `None` in the child.
+pub(super) fn fork() -> Result<Option<Pid>, Errno> {
+    // SAFETY: the caller is already a forked child, with one thread.
+    match unsafe { libc::fork() } {
+        -1 => Err(last_errno()),
+        id => Ok(Pid::from_raw(id)),
+    }
+}
+
+/// Reaps children, as the first process of a namespace must, until `child` ends.
+pub(super) fn exit_with(child: Pid) -> ! {
+    close_inherited();
+    loop {
+        match process::wait(WaitOptions::empty()) {
+            Ok(Some((ended, status))) if ended == child => exit(exit_code(status)),
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => exit(1),
+        }
+    }
+}
+
+/// A process that never execs keeps every descriptor: locks, other jobs' pipes, and the one whose
+/// closing tells forge that the job has started.
+fn close_inherited() {
+    // SAFETY: nothing in this process uses a descriptor afterwards.
+    unsafe {
+        if libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) != 0 {
+            // Kernels before 5.9, which is where builds run without namespaces.
+            let limit = process::getrlimit(process::Resource::Nofile).current.unwrap_or(1024);
+            for descriptor in 3..limit.min(1 << 16) as i32 {
+                libc::close(descriptor);
+            }
+        }
+    }
+}
+
+/// As a shell reports it.
+fn exit_code(status: WaitStatus) -> i32 {
+    status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1)
+}
+
+fn exit(code: i32) -> ! {
+    // SAFETY: `_exit` runs none of the handlers that belong to the real forge.
+    unsafe { libc::_exit(code) }
+}

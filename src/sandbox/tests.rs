@@ -1,0 +1,64 @@
+use std::path::Path;
+
+use super::*;
+use crate::store::tests::TestStore;
+
+fn sandbox(mounts: Vec<Mount>) -> Sandbox {
+    Sandbox { root: Root::Host, mounts, user: User::Builder, network: Network::None }
+}
+
+fn run(script: &str, sandbox: Option<Sandbox>) -> (Option<i32>, String) {
+    let env = [("PATH".to_owned(), "/usr/bin:/bin".to_owned())].into();
+    let job =
+        Job { program: "bash".into(), args: vec!["-c".into(), script.into()], env, directory: "/".into(), sandbox };
+    let mut output = Vec::new();
+    let status = job.run(|line| output.extend(line)).unwrap();
+    (status.code(), String::from_utf8(output).unwrap())
+}
+
+#[test]
+#[ignore = "needs user namespaces; run scripts/test"]
+fn a_job_is_the_builder_on_a_read_only_system_with_no_home() {
+    let script = "whoami; uname -n; touch /usr/x /x 2>/dev/null || echo read-only; ls /root /home 2>/dev/null; \
+                  cat /proc/1/environ 2>/dev/null; echo ok >/tmp/a && cat /tmp/a; exit 3";
+    assert_eq!(run(script, Some(sandbox(vec![]))), (Some(3), "builder\nforge\nread-only\nok\n".into()));
+}
+
+#[test]
+#[ignore = "needs user namespaces; run scripts/test"]
+fn the_sandbox_s_root_may_chown_but_not_mount() {
+    let script = "touch /tmp/a && chown 5:5 /tmp/a && id -u; mount -t tmpfs a /tmp 2>/dev/null || echo refused";
+    assert_eq!(run(script, Some(Sandbox { user: User::Root, ..sandbox(vec![]) })).1, "0\nrefused\n");
+}
+
+#[test]
+#[ignore = "needs user namespaces; run scripts/test"]
+fn a_layer_holds_what_was_added_changed_and_removed() {
+    let store = TestStore::default();
+    let lower = store.add(&["kept = 1", "gone = 2", "remade/old = 3", "changed = 4"]);
+    let layer = Layer::new(&store.beside("a,b:c")).unwrap();
+    let mount = Mount::Overlay { lower: store.checkout(&lower, "x").unwrap(), layer: layer.clone(), to: "/p".into() };
+    let script = "cd /p; rm -rf gone remade changed; mkdir remade; printf 5 >remade/new; printf 6 >changed";
+    assert_eq!(run(script, Some(sandbox(vec![mount]))), (Some(0), String::new()));
+    let expected = crate::tree::tests::tree(&["kept = 1", "remade/new = 5", "changed = 6"]);
+    assert_eq!(layer.over(&lower, &store.import().unwrap()).unwrap(), expected);
+}
+
+#[test]
+fn what_a_job_leaves_running_ends_with_it() {
+    // The output ends only once the sleeper is gone.
+    assert_eq!(run("sleep 600 & echo started; kill -9 $$", None), (Some(137), "started\n".into()));
+}
+
+#[test]
+fn each_kind_of_refusal_has_its_remedy() {
+    let remedy = |file: &str, contents: &str| {
+        let root = tempfile::tempdir().unwrap();
+        fs_err::create_dir_all(root.path().join(Path::new(file).parent().unwrap())).unwrap();
+        fs_err::write(root.path().join(file), contents).unwrap();
+        remedy::remedy(&io::ErrorKind::PermissionDenied.into(), root.path())
+    };
+    assert!(remedy("proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n").contains("_userns=0"));
+    assert!(remedy(".dockerenv", "").contains("seccomp=unconfined"));
+    assert!(remedy("proc/sys/user/max_user_namespaces", "0\n").contains("max_user_namespaces=15000"));
+}

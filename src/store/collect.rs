@@ -1,0 +1,230 @@
+//! Garbage collection. Existing prefixes and running processes hold trees; of the others, the
+//! least recently used go first. Records go before trees and trees before files, so a collection
+//! that is cut short leaves nothing half there.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Lock, Record, Store, StoreError, blob_name, disk};
+use crate::digest::{Fields, TreeId};
+
+/// What `gc` spares of the results that nothing holds. With neither limit, it spares none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Retention {
+    /// Spare only what was used within this time.
+    pub max_age: Option<Duration>,
+    /// Spare only what fits, with the held results, in this many bytes.
+    pub max_size: Option<u64>,
+}
+
+/// What a collection removes. Other processes' imports wait while this exists.
+pub struct Garbage {
+    paths: Vec<PathBuf>,
+    pub summary: Freed,
+    _locks: Vec<Lock>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Freed {
+    /// The names of the results and downloads.
+    pub results: Vec<String>,
+    pub failed_builds: usize,
+    pub files: usize,
+    pub bytes: u64,
+    pub kept_bytes: u64,
+}
+
+/// A prefix, as the store knows it.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Root {
+    /// A file that exists for as long as the prefix does.
+    witness: PathBuf,
+    trees: Vec<TreeId>,
+}
+
+impl Garbage {
+    pub fn remove(self) -> Result<Freed, StoreError> {
+        for path in &self.paths {
+            if path.is_dir() { disk::remove_all(path) } else { disk::optional(fs_err::remove_file(path)).map(drop) }?;
+        }
+        Ok(self.summary)
+    }
+}
+
+impl Store {
+    /// Keeps `trees` from collection for as long as the file `witness` exists.
+    pub fn add_root(&self, witness: &Path, trees: Vec<TreeId>) -> Result<(), StoreError> {
+        let _paused = self.pause_collection()?;
+        let path = self.keyed("roots", Fields::default().with("witness", witness.display()).key("root"));
+        let json = serde_json::to_vec(&Root { witness: witness.to_owned(), trees }).map_err(io::Error::other)?;
+        if std::fs::read(&path).is_ok_and(|present| present == json) {
+            Ok(())
+        } else {
+            self.write_atomically(&path, &json)
+        }
+    }
+
+    /// The witnesses of the prefixes that exist.
+    pub fn roots(&self) -> Result<Vec<PathBuf>, StoreError> {
+        Ok(self.listing("roots")?.iter().filter_map(|(_, path)| Some(living_root(path)?.witness)).collect())
+    }
+
+    /// Finds what may go. It calls `on_wait` if it has to wait for an import to finish.
+    pub fn garbage(&self, retention: Retention, on_wait: impl FnOnce()) -> Result<Garbage, StoreError> {
+        let alone = Lock::exclusive(&self.collection_lock_path(), on_wait)?;
+        let mut garbage = Garbage { paths: Vec::new(), summary: Freed::default(), _locks: vec![alone] };
+        let records = self.records_by_last_use()?;
+        let held = self.held_trees(&mut garbage)?;
+        let kept = self.choose(held, &records, retention)?;
+        garbage.summary.kept_bytes = kept.files.values().sum();
+
+        let mut logs = HashSet::new();
+        for (path, record, _) in &records {
+            match record {
+                Some(record) if kept.trees.contains(&record.tree) => {
+                    logs.extend(path.file_name().map(ToOwned::to_owned))
+                }
+                _ => {
+                    garbage.summary.results.extend(record.as_ref().map(|record| record.name.clone()));
+                    garbage.paths.push(path.clone());
+                }
+            }
+        }
+        garbage.summary.results.sort();
+        garbage.summary.results.dedup();
+
+        for (name, path) in self.listing("builds")? {
+            let recent = retention.max_age.is_some_and(|limit| idle_time(&path) < limit);
+            match Lock::try_exclusive(&self.root.join("locks").join(&name))?.filter(|_| !recent) {
+                Some(lock) => {
+                    garbage.summary.failed_builds += 1;
+                    garbage.summary.bytes += disk::size_of_directory(&path);
+                    garbage.paths.push(path);
+                    garbage._locks.push(lock);
+                }
+                None => drop(logs.insert(name.into())),
+            }
+        }
+        let short_ids: HashSet<_> = kept.trees.iter().map(TreeId::short).collect();
+        let mut drop_unless = |directory, keep: &dyn Fn(&str, &Path) -> bool| {
+            let unwanted = self.listing(directory)?.into_iter().filter(|(name, path)| !keep(name, path));
+            garbage.paths.extend(unwanted.map(|(_, path)| path));
+            Ok::<_, io::Error>(())
+        };
+        drop_unless("logs", &|name, _| logs.contains(std::ffi::OsStr::new(name)))?;
+        drop_unless("memos", &|_, path| retention.max_age.is_some_and(|limit| idle_time(path) < limit))?;
+        drop_unless("checkouts", &|name, _| name.split('-').next().is_some_and(|id| short_ids.contains(id)))?;
+        drop_unless("trees", &|name, _| name.parse().is_ok_and(|id| kept.trees.contains(&id)))?;
+
+        for (_, path) in self.blobs()?.into_iter().filter(|(name, _)| !kept.files.contains_key(name)) {
+            garbage.summary.files += 1;
+            garbage.summary.bytes += fs_err::symlink_metadata(&path)?.len();
+            garbage.paths.push(path);
+        }
+        Ok(garbage)
+    }
+
+    fn held_trees(&self, garbage: &mut Garbage) -> io::Result<HashSet<TreeId>> {
+        let mut held = HashSet::new();
+        for (_, process) in self.listing("tmp")? {
+            let list = disk::optional(fs_err::read(process.join("trees")))?.unwrap_or_default();
+            held.extend(list.as_chunks().0.iter().copied().map(TreeId::from_bytes));
+        }
+        for (_, path) in self.listing("roots")? {
+            match living_root(&path) {
+                Some(root) => held.extend(root.trees),
+                None => garbage.paths.push(path),
+            }
+        }
+        Ok(held)
+    }
+
+    fn records_by_last_use(&self) -> io::Result<Vec<(PathBuf, Option<Record>, Duration)>> {
+        let read = |(_, path): (String, PathBuf)| {
+            let (record, idle) = (Record::from_json(&fs_err::read(&path)?), idle_time(&path));
+            Ok((path, record, idle))
+        };
+        let mut records = self.listing("records")?.into_iter().map(read).collect::<io::Result<Vec<_>>>()?;
+        records.sort_by_key(|(_, _, idle)| *idle);
+        Ok(records)
+    }
+
+    fn choose(
+        &self,
+        held: HashSet<TreeId>,
+        records: &[(PathBuf, Option<Record>, Duration)],
+        retention: Retention,
+    ) -> Result<Kept, StoreError> {
+        let mut kept = Kept::default();
+        // Passed tests have the empty tree. They cost nothing to keep, and much to run again.
+        for id in held.into_iter().chain([crate::tree::Tree::default().id()]) {
+            kept.add(self, id, u64::MAX)?;
+        }
+        if retention.max_age.is_some() || retention.max_size.is_some() {
+            let recent = records.iter().take_while(|(_, _, idle)| retention.max_age.is_none_or(|limit| *idle < limit));
+            for record in recent.filter_map(|(_, record, _)| record.as_ref()) {
+                kept.add(self, record.tree, retention.max_size.unwrap_or(u64::MAX))?;
+            }
+        }
+        Ok(kept)
+    }
+
+    /// The names and paths in one of the store's directories.
+    pub(super) fn listing(&self, directory: &str) -> io::Result<Vec<(String, PathBuf)>> {
+        let named = |entry: fs_err::DirEntry| (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        fs_err::read_dir(self.root.join(directory))?.map(|entry| entry.map(named)).collect()
+    }
+
+    /// Every stored file, by its name below `files/`.
+    pub(super) fn blobs(&self) -> io::Result<Vec<(String, PathBuf)>> {
+        let mut blobs = Vec::new();
+        for (shard, _) in self.listing("files")?.into_iter().filter(|(_, path)| path.is_dir()) {
+            let files = self.listing(&format!("files/{shard}"))?;
+            blobs.extend(files.into_iter().map(|(name, path)| (format!("{shard}/{name}"), path)));
+        }
+        Ok(blobs)
+    }
+}
+
+#[derive(Default)]
+struct Kept {
+    trees: HashSet<TreeId>,
+    /// Sizes, by name below `files/`.
+    files: HashMap<String, u64>,
+    bytes: u64,
+}
+
+impl Kept {
+    /// Keeps a tree, unless its files would take the total past `budget`.
+    fn add(&mut self, store: &Store, id: TreeId, budget: u64) -> Result<(), StoreError> {
+        if self.trees.contains(&id) {
+            return Ok(());
+        }
+        let tree = store.manifest(id)?.unwrap_or_default();
+        let files = tree.files().map(|(_, file)| (blob_name(file), file.size));
+        let new: HashMap<_, _> = files.filter(|(name, _)| !self.files.contains_key(name)).collect();
+        let bytes = self.bytes + new.values().sum::<u64>();
+        if new.is_empty() || bytes <= budget {
+            self.trees.insert(id);
+            self.files.extend(new);
+            self.bytes = bytes;
+        }
+        Ok(())
+    }
+}
+
+/// A prefix that cannot be looked at, such as another user's, counts as there.
+fn living_root(path: &Path) -> Option<Root> {
+    let root: Root = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
+    root.witness.try_exists().unwrap_or(true).then_some(root)
+}
+
+fn idle_time(path: &Path) -> Duration {
+    let modified = std::fs::metadata(path).and_then(|metadata| metadata.modified());
+    modified.unwrap_or(SystemTime::UNIX_EPOCH).elapsed().unwrap_or_default()
+}

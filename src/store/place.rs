@@ -1,0 +1,181 @@
+//! Writing a tree into a directory, and checking one that was written.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rayon::prelude::*;
+use rustix::fs::{AtFlags, OFlags};
+
+use super::{Contents, Store, StoreError, StoredTree, blob_name, disk};
+use crate::tree::{Entry, File, Mode, Tree, TreePath};
+
+/// Below this many entries, starting threads costs more than it saves.
+const PARALLEL_FROM: usize = 256;
+
+/// How placed files share their bytes with the store's. Each falls back to a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// For checkouts, which are only ever mounted read-only.
+    HardLinks,
+    /// For prefixes: a reflink keeps an edit by root away from the store.
+    ReflinksElseHardLinks,
+    /// For a build to change.
+    WritableCopies,
+}
+
+impl Store {
+    /// Fills the empty `directory` with `tree`, whose files are in the store, leaving out the
+    /// files that `skip` names.
+    pub fn place(
+        &self,
+        tree: &Tree,
+        directory: &Path,
+        sharing: Sharing,
+        skip: &(dyn Fn(&TreePath) -> bool + Sync),
+    ) -> Result<(), StoreError> {
+        let placer = Placer {
+            store: self,
+            blobs: open_directory(&self.root.join("files"))?,
+            sharing,
+            reflinks: AtomicBool::new(sharing != Sharing::HardLinks),
+        };
+        let mut children: Children = BTreeMap::new();
+        for (path, entry) in tree.iter().filter(|(path, _)| !skip(path)) {
+            children.entry(path.parent_str()).or_default().push((path, entry));
+        }
+        Ok(placer.fill(directory, "", &children, tree.len() >= PARALLEL_FROM)?)
+    }
+
+    /// A directory that holds `tree`. It must never be written to: its files are the store's.
+    pub fn checkout(&self, tree: &StoredTree, label: &str) -> Result<PathBuf, StoreError> {
+        let label: String =
+            label.chars().take(100).map(|c| if c.is_ascii_alphanumeric() || c == '.' { c } else { '-' }).collect();
+        let path = self.root.join("checkouts").join(format!("{}-{label}", tree.id().short()));
+        if self.checked_out.lock().contains(&path) {
+            return Ok(path);
+        }
+        let key = crate::digest::Fields::default().with("tree", tree.id()).key("checkout");
+        let _only_maker = self.lock(key, || ())?;
+        if !is_placed(tree, &path, &|_| None) {
+            let (fresh, discarded) = (self.scratch()?, self.scratch()?);
+            self.place(tree, fresh.path(), Sharing::HardLinks, &|_| false)?;
+            // As `/` of a sandbox, it must be open to the builder whatever the umask.
+            fs_err::set_permissions(fresh.path(), PermissionsExt::from_mode(0o755))?;
+            disk::optional(fs_err::rename(&path, discarded.path().join("damaged")))?;
+            fs_err::rename(fresh.path(), &path)?;
+        }
+        self.checked_out.lock().insert(path.clone());
+        Ok(path)
+    }
+}
+
+/// A file's size and mtime: what shows, without reading it, that nobody has written to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Stamp {
+    pub size: u64,
+    pub modified: std::time::SystemTime,
+}
+
+impl Stamp {
+    pub fn of(metadata: &std::fs::Metadata) -> io::Result<Self> {
+        Ok(Self { size: metadata.len(), modified: metadata.modified()? })
+    }
+}
+
+/// Whether `directory` holds exactly `tree`. Files have the store's stamp, or the one that `own`
+/// gives.
+pub fn is_placed(tree: &Tree, directory: &Path, own: &(dyn Fn(&TreePath) -> Option<Stamp> + Sync)) -> bool {
+    let mut counts = BTreeMap::from([("", 0)]);
+    for (path, entry) in tree.iter() {
+        *counts.entry(path.parent_str()).or_default() += 1;
+        if *entry == Entry::Directory {
+            counts.insert(path.as_str(), 0);
+        }
+    }
+    let matches = |parent: &str, found: io::Result<std::fs::DirEntry>| {
+        let found = found.ok()?;
+        let path = TreePath::new(parent).ok()?.join(found.file_name().to_str()?).ok()?;
+        let same = match tree.get(&path)? {
+            Entry::Directory => found.file_type().ok()?.is_dir(),
+            Entry::Symlink(target) => std::fs::read_link(found.path()).ok()?.as_os_str() == target.as_str(),
+            Entry::File(file) => {
+                disk::has_stamp(&found.metadata().ok()?, file.mode, own(&path).unwrap_or(disk::stamp(file)))
+            }
+        };
+        same.then_some(())
+    };
+    let holds = |(parent, count): (&&str, &usize)| {
+        let Ok(mut listing) = std::fs::read_dir(directory.join(parent)) else { return false };
+        listing.try_fold(0, |seen, found| matches(parent, found).map(|()| seen + 1)) == Some(*count)
+    };
+    if tree.len() < PARALLEL_FROM { counts.iter().all(holds) } else { counts.par_iter().all(holds) }
+}
+
+/// The entries directly inside each directory.
+type Children<'a> = BTreeMap<&'a str, Vec<(&'a TreePath, &'a Entry)>>;
+
+struct Placer<'a> {
+    store: &'a Store,
+    blobs: OwnedFd,
+    sharing: Sharing,
+    /// The first failure answers for all the files.
+    reflinks: AtomicBool,
+}
+
+impl Placer<'_> {
+    /// One thread fills each directory, since the kernel locks a directory for each new name.
+    fn fill(&self, root: &Path, parent: &str, children: &Children, parallel: bool) -> io::Result<()> {
+        let Some(entries) = children.get(parent) else { return Ok(()) };
+        let handle = open_directory(&root.join(parent))?;
+        let mut directories = Vec::new();
+        for (path, entry) in entries {
+            let failed = |errno: rustix::io::Errno| disk::naming(&root.join(path.as_str()), "create", errno.into());
+            match entry {
+                Entry::Directory => {
+                    rustix::fs::mkdirat(&handle, path.file_name(), rustix::fs::Mode::from_raw_mode(0o755))
+                        .map_err(failed)?;
+                    directories.push(path.as_str());
+                }
+                Entry::Symlink(target) => rustix::fs::symlinkat(target, &handle, path.file_name()).map_err(failed)?,
+                Entry::File(file) => self.file(file, &handle, root, path)?,
+            }
+        }
+        drop(handle);
+        let descend = |directory: &str| self.fill(root, directory, children, parallel);
+        if parallel {
+            directories.into_par_iter().try_for_each(descend)
+        } else {
+            directories.into_iter().try_for_each(descend)
+        }
+    }
+
+    fn file(&self, file: &File, parent: &OwnedFd, root: &Path, path: &TreePath) -> io::Result<()> {
+        let destination = || root.join(path.as_str());
+        let reflinked =
+            self.reflinks.load(Relaxed) && reflink_copy::reflink(self.store.path_of(file), destination()).is_ok();
+        if !reflinked {
+            self.reflinks.store(false, Relaxed);
+            // Another file system, or too many links to one file, are ordinary reasons to copy.
+            let link = || rustix::fs::linkat(&self.blobs, blob_name(file), parent, path.file_name(), AtFlags::empty());
+            if self.sharing != Sharing::WritableCopies && link().is_ok() {
+                return Ok(());
+            }
+            fs_err::copy(self.store.path_of(file), destination())?;
+        }
+        let copy = fs_err::File::open(destination())?;
+        disk::seal(&copy, file.mode)?;
+        if self.sharing == Sharing::WritableCopies {
+            copy.set_permissions(PermissionsExt::from_mode(if file.mode == Mode::Executable { 0o755 } else { 0o644 }))?;
+        }
+        Ok(())
+    }
+}
+
+fn open_directory(path: &Path) -> io::Result<OwnedFd> {
+    rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, rustix::fs::Mode::empty())
+        .map_err(|errno| disk::naming(path, "open", errno.into()))
+}
