@@ -1,0 +1,90 @@
+//! Debs: an `ar` archive of `debian-binary`, a control tar and a data tar.
+
+use std::io::{BufRead, Read};
+
+use super::stream::Exactly;
+use super::{Fault, Format, Unpacked, members, tar};
+use crate::store::Import;
+use crate::tree::{Entry, Links, Tree, TreeError};
+
+pub(super) const MAGIC: &[u8] = b"!<arch>\n";
+
+pub(super) fn read(import: &Import, input: &mut (impl BufRead + Send)) -> Result<Unpacked, Fault> {
+    Exactly::new(&mut *input, MAGIC.len() as u64).skip()?;
+    let (name, size) = member_header(input)?;
+    if name != "debian-binary" {
+        return Err(Fault::unrecognised(MAGIC));
+    }
+    let mut version = Exactly::new(&mut *input, size.next_multiple_of(2));
+    let mut major = [0; 2];
+    version.read_exact(&mut major)?;
+    if major != *b"2." {
+        return Err(Fault::Unsupported { entry: name, what: "states a deb format other than 2".to_owned() });
+    }
+    version.skip()?;
+    let control = part(import, input, "control.tar")?;
+    Ok(Unpacked { tree: part(import, input, "data.tar")?, format: Format::Deb, control })
+}
+
+/// The next member's tree. The format lets members whose names begin with `_` come between.
+fn part(import: &Import, input: &mut (impl BufRead + Send), wanted: &str) -> Result<Tree, Fault> {
+    loop {
+        let (name, size) = member_header(input)?;
+        if name.starts_with('_') {
+            Exactly::new(&mut *input, size.next_multiple_of(2)).skip()?;
+            continue;
+        }
+        if !name.starts_with(wanted) {
+            return Err(Fault::damaged(format!("it has `{}` where a deb has `{wanted}`", name.escape_debug())));
+        }
+        let data = Exactly::new(&mut *input, size);
+        let members = match name.strip_prefix(wanted) {
+            // The one compression that has no magic number.
+            Some(".lzma") => tar::read(import, super::compression::legacy_lzma(data)?, tar::End::Optional),
+            _ => tar::read(import, data, tar::End::Optional),
+        };
+        let members = members.map_err(|fault| match fault {
+            Fault::Unknown(_) => Fault::Unsupported { entry: name, what: "has an unknown compression".to_owned() },
+            other => other,
+        })?;
+        Exactly::new(input, size % 2).skip()?;
+        return members::assemble(members);
+    }
+}
+
+fn member_header(input: &mut impl Read) -> Result<(String, u64), Fault> {
+    let mut header = [0; 60];
+    input.read_exact(&mut header)?;
+    let name = String::from_utf8_lossy(&header[..16]).trim_end().trim_end_matches('/').to_owned();
+    let size = str::from_utf8(&header[48..58]).ok().and_then(|digits| digits.trim().parse().ok());
+    let size = size.filter(|_| header.ends_with(b"`\n")).ok_or_else(|| Fault::damaged("an ar header is malformed"))?;
+    Ok((name, size))
+}
+
+/// Lays a deb's payload over a root file system, as dpkg does: a directory and a symlink to one
+/// never replace each other. So with `lib -> usr/lib`, a package's `lib/x` lands in `usr/lib`.
+/// Other entries replace what is there.
+pub fn install(root: &mut Tree, payload: &Tree) -> Result<(), TreeError> {
+    for (path, entry) in payload.iter() {
+        let parent = root.resolve(path.parent_str(), Links::Rooted);
+        let parent = parent.ok_or_else(|| TreeError::NotADirectory { path: path.clone(), parent: path.parent() })?;
+        let place = parent.join(path.file_name())?;
+        match (root.get(&place), entry) {
+            (Some(Entry::Directory), Entry::Symlink(_)) => {}
+            (Some(Entry::Symlink(_)), Entry::Directory) => {
+                let target = root.resolve(&place, Links::Rooted);
+                let directory = target.filter(|target| !matches!(root.get(target), Some(Entry::File(_))));
+                root.insert(directory.unwrap_or(place), Entry::Directory)?;
+            }
+            // `usr/bin/x -> /bin/x` would take the place of its own target.
+            (Some(Entry::File(_)), Entry::Symlink(target))
+                if root.resolve(from(parent.as_str(), target), Links::Rooted).as_ref() == Some(&place) => {}
+            _ => root.insert(place, entry.clone())?,
+        }
+    }
+    Ok(())
+}
+
+fn from(directory: &str, target: &str) -> String {
+    if target.starts_with('/') { target.to_owned() } else { format!("{directory}/{target}") }
+}

@@ -1,0 +1,125 @@
+//! Tars, as a pipeline: one thread decompresses, the caller's parses and writes the large files,
+//! and a few more write the small ones, whose cost is in creating them.
+
+mod header;
+mod sparse;
+mod writers;
+
+use std::collections::HashSet;
+use std::io::{self, BufRead, Read};
+
+use ::tar::EntryType;
+
+use super::members::{self, Member, MemberKind};
+use super::stream::{self, Exactly};
+use super::{Fault, MAX_EXPANDED_BYTES, decompress};
+use crate::store::Import;
+use crate::tree::{Entry, MAX_ENTRIES, Mode, TreeError, TreePath};
+pub(super) use header::begins;
+use header::{Headers, Stated};
+use writers::Writers;
+
+pub(super) const BLOCK: usize = 512;
+
+/// Whether the tar must mark its end. `umoci insert`, for one, stops at the last file's last byte.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum End {
+    Required,
+    /// Something else shows that the tar is whole.
+    Optional,
+}
+
+/// Reads a tar, compressed or not, and whatever follows it in `input`.
+pub(super) fn read(import: &Import, input: impl Read + Send, end: End) -> Result<Vec<Member>, Fault> {
+    let mut bounded = decompress(input).take(MAX_EXPANDED_BYTES);
+    let members = stream::read_ahead(&mut bounded, |input| {
+        std::thread::scope(|scope| {
+            let mut writers = Writers::new(import, scope);
+            let outcome = Parser { import, members: vec![], skipped: HashSet::new(), expanded: 0 }.parse(
+                input,
+                end,
+                &mut writers,
+            );
+            let written = writers.finish()?;
+            let mut members = outcome?;
+            for (index, file) in written {
+                members[index].kind = MemberKind::Entry(Entry::File(file));
+            }
+            // The decompressor's check comes after the tar's end.
+            io::copy(input, &mut io::sink())?;
+            Ok(members)
+        })
+    });
+    if bounded.limit() == 0 { Err(Fault::TooLarge) } else { members }
+}
+
+struct Parser<'a> {
+    import: &'a Import<'a>,
+    members: Vec<Member>,
+    /// Devices and FIFOs, whose hard links are skipped with them.
+    skipped: HashSet<TreePath>,
+    expanded: u64,
+}
+
+impl Parser<'_> {
+    fn parse(mut self, input: &mut impl BufRead, end: End, writers: &mut Writers) -> Result<Vec<Member>, Fault> {
+        let mut headers = Headers::new(end);
+        while let Some(stated) = headers.next(input)? {
+            if self.members.len() + self.skipped.len() >= MAX_ENTRIES {
+                return Err(TreeError::TooManyEntries.into());
+            }
+            let (path, size) = (stated.path.clone(), stated.size);
+            let mut data = Exactly::new(&mut *input, size);
+            let kind = self.member(stated, &mut data, writers).map_err(|fault| fault.in_entry(&path))?;
+            data.skip().and_then(|()| headers.skip_padding(input, size)).map_err(|e| Fault::from(e).in_entry(&path))?;
+            match kind {
+                Some(kind) => {
+                    self.skipped.remove(&path);
+                    self.members.push(Member { path, kind });
+                }
+                None => drop(self.skipped.insert(path)),
+            }
+        }
+        Ok(self.members)
+    }
+
+    fn member(
+        &mut self,
+        stated: Stated,
+        data: &mut impl Read,
+        writers: &mut Writers,
+    ) -> Result<Option<MemberKind>, Fault> {
+        let entry = match stated.kind {
+            EntryType::Directory => Entry::Directory,
+            EntryType::Symlink => members::symlink(&stated.path, stated.link)?,
+            EntryType::Link => {
+                let target = TreePath::from_bytes(&stated.link)?;
+                return Ok((!self.skipped.contains(&target)).then_some(MemberKind::HardLink(target)));
+            }
+            EntryType::Char | EntryType::Block | EntryType::Fifo => return Ok(None),
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => self.file(stated, data, writers)?,
+            other => {
+                let what = format!("has the tar type `{}`", other.as_byte().escape_ascii());
+                return Err(Fault::Unsupported { entry: stated.path.to_string(), what });
+            }
+        };
+        Ok(Some(MemberKind::Entry(entry)))
+    }
+
+    fn file(&mut self, stated: Stated, data: &mut impl Read, writers: &mut Writers) -> Result<Entry, Fault> {
+        let mode = Mode::from_unix(stated.mode);
+        self.expanded = self.expanded.saturating_add(stated.sparse.as_ref().map_or(stated.size, |map| map.size));
+        if self.expanded > MAX_EXPANDED_BYTES {
+            return Err(Fault::TooLarge);
+        }
+        Ok(Entry::File(match stated.sparse {
+            Some(map) => self.import.add(map.expand(data)?, mode)?,
+            None if stated.size > writers::SMALL_FILE_BYTES => self.import.add(data, mode)?,
+            None => {
+                writers.queue(self.members.len(), data, stated.size as usize, mode)?;
+                // Holds the member's place until a writer has the file's id.
+                return Ok(Entry::Directory);
+            }
+        }))
+    }
+}

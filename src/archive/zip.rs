@@ -1,0 +1,240 @@
+//! Zips, wheels and nupkgs. Only the central directory, at the end, knows modes and symlinks, so a
+//! zip is read from a file; its entries are then decoded side by side.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use zip::ZipArchive;
+use zip::read::ZipFileEntry;
+use zip::result::ZipError;
+
+use super::members::{self, Member, MemberKind};
+use super::stream::{self, Exactly};
+use super::{Fault, MAX_EXPANDED_BYTES, Naming};
+use crate::parallel;
+use crate::store::{Import, StoreError};
+use crate::tree::{Entry, MAX_ENTRIES, Mode, TreeError, TreePath};
+
+/// Smaller entries are taken in batches, in the order they lie in the file.
+const LARGE_BYTES: u64 = 256 << 10;
+const BATCH_ENTRIES: usize = 32;
+/// From here on an entry is decoded by one thread while another hashes and writes it.
+const PIPELINED_BYTES: u64 = 8 << 20;
+const MAX_THREADS: usize = 16;
+const MAX_TARGET_BYTES: u64 = 4095;
+
+const TYPE_BITS: u32 = 0o170_000;
+const DIRECTORY: u32 = 0o040_000;
+const REGULAR: u32 = 0o100_000;
+const SYMLINK: u32 = 0o120_000;
+
+pub(super) fn begins(head: &[u8]) -> bool {
+    matches!(head, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] | [b'P', b'K', 7, 8, ..])
+}
+
+pub(super) fn spool_and_read(
+    import: &Import,
+    input: &mut (impl Read + Send),
+    naming: Naming,
+) -> Result<Vec<Member>, Fault> {
+    let scratch = import.store().scratch()?;
+    let path = scratch.path().join("zip");
+    let mut spool = fs_err::File::create(&path).map_err(StoreError::Io)?;
+    let mut input = input.take(MAX_EXPANDED_BYTES);
+    stream::read_ahead(&mut input, |input| {
+        while let chunk @ [_, ..] = input.fill_buf()? {
+            spool.write_all(chunk).map_err(StoreError::Io)?;
+            let count = chunk.len();
+            input.consume(count);
+        }
+        Ok::<_, Fault>(())
+    })?;
+    if input.limit() == 0 { Err(Fault::TooLarge) } else { read(import, &path, naming) }
+}
+
+pub(super) fn read(import: &Import, path: &Path, naming: Naming) -> Result<Vec<Member>, Fault> {
+    let archive = ZipArchive::new(Handle { path, file: None, position: 0 }).map_err(|error| match error {
+        ZipError::InvalidArchive(why) if why.contains("EOCD") => Fault::Truncated { entry: None },
+        other => fault(other),
+    })?;
+    let listed = list(&archive, naming)?;
+    let mut order: Vec<_> = listed.iter().collect();
+    // The largest go first, so that none is left to run alone at the end.
+    order.sort_by_key(|entry| Reverse(entry.size.max(LARGE_BYTES)));
+    let (large, small) = order.split_at(order.partition_point(|entry| entry.size > LARGE_BYTES));
+    let batches: Vec<_> = large.chunks(1).chain(small.chunks(BATCH_ENTRIES)).collect();
+    let extracted = parallel::try_map(&batches, stream::cores().min(MAX_THREADS), |batch| {
+        let mut archive = archive.clone();
+        let extract = |listed: &&Listed| match listed.extract(import, &mut archive) {
+            Ok(entry) => Ok((listed.index, Member { path: listed.path.clone(), kind: MemberKind::Entry(entry) })),
+            Err(fault) => Err(fault.in_entry(&listed.path)),
+        };
+        batch.iter().map(extract).collect::<Result<Vec<_>, _>>()
+    })?;
+    let mut members: Vec<_> = extracted.into_iter().flatten().collect();
+    members.sort_unstable_by_key(|(index, _)| *index);
+    Ok(members.into_iter().map(|(_, member)| member).collect())
+}
+
+/// An entry of the central directory.
+struct Listed {
+    index: usize,
+    path: TreePath,
+    /// Unix type and permission bits.
+    mode: u32,
+    size: u64,
+}
+
+/// Checks all that can be checked before anything is decoded.
+fn list(archive: &ZipArchive<Handle>, naming: Naming) -> Result<Vec<Listed>, Fault> {
+    match archive.len() {
+        0 => return Err(Fault::Empty),
+        count if count > MAX_ENTRIES => return Err(TreeError::TooManyEntries.into()),
+        _ => {}
+    }
+    let (mut listed, mut expanded) = (vec![], 0_u64);
+    for index in 0..archive.len() {
+        let entry = archive.by_index_data(index).map_err(fault)?;
+        let name = name(&entry, naming)?;
+        if entry.encrypted() {
+            return Err(Fault::Unsupported { entry: name, what: "is encrypted".to_owned() });
+        }
+        expanded = expanded.saturating_add(entry.size());
+        if expanded > MAX_EXPANDED_BYTES {
+            return Err(Fault::TooLarge);
+        }
+        let mode = if name.ends_with('/') { DIRECTORY } else { mode(&entry) };
+        if matches!(mode & TYPE_BITS, 0 | DIRECTORY | REGULAR | SYMLINK) && name != "/" {
+            listed.push(Listed { index, path: TreePath::new(&name)?, mode, size: entry.size() });
+        }
+    }
+    Ok(listed)
+}
+
+fn made_on_unix(entry: &ZipFileEntry) -> bool {
+    // The format's numbers for Unix and macOS.
+    matches!(u8::from(entry.system()), 3 | 19)
+}
+
+fn name(entry: &ZipFileEntry, naming: Naming) -> Result<String, Fault> {
+    // Many tools write UTF-8 without setting the flag that says so.
+    let name = str::from_utf8(entry.name_raw()).map(Cow::from).or_else(|_| entry.name()).map_err(fault)?;
+    let name = if made_on_unix(entry) { name.into_owned() } else { name.replace('\\', "/") };
+    if !made_on_unix(entry) && matches!(name.as_bytes(), [drive, b':', b'/', ..] if drive.is_ascii_alphabetic()) {
+        return Err(TreeError::BadPath { path: name, why: "it is absolute" }.into());
+    }
+    Ok(match naming {
+        Naming::Literal => name,
+        Naming::PercentEncoded => match percent_encoding::percent_decode_str(&name).decode_utf8() {
+            Ok(decoded) => decoded.into_owned(),
+            Err(_) => return Err(TreeError::BadPath { path: name, why: "it does not decode to UTF-8" }.into()),
+        },
+    })
+}
+
+fn mode(entry: &ZipFileEntry) -> u32 {
+    const DOS_DIRECTORY: u32 = 0x10;
+    let (attributes, bits) = (entry.external_attributes(), entry.external_attributes() >> 16);
+    match bits & TYPE_BITS {
+        DIRECTORY | REGULAR | SYMLINK => bits,
+        _ if attributes & DOS_DIRECTORY != 0 && entry.size() == 0 => DIRECTORY,
+        // `zip` gives what it read from a pipe the pipe's type.
+        _ if made_on_unix(entry) && entry.size() > 0 => bits & !TYPE_BITS,
+        _ if made_on_unix(entry) => bits,
+        // Windows keeps attributes of its own in these bits.
+        _ => REGULAR,
+    }
+}
+
+impl Listed {
+    fn extract(&self, import: &Import, archive: &mut ZipArchive<Handle>) -> Result<Entry, Fault> {
+        if self.mode & TYPE_BITS == DIRECTORY {
+            return Ok(Entry::Directory);
+        }
+        let mut decoder = archive.by_index(self.index).map_err(|error| match error {
+            ZipError::CompressionMethodNotSupported(method) => self.unsupported(method),
+            other => fault(other),
+        })?;
+        let mut data = Exactly::new(&mut decoder, self.size);
+        let mode = Mode::from_unix(self.mode);
+        let entry = match self.mode & TYPE_BITS {
+            SYMLINK if self.size > MAX_TARGET_BYTES => return Err(TreeError::BadTarget(self.path.clone()).into()),
+            SYMLINK => {
+                let mut target = vec![];
+                data.read_to_end(&mut target)?;
+                members::symlink(&self.path, target)?
+            }
+            _ if self.size < PIPELINED_BYTES => Entry::File(import.add(data, mode)?),
+            _ => Entry::File(stream::read_ahead(data, |data| import.add(data, mode))?),
+        };
+        // The CRC is checked on reaching the end.
+        if decoder.read(&mut [0])? > 0 { Err(Fault::damaged("it is longer than the zip states")) } else { Ok(entry) }
+    }
+
+    fn unsupported(&self, method: u16) -> Fault {
+        let known = match method {
+            1 => " (Shrink)",
+            6 => " (Implode)",
+            93 => " (zstd)",
+            95 => " (xz)",
+            98 => " (PPMd)",
+            _ => "",
+        };
+        Fault::Unsupported { entry: self.path.to_string(), what: format!("is compressed by method {method}{known}") }
+    }
+}
+
+fn fault(error: ZipError) -> Fault {
+    match error {
+        ZipError::Io(error) => error.into(),
+        other => Fault::damaged(other),
+    }
+}
+
+/// The zip's file. Each clone opens it anew, and so has a position of its own.
+struct Handle<'a> {
+    path: &'a Path,
+    file: Option<BufReader<fs_err::File>>,
+    position: u64,
+}
+
+impl Handle<'_> {
+    fn file(&mut self) -> io::Result<&mut BufReader<fs_err::File>> {
+        match &mut self.file {
+            Some(file) => Ok(file),
+            none => Ok(none.insert(BufReader::with_capacity(64 << 10, fs_err::File::open(self.path)?))),
+        }
+    }
+}
+
+impl Clone for Handle<'_> {
+    fn clone(&self) -> Self {
+        Self { path: self.path, file: None, position: 0 }
+    }
+}
+
+impl Read for Handle<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file()?.read(buffer)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Handle<'_> {
+    /// Keeps the buffer where it can, so that neighbouring entries share one read.
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let step = match to {
+            SeekFrom::Start(offset) => offset.checked_signed_diff(self.position),
+            SeekFrom::Current(step) => Some(step),
+            SeekFrom::End(_) => None,
+        };
+        self.position = match step.and_then(|step| Some((step, self.position.checked_add_signed(step)?))) {
+            Some((step, position)) => self.file()?.seek_relative(step).map(|()| position)?,
+            None => self.file()?.seek(to)?,
+        };
+        Ok(self.position)
+    }
+}
