@@ -7,6 +7,7 @@ mod apt;
 mod git;
 mod image;
 mod pip;
+mod prefetch;
 mod url;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ pub use apt::{AptPin, DebPin};
 pub use git::GitPin;
 pub use image::ImagePin;
 pub use pip::{PipFile, PipPin};
+pub use prefetch::{PrefetchFile, PrefetchPin};
 pub use url::UrlPin;
 
 use crate::digest::Fields;

@@ -1,1 +1,193 @@
-//! pip.
+//! `pip` sources: wheels, chosen and downloaded by the user's own pip, and merged as unpacked.
+//!
+//! The choice is made for the recipe's Python version and the target platform, never for this
+//! machine's. A pin names files and hashes but no index, so any index that has them will do.
+
+mod client;
+mod layout;
+mod target;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::Path;
+
+use super::{Download, Fetcher};
+use crate::archive::{self, ArchiveError};
+use crate::digest::{Algorithm, Checksum, ChecksumReader, Fields};
+use crate::lockfile::{Pinned, PipFile, PipPin};
+use crate::net::public_url;
+use crate::parallel;
+use crate::platform::Platform;
+use crate::recipe::PipSource;
+use crate::report::Unit;
+use crate::store::{Import, StoreError, StoredTree};
+use crate::tree::{Tree, TreePath};
+use client::Pip;
+use target::Target;
+
+/// How many wheels are handled at once. Each pip is a Python process of about 80 MB.
+const WIDTH: usize = 4;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PipError {
+    #[error(
+        "`pip` sources need Python, and there is no python3 on PATH\n\
+         hint: install Python 3 and pip, as with `apt install python3-pip`"
+    )]
+    NoPython,
+    #[error("{0} has no pip\nhint: install it, as with `apt install python3-pip` or `python3 -m ensurepip`")]
+    NoPip(String),
+    #[error("cannot run {python}: {error}\nhint: check that it is a working Python")]
+    Start { python: String, error: io::Error },
+    #[error("pip is needed to get {0}, and forge is offline\nhint: run the command once without --offline")]
+    Offline(String),
+    #[error("pip could not get {wanted}:\n{output}\nhint: {hint}")]
+    Failed { wanted: String, output: String, hint: &'static str },
+    #[error(
+        "`{0}` is not a requirement on a package by name\n\
+         hint: write one such as `ninja==1.13.0`; a wheel's address is a `url` source, and pip's options \
+         belong in pip's own configuration"
+    )]
+    BadRequirement(String),
+    #[error("`{0}` is not a version of Python 3\nhint: write one such as `python = \"3.12\"`")]
+    BadPython(String),
+    #[error("forge knows no wheels for {0}\nhint: name the wheel in a `url` source")]
+    Unsupported(Platform),
+    #[error("`{0}` is not a wheel's name\nhint: `pip` sources take wheels only; `forge update` writes the pin afresh")]
+    NotAWheel(String),
+    #[error(
+        "{file} does not match lockfile.toml\n  expected: {expected}\n     found: {found}\n\
+         hint: if the index replaced the file on purpose, run `forge update` with the recipe's name"
+    )]
+    Mismatch { file: String, expected: Checksum, found: Checksum },
+    #[error(
+        "{first} and {second} both have `{path}`, and differ there\n\
+         hint: give each its own [[source]], with `dependencies = false`, and `exclude` the path from one"
+    )]
+    Clash { path: TreePath, first: String, second: String },
+    #[error(transparent)]
+    Archive(#[from] ArchiveError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// What the lockfile is asked for.
+pub fn request(source: &PipSource, platform: Platform) -> Fields {
+    unanswered(source, platform).request()
+}
+
+/// Has pip resolve and download the requirements, and keeps the wheels' files for [`fetch`].
+pub fn pin(fetcher: &Fetcher, source: &PipSource, platform: Platform) -> Result<PipPin, PipError> {
+    let pin = unanswered(source, platform);
+    pin.requirements.iter().try_for_each(|requirement| check_requirement(requirement))?;
+    let target = Target::new(&pin.python, platform)?;
+    let directory = fetcher.store.scratch()?;
+    let _progress = fetcher.reporter.start("Fetching", &pin.label(), Unit::Steps);
+    let paths = {
+        let _slot = fetcher.net.slot();
+        Pip { fetcher, target: &target, directory: directory.path() }.resolve(&pin)?
+    };
+    let mut packages = parallel::try_map(&paths, WIDTH, |path| {
+        let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let wheel = WheelName::parse(&file)?;
+        let (name, version) = (wheel.project(), wheel.version.to_owned());
+        let package = PipFile { name, version, hash: hash_of(path, Algorithm::Sha256)?, file };
+        let import = fetcher.store.import()?;
+        let tree = archive::unpack_file(&import, path, &package.file)?.tree;
+        fetcher.file(&download(&package), &import.commit(tree)?)?;
+        Ok::<_, PipError>(package)
+    })?;
+    packages.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(PipPin { packages, ..pin })
+}
+
+/// The pinned wheels, merged. pip is started only for those that no store or cache has.
+pub fn fetch(fetcher: &Fetcher, pin: &PipPin) -> Result<StoredTree, PipError> {
+    let target = Target::new(&pin.python, pin.platform)?;
+    let trees = parallel::try_map(&pin.packages, WIDTH, |package| {
+        fetcher.download(&download(package), |import| fetch_wheel(fetcher, import, &target, package))
+    })?;
+    layout::merge(fetcher.store, pin.packages.iter().zip(&trees))
+}
+
+fn fetch_wheel(fetcher: &Fetcher, import: &Import, target: &Target, package: &PipFile) -> Result<Tree, PipError> {
+    let directory = fetcher.store.scratch()?;
+    let _progress = fetcher.reporter.start("Fetching", &package.file, Unit::Steps);
+    let path = Pip { fetcher, target, directory: directory.path() }.get(package)?;
+    let found = hash_of(&path, package.hash.algorithm())?;
+    if found != package.hash {
+        return Err(PipError::Mismatch { file: package.file.clone(), expected: package.hash.clone(), found });
+    }
+    Ok(archive::unpack_file(import, &path, &package.file)?.tree)
+}
+
+fn unanswered(source: &PipSource, platform: Platform) -> PipPin {
+    let mut requirements = source.requirements.clone();
+    requirements.sort();
+    requirements.dedup();
+    PipPin {
+        requirements,
+        python: source.python.clone(),
+        platform,
+        dependencies: source.dependencies,
+        packages: vec![],
+    }
+}
+
+fn download(package: &PipFile) -> Download {
+    let fields = Fields::default().with("wheel", &package.file).with("hash", &package.hash);
+    Download { name: package.file.clone(), fields, redistributable: true }
+}
+
+fn hash_of(path: &Path, algorithm: Algorithm) -> Result<Checksum, StoreError> {
+    let file = io::BufReader::with_capacity(256 << 10, fs_err::File::open(path)?);
+    Ok(ChecksumReader::new(file, [algorithm]).finish()?.remove(0))
+}
+
+/// Refuses what pip would take for an option, a path or a URL. It would run such a package's
+/// code, and no pin could find the package again.
+fn check_requirement(requirement: &str) -> Result<(), PipError> {
+    let package = requirement.split([';', '[']).next().unwrap_or_default().trim().to_ascii_lowercase();
+    let archives = [".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".tbz", ".xz", ".txz", ".lz", ".tlz", ".lzma"];
+    let by_name = requirement.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && !requirement.contains(['@', '/', '\\', ':'])
+        && !requirement.contains(char::is_control)
+        && !archives.iter().any(|ending| package.ends_with(ending));
+    if by_name { Ok(()) } else { Err(PipError::BadRequirement(without_secrets(requirement))) }
+}
+
+/// `text` with each URL in it made public.
+fn without_secrets(text: &str) -> String {
+    text.split(' ').map(public_url).collect::<Vec<_>>().join(" ")
+}
+
+/// `NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORMS.whl`.
+struct WheelName<'a> {
+    name: &'a str,
+    version: &'a str,
+    /// Joined by dots.
+    platforms: &'a str,
+}
+
+impl<'a> WheelName<'a> {
+    fn parse(file: &'a str) -> Result<Self, PipError> {
+        let plain = |part: &&str| {
+            part.starts_with(|first: char| first.is_ascii_alphanumeric())
+                && part.chars().all(|it| it.is_ascii_alphanumeric() || "._+!".contains(it))
+        };
+        let parts: Vec<_> = file.strip_suffix(".whl").unwrap_or_default().split('-').collect();
+        match parts[..] {
+            [name, version, _, _, platforms] | [name, version, _, _, _, platforms] if parts.iter().all(plain) => {
+                Ok(Self { name, version, platforms })
+            }
+            _ => Err(PipError::NotAWheel(file.to_owned())),
+        }
+    }
+
+    /// The project's name as indexes spell it.
+    fn project(&self) -> String {
+        let words: Vec<_> = self.name.split(['_', '.']).filter(|word| !word.is_empty()).collect();
+        words.join("-").to_ascii_lowercase()
+    }
+}

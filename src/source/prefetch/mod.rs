@@ -1,0 +1,151 @@
+//! `prefetch`: the downloads that a source lists for its own build, pinned and laid out inside it,
+//! so that the build needs no network.
+//!
+//! ONNX Runtime lists them in `cmake/deps.txt`, and looks for `https://HOST/PATH` at
+//! `MIRROR/HOST/PATH`. The archives stay packed: it checks, unpacks and patches them itself.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use globset::{Glob, GlobSet};
+
+use super::Fetcher;
+use super::url::{Transfer, UrlError};
+use crate::digest::{Algorithm, Checksum, Fields};
+use crate::lockfile::{Pinned, PrefetchFile, PrefetchPin};
+use crate::net::{DOWNLOADS, public_url};
+use crate::parallel;
+use crate::recipe::{Handling, ListFormat, Prefetch};
+use crate::report::did_you_mean;
+use crate::store::{Contents, StoreError};
+use crate::tree::{Links, Tree, TreeError, TreePath};
+
+/// ONNX Runtime's list has about 10 KiB.
+const MAX_LIST_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PrefetchError {
+    #[error(
+        "the source has no file `{list}` for `prefetch` to read{near}\n\
+         hint: `list` is a path in the source after `subdir` and the other reshaping keys"
+    )]
+    NoList { list: String, near: String },
+    #[error("`{0}` is larger than 1 MiB, which is forge's limit for a list\nhint: check that `list` names the list")]
+    ListTooLarge(String),
+    #[error("line {line} of `{list}` {why}\nhint: each line is `name;url;sha1`; `substitute` can correct one")]
+    BadLine { list: String, line: usize, why: String },
+    #[error("{0}\nhint: correct the pattern in `skip`")]
+    BadSkip(globset::Error),
+    #[error("cannot lay out the prefetched files: {0}\nhint: check `into`, and the addresses in the list")]
+    Layout(#[from] TreeError),
+    #[error("cannot prefetch `{name}`")]
+    Download { name: String, source: Box<UrlError> },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// One line of the list.
+#[derive(Debug, PartialEq, Eq)]
+struct Listed {
+    name: String,
+    url: String,
+    sha1: Checksum,
+}
+
+/// What the lockfile is asked for. `identity` names the pinned and reshaped source, and must
+/// change whenever its list may have.
+pub fn request(prefetch: &Prefetch, identity: &str) -> Fields {
+    unanswered(prefetch, identity).request()
+}
+
+/// Reads the list from `tree`, whose files are in the store, and downloads all that it names.
+pub fn pin(fetcher: &Fetcher, prefetch: &Prefetch, identity: &str, tree: &Tree) -> Result<PrefetchPin, PrefetchError> {
+    let pin = unanswered(prefetch, identity);
+    let globs = pin.skip.iter().map(|pattern| Glob::new(pattern)).collect::<Result<Vec<_>, _>>();
+    let skip = globs.and_then(GlobSet::new).map_err(PrefetchError::BadSkip)?;
+    let text = read_list(fetcher, &pin.list, tree)?;
+    let listed = match prefetch.format {
+        ListFormat::OrtDeps => parse_ort_deps(&text, &skip),
+    };
+    let listed = listed.map_err(|(line, why)| PrefetchError::BadLine { list: pin.list.clone(), line, why })?;
+    let files = parallel::try_map(&listed, DOWNLOADS, |Listed { name, url, sha1 }| {
+        let hash = transfer(url, Some(sha1)).pin(fetcher).map_err(|error| failed(name, error))?;
+        Ok::<_, PrefetchError>(PrefetchFile { name: name.clone(), url: public_url(url), hash })
+    })?;
+    Ok(PrefetchPin { files, ..pin })
+}
+
+/// The pinned files, laid out under `into`. They are in the store, and the tree is to be grafted
+/// on the source's.
+pub fn fetch(fetcher: &Fetcher, prefetch: &Prefetch, pin: &PrefetchPin) -> Result<Tree, PrefetchError> {
+    let into = TreePath::new(prefetch.into.get_ref().trim())?;
+    let fetched = parallel::try_map(&pin.files, DOWNLOADS, |file| {
+        transfer(&file.url, None).fetch(fetcher, &file.hash).map_err(|error| failed(&file.name, error))
+    })?;
+    let mut tree = Tree::default();
+    for (file, fetched) in pin.files.iter().zip(fetched) {
+        for (_, entry) in fetched.tree.iter() {
+            tree.insert(into.join(place(&file.url)?)?, entry.clone())?;
+        }
+    }
+    Ok(tree)
+}
+
+fn unanswered(prefetch: &Prefetch, identity: &str) -> PrefetchPin {
+    let mut skip: Vec<_> = prefetch.skip.iter().map(|pattern| pattern.trim().to_owned()).collect();
+    skip.sort();
+    skip.dedup();
+    PrefetchPin { source: identity.to_owned(), list: prefetch.list.get_ref().trim().to_owned(), skip, files: vec![] }
+}
+
+fn transfer<'a>(url: &'a String, listed: Option<&'a Checksum>) -> Transfer<'a> {
+    Transfer { urls: std::slice::from_ref(url), handling: Handling::Keep, stated: &[], listed }
+}
+
+fn failed(name: &str, error: UrlError) -> PrefetchError {
+    PrefetchError::Download { name: name.to_owned(), source: Box::new(error) }
+}
+
+/// The build replaces the scheme and nothing else, so the rest is kept as it is spelled.
+fn place(url: &str) -> Result<TreePath, TreeError> {
+    TreePath::new(url.split_once("://").map_or(url, |(_, rest)| rest))
+}
+
+fn read_list(fetcher: &Fetcher, list: &str, tree: &Tree) -> Result<String, PrefetchError> {
+    let Some(file) = tree.follow_file(list, Links::Contained) else {
+        let name = list.rsplit('/').next().unwrap_or(list);
+        let namesake = tree.files().map(|(path, _)| path).find(|path| path.file_name() == name);
+        let near = match namesake {
+            Some(path) => format!("\nhint: did you mean `{path}`?"),
+            None => did_you_mean(list, tree.files().map(|(path, _)| path)),
+        };
+        return Err(PrefetchError::NoList { list: list.to_owned(), near });
+    };
+    if file.size > MAX_LIST_BYTES {
+        return Err(PrefetchError::ListTooLarge(list.to_owned()));
+    }
+    Ok(encoding_rs::UTF_8.decode(&fetcher.store.read(file)?).0.into_owned())
+}
+
+/// The records to download, by name, or a line's number and what is wrong with it.
+fn parse_ort_deps(text: &str, skip: &GlobSet) -> Result<Vec<Listed>, (usize, String)> {
+    let mut records = BTreeMap::new();
+    for (line, number) in text.lines().map(str::trim).zip(1..) {
+        let fields: Vec<_> = line.split(';').map(str::trim).collect();
+        if line.is_empty() || line.starts_with('#') || skip.is_match(fields[0]) {
+            continue;
+        }
+        let [name, url, sha1, ..] = fields[..] else { return Err((number, "has fewer than three fields".to_owned())) };
+        // A record may name a path, which the build reads for itself.
+        if !url.starts_with("https://") && !url.starts_with("http://") {
+            continue;
+        }
+        let sha1 = Algorithm::Sha1.parse(sha1).map_err(|error| (number, format!("has a bad hash: {error}")))?;
+        place(&public_url(url)).map_err(|error| (number, format!("has a bad address: {error}")))?;
+        // The build sets a variable for each name, so a later record replaces an earlier one.
+        records.insert(name, Listed { name: name.to_owned(), url: url.to_owned(), sha1 });
+    }
+    Ok(records.into_values().collect())
+}
