@@ -1,1 +1,223 @@
-//! registry.
+//! A client for the OCI distribution protocol, for images and for caches.
+//!
+//! A manifest is hashed as it was received, and checked if it was asked for by digest. A blob is a
+//! stream, which its reader checks. Credentials go to the registry and to the token service that
+//! the registry itself names, never to where it redirects.
+
+mod credentials;
+mod manifest;
+mod reference;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use reqwest::StatusCode;
+use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+
+pub use credentials::Credentials;
+pub use manifest::{Descriptor, ImagePlatform, MAX_MANIFEST_BYTES, Manifest, OCI_MANIFEST, RawManifest};
+pub use reference::{BadReference, Reference};
+
+use crate::digest::{Algorithm, Checksum};
+use crate::environment::Environment;
+use crate::net::{Body, Net, NetError, Response};
+use session::{Access, Session};
+
+/// An upload that breaks leaves its session unusable, so it begins again.
+const UPLOAD_ATTEMPTS: usize = 3;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RegistryError {
+    #[error(transparent)]
+    Net(#[from] NetError),
+    #[error(transparent)]
+    Reference(#[from] BadReference),
+    #[error(
+        "access to {repository} was denied: {said}\n\
+         hint: check the name, and log in with `docker login {host}` as a user who may {access}"
+    )]
+    Denied { repository: String, host: String, access: &'static str, said: String },
+    #[error("{repository} refused a request: {said}\nhint: {}", refusal_hint(*status))]
+    Refused { repository: String, status: StatusCode, said: String },
+    #[error("{repository} {why}\nhint: check that the address, or its mirror, is an OCI registry")]
+    Protocol { repository: String, why: String },
+    #[error(
+        "the manifest that {repository} sent is not the one asked for\n  asked: {asked}\n  found: {found}\n\
+         hint: the registry or its mirror is damaged; try another"
+    )]
+    WrongManifest { repository: String, asked: Checksum, found: Checksum },
+    #[error("`{0}` is not a tag\nhint: a tag has 1 to 128 letters, digits, `_`, `.` and `-`")]
+    BadTag(String),
+    #[error("cannot read {}: {why}\nhint: mend it, or set DOCKER_CONFIG to another directory", path.display())]
+    DockerConfig { path: PathBuf, why: String },
+    #[error(
+        "{helper} gave no login for {host}: {why}\n\
+         hint: mend the helper, or take it out of Docker's config.json"
+    )]
+    Helper { helper: String, host: String, why: String },
+}
+
+fn refusal_hint(status: StatusCode) -> &'static str {
+    match status.as_u16() {
+        429 => "log in for a higher limit, try again later, or name a mirror under [mirrors] in forge.toml",
+        500.. => "the registry is in trouble; try again later",
+        _ => "check the repository's name and the registry's settings",
+    }
+}
+
+/// Which manifest of a repository.
+#[derive(Clone, Copy, Debug)]
+pub enum Selector<'a> {
+    Tag(&'a str),
+    Digest(&'a Checksum),
+}
+
+impl Selector<'_> {
+    fn path(self) -> Result<String, RegistryError> {
+        match self {
+            Self::Tag(tag) if !reference::is_tag(tag) => Err(RegistryError::BadTag(tag.to_owned())),
+            Self::Tag(tag) => Ok(format!("manifests/{tag}")),
+            Self::Digest(digest) => Ok(format!("manifests/{digest}")),
+        }
+    }
+}
+
+/// One repository of one registry. Making it sends nothing, and any number of threads may use it.
+pub struct Repository {
+    session: Session,
+}
+
+impl Repository {
+    /// The repository that `reference` names; its tag and digest play no part.
+    pub fn new(net: &Net, environment: &Environment, reference: &Reference) -> Self {
+        Self { session: Session::direct(net, environment, reference) }
+    }
+
+    /// The same, but at the registry's mirror if it has one. For pulling only.
+    pub fn mirrored(net: &Net, environment: &Environment, reference: &Reference) -> Result<Self, RegistryError> {
+        Ok(match net.registry_mirror(reference.host()) {
+            Some(mirror) => Self { session: Session::at_mirror(net, environment, reference, mirror)? },
+            None => Self::new(net, environment, reference),
+        })
+    }
+
+    /// Uses these in place of whatever Docker has saved.
+    #[must_use]
+    pub fn with_credentials(mut self, credentials: Credentials) -> Self {
+        self.session.credentials = Some(credentials);
+        self
+    }
+
+    /// `None` if the registry has no such manifest or repository.
+    pub fn manifest(&self, selector: Selector) -> Result<Option<RawManifest>, RegistryError> {
+        let path = selector.path()?;
+        let request =
+            |client: &crate::net::Client| client.get(self.session.url(&path)).header(ACCEPT, manifest::ACCEPTED);
+        let Some(response) = self.found(self.session.send(Access::Pull, request)?)? else { return Ok(None) };
+        let mut bytes = Vec::new();
+        let mut body = self.session.resuming(response, request).take(MAX_MANIFEST_BYTES + 1);
+        body.read_to_end(&mut bytes).map_err(NetError::from_read)?;
+        if bytes.len() as u64 > MAX_MANIFEST_BYTES {
+            return Err(self.session.protocol("sent a manifest of more than 4 MiB"));
+        }
+        let Selector::Digest(asked) = selector else {
+            return Ok(Some(RawManifest { digest: Algorithm::Sha256.hash(&bytes), bytes }));
+        };
+        match asked.algorithm().hash(&bytes) {
+            digest if digest == *asked => Ok(Some(RawManifest { digest, bytes })),
+            found => Err(RegistryError::WrongManifest { repository: self.to_string(), asked: asked.clone(), found }),
+        }
+    }
+
+    /// Reads what [`Repository::manifest`] gave.
+    pub fn parse(&self, raw: &RawManifest) -> Result<Manifest, RegistryError> {
+        match serde_json::from_slice::<Manifest>(&raw.bytes) {
+            Ok(manifest) if manifest.schema_version == 2 => Ok(manifest),
+            Ok(old) => Err(self.session.protocol(format!("sent a manifest of schema {}, not 2", old.schema_version))),
+            Err(error) => Err(self.session.protocol(format!("sent something that is not a manifest: {error}"))),
+        }
+    }
+
+    /// Files the manifest under `tag` and gives its digest. Its blobs must be there already.
+    pub fn put_manifest(&self, tag: &str, manifest: &Manifest) -> Result<Checksum, RegistryError> {
+        let path = Selector::Tag(tag).path()?;
+        let bytes = serde_json::to_vec(manifest).expect("a manifest is plain data");
+        if bytes.len() as u64 > MAX_MANIFEST_BYTES {
+            return Err(self.session.protocol("cannot hold a manifest of more than 4 MiB"));
+        }
+        let media_type = manifest.media_type.as_deref().unwrap_or(OCI_MANIFEST);
+        let response = self.session.send(Access::Push, |client| {
+            client.put(self.session.url(&path)).header(CONTENT_TYPE, media_type).body(bytes.clone())
+        })?;
+        self.session.accepted(response).map(|_| Algorithm::Sha256.hash(&bytes))
+    }
+
+    pub fn has_blob(&self, digest: &Checksum) -> Result<bool, RegistryError> {
+        let path = format!("blobs/{digest}");
+        let response = self.session.send(Access::Pull, |client| client.head(self.session.url(&path)))?;
+        Ok(self.found(response)?.is_some())
+    }
+
+    /// The blob's bytes, which resume if the connection breaks. The caller checks their digest.
+    pub fn blob(&self, digest: &Checksum) -> Result<Option<Body<'_>>, RegistryError> {
+        let path = format!("blobs/{digest}");
+        let request = move |client: &crate::net::Client| client.get(self.session.url(&path));
+        let response = self.found(self.session.send(Access::Pull, &request)?)?;
+        Ok(response.map(|response| self.session.resuming(response, request)))
+    }
+
+    /// Uploads `size` bytes in one request, even if the registry has them. `open` gives them from
+    /// their start, once for each attempt.
+    pub fn put_blob<R: Read + Send + 'static>(
+        &self,
+        digest: &Checksum,
+        size: u64,
+        open: impl Fn() -> R,
+    ) -> Result<(), RegistryError> {
+        let mut attempt = 1;
+        loop {
+            let mut target = self.begin_upload()?;
+            target.query_pairs_mut().append_pair("digest", &digest.to_string());
+            let sent = self.session.send(Access::Push, |client| {
+                let body = reqwest::blocking::Body::sized(open(), size);
+                client.put(target.clone()).header(CONTENT_TYPE, "application/octet-stream").body(body)
+            });
+            let broke = match &sent {
+                Ok(response) => matches!(response.status().as_u16(), 404 | 416),
+                Err(error) => matches!(error, RegistryError::Net(NetError::Unreachable { .. })),
+            };
+            if !broke || attempt == UPLOAD_ATTEMPTS {
+                return self.session.accepted(sent?).map(drop);
+            }
+            attempt += 1;
+        }
+    }
+
+    fn begin_upload(&self) -> Result<url::Url, RegistryError> {
+        let response = self.session.accepted(self.session.send(Access::Push, |client| {
+            client.post(self.session.url("blobs/uploads/")).header(CONTENT_LENGTH, 0)
+        })?)?;
+        let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
+        let mut target = location
+            .and_then(|location| response.url().join(location).ok())
+            .ok_or_else(|| self.session.protocol("did not say where to upload"))?;
+        // A registry behind a proxy that ends TLS may not know that it is reached by HTTPS.
+        if response.url().scheme() == "https" {
+            target.set_scheme("https").map_err(|()| self.session.protocol("asked for an upload that is not HTTP"))?;
+        }
+        Ok(target)
+    }
+
+    fn found(&self, response: Response) -> Result<Option<Response>, RegistryError> {
+        if response.status() == StatusCode::NOT_FOUND { Ok(None) } else { self.session.accepted(response).map(Some) }
+    }
+}
+
+impl std::fmt::Display for Repository {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.session.label())
+    }
+}

@@ -1,0 +1,300 @@
+//! Reaching one repository: its address, and answering its challenges.
+//!
+//! A thread that is challenged gets a token for itself, and shares it once it has worked. So no
+//! thread waits for another, and a fresh token that is refused means that access is denied.
+
+use std::io::Read;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use reqwest::StatusCode;
+use reqwest::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use serde::Deserialize;
+use url::{Position, Url};
+
+use super::reference::{DOCKER_HUB, DOCKER_HUB_API, is_loopback};
+use super::{Credentials, Reference, RegistryError};
+use crate::environment::Environment;
+use crate::net::{Body, Client, Net, NetError, RequestBuilder, Response, public_url};
+
+/// The challenges that one request answers before it gives up.
+const MAX_CHALLENGES: usize = 2;
+const MAX_ANSWER_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Access {
+    Pull,
+    Push,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Challenge {
+    Basic,
+    Bearer { realm: Url, service: Option<String>, scope: Option<String> },
+}
+
+#[derive(Clone)]
+enum Proof {
+    Password { user: String, password: String },
+    Token { token: String, challenge: Challenge },
+}
+
+pub(super) struct Session {
+    net: Net,
+    environment: Environment,
+    host: String,
+    name: String,
+    /// The path of the API, with a slash at each end.
+    root: String,
+    /// Unset for a registry on loopback until its first answer shows which it speaks.
+    scheme: OnceLock<&'static str>,
+    pub credentials: Option<Credentials>,
+    proof: Mutex<Option<Proof>>,
+}
+
+impl Challenge {
+    /// The best challenge in `WWW-Authenticate` headers.
+    pub fn best<'a>(headers: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let read = |challenge: http_auth::ChallengeRef| {
+            let parameter = |name: &str| {
+                let found = challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+                found.map(|(_, value)| value.to_unescaped())
+            };
+            match challenge.scheme.to_ascii_lowercase().as_str() {
+                "basic" => Some(Self::Basic),
+                "bearer" => Some(Self::Bearer {
+                    realm: parameter("realm")?.parse().ok()?,
+                    service: parameter("service"),
+                    scope: parameter("scope"),
+                }),
+                _ => None,
+            }
+        };
+        let challenges = headers.flat_map(|header| http_auth::ChallengeParser::new(header).map_while(Result::ok));
+        challenges.filter_map(read).min_by_key(|challenge| *challenge == Self::Basic)
+    }
+}
+
+impl Session {
+    pub fn direct(net: &Net, environment: &Environment, reference: &Reference) -> Self {
+        Self {
+            net: net.clone(),
+            environment: environment.clone(),
+            host: reference.host().to_owned(),
+            name: reference.name().to_owned(),
+            root: "/v2/".to_owned(),
+            scheme: if reference.is_loopback() { OnceLock::new() } else { "https".into() },
+            credentials: None,
+            proof: Mutex::default(),
+        }
+    }
+
+    /// A mirror's path is a namespace, as in Harbor, unless it has a `v2` and so is the API itself.
+    pub fn at_mirror(
+        net: &Net,
+        environment: &Environment,
+        reference: &Reference,
+        mirror: &str,
+    ) -> Result<Self, RegistryError> {
+        let url = Url::parse(mirror).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let why = || "a registry's mirror must speak HTTP".to_owned();
+        let url = url.ok_or_else(|| NetError::BadUrl { url: public_url(mirror), why: why() })?;
+        let path = format!("{}/", url.path().trim_end_matches('/'));
+        let (root, namespace) = path.split_once("/v2/").unwrap_or(("", &path[1..]));
+        let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let login = |password| Credentials::Password { user: decode(url.username()), password: decode(password) };
+        Ok(Self {
+            host: url[Position::BeforeHost..Position::AfterPort].to_owned(),
+            name: format!("{namespace}{}", reference.name()),
+            root: format!("{root}/v2/"),
+            scheme: if url.scheme() == "http" { "http" } else { "https" }.into(),
+            credentials: url.password().map(login),
+            ..Self::direct(net, environment, reference)
+        })
+    }
+
+    pub fn label(&self) -> String {
+        format!("{}/{}", self.host, self.name)
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        let host = if self.host == DOCKER_HUB { DOCKER_HUB_API } else { &self.host };
+        format!("{}://{host}{}{}/{path}", self.scheme.get().unwrap_or(&"http"), self.root, self.name)
+    }
+
+    /// Sends a request, answering challenges. A denial is an error; any other status is the caller's.
+    pub fn send(&self, access: Access, request: impl Fn(&Client) -> RequestBuilder) -> Result<Response, RegistryError> {
+        let mut proof = self.proof.lock().clone();
+        let mut challenges = 0;
+        // A broken helper must not stand in the way of a public image.
+        let mut login_failure = None;
+        loop {
+            let guessed = self.scheme.get().is_none();
+            let response = self.net.send(|client| self.sign(request(client), proof.as_ref()))?;
+            let status = response.status();
+            // 400 is how a TLS server answers plain HTTP.
+            let scheme =
+                || if status == StatusCode::BAD_REQUEST && self.is_own(response.url()) { "https" } else { "http" };
+            if guessed && *self.scheme.get_or_init(scheme) == "https" && response.url().scheme() == "http" {
+                continue;
+            }
+            if !is_denial(status) {
+                if challenges > 0 {
+                    *self.proof.lock() = proof;
+                }
+                return Ok(response);
+            }
+            let headers = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|it| it.to_str().ok());
+            let challenge = Challenge::best(headers).filter(|_| self.is_own(response.url()));
+            // Some registries answer a token that may only pull with a bare 403.
+            let challenge = challenge.or_else(|| match proof.take() {
+                Some(Proof::Token { challenge, .. }) if challenges == 0 => Some(challenge),
+                _ => None,
+            });
+            let Some(challenge) = challenge.filter(|_| challenges < MAX_CHALLENGES) else {
+                return Err(login_failure.unwrap_or_else(|| self.denied(access, response)));
+            };
+            let credentials = self.login().map_err(|error| login_failure = Some(error)).unwrap_or_default();
+            proof = match self.answer(challenge, credentials, access) {
+                Ok(Some(proof)) => Some(proof),
+                Ok(None) => return Err(login_failure.unwrap_or_else(|| self.denied(access, response))),
+                Err(error @ RegistryError::Denied { .. }) => return Err(login_failure.unwrap_or(error)),
+                Err(error) => return Err(error),
+            };
+            challenges += 1;
+        }
+    }
+
+    /// Reads a response to its end. A download can outlast its token, so it resumes with a new one.
+    pub fn resuming<'a>(
+        &'a self,
+        response: Response,
+        request: impl Fn(&Client) -> RequestBuilder + Send + 'a,
+    ) -> Body<'a> {
+        let renewable = AtomicBool::new(true);
+        self.net.resuming(response, move |client| {
+            let mut proof = self.proof.lock().clone();
+            if let Some(Proof::Token { challenge, .. }) = &proof
+                && renewable.load(Ordering::Relaxed)
+            {
+                match self.answer(challenge.clone(), self.login().unwrap_or_default(), Access::Pull) {
+                    Ok(fresh) => proof = fresh,
+                    Err(_) => renewable.store(false, Ordering::Relaxed),
+                }
+            }
+            self.sign(request(client), proof.as_ref())
+        })
+    }
+
+    pub fn accepted(&self, response: Response) -> Result<Response, RegistryError> {
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            status => Err(RegistryError::Refused { repository: self.label(), status, said: complaint(response) }),
+        }
+    }
+
+    pub fn protocol(&self, why: impl Into<String>) -> RegistryError {
+        RegistryError::Protocol { repository: self.label(), why: why.into() }
+    }
+
+    fn denied(&self, access: Access, response: Response) -> RegistryError {
+        let access = if access == Access::Push { "push" } else { "pull" };
+        RegistryError::Denied { repository: self.label(), host: self.host.clone(), access, said: complaint(response) }
+    }
+
+    fn is_own(&self, url: &Url) -> bool {
+        Url::parse(&self.url("")).is_ok_and(|own| own.origin() == url.origin())
+    }
+
+    fn login(&self) -> Result<Option<Credentials>, RegistryError> {
+        match &self.credentials {
+            Some(given) => Ok(Some(given.clone())),
+            None => Credentials::saved_for(&self.host, &self.environment),
+        }
+    }
+
+    /// An upload may be bound for another host, which gets no proof.
+    fn sign(&self, builder: RequestBuilder, proof: Option<&Proof>) -> RequestBuilder {
+        let Some(proof) = proof else { return builder };
+        let (client, request) = builder.build_split();
+        // Only a URL that is not HTTP fails to build, and an empty one keeps the request an error.
+        let Ok(request) = request else { return client.get("") };
+        let own = self.is_own(request.url());
+        match (RequestBuilder::from_parts(client, request), proof) {
+            (builder, _) if !own => builder,
+            (builder, Proof::Password { user, password }) => builder.basic_auth(user, Some(password)),
+            (builder, Proof::Token { token, .. }) => builder.bearer_auth(token),
+        }
+    }
+
+    /// `None` if there is nothing to answer with.
+    fn answer(
+        &self,
+        challenge: Challenge,
+        credentials: Option<Credentials>,
+        access: Access,
+    ) -> Result<Option<Proof>, RegistryError> {
+        let Challenge::Bearer { realm, service, scope } = &challenge else {
+            return Ok(match credentials {
+                Some(Credentials::Password { user, password }) => Some(Proof::Password { user, password }),
+                _ => None,
+            });
+        };
+        if realm.scheme() != "https" && self.scheme.get() == Some(&"https") && !is_loopback(realm) {
+            return Err(self.protocol("names a token service that does not use HTTPS"));
+        }
+        let own_scope =
+            format!("repository:{}:{}", self.name, if access == Access::Push { "pull,push" } else { "pull" });
+        let asked = scope.iter().flat_map(|scope| scope.split_whitespace());
+        let mut scopes: Vec<_> = asked.filter(|it| !it.starts_with(&format!("repository:{}:", self.name))).collect();
+        scopes.insert(0, &own_scope);
+        let mut form = url::form_urlencoded::Serializer::new(String::new());
+        form.extend_pairs(service.iter().map(|service| ("service", service)));
+        let response = if let Some(Credentials::IdentityToken(token)) = &credentials {
+            form.extend_pairs([("grant_type", "refresh_token"), ("client_id", "forge"), ("refresh_token", token)]);
+            let form = form.append_pair("scope", &scopes.join(" ")).finish();
+            let media_type = "application/x-www-form-urlencoded";
+            self.net.send(|client| client.post(realm.clone()).header(CONTENT_TYPE, media_type).body(form.clone()))?
+        } else {
+            let query = form.extend_pairs(scopes.iter().map(|scope| ("scope", scope))).finish();
+            let mut url = realm.clone();
+            url.set_query(Some(&realm.query().map_or(query.clone(), |own| format!("{own}&{query}"))));
+            self.net.send(|client| match &credentials {
+                Some(Credentials::Password { user, password }) => {
+                    client.get(url.clone()).basic_auth(user, Some(password))
+                }
+                _ => client.get(url.clone()),
+            })?
+        };
+        if is_denial(response.status()) {
+            return Err(self.denied(access, response));
+        }
+        let grant: Grant = serde_json::from_reader(self.accepted(response)?.take(MAX_ANSWER_BYTES)).unwrap_or_default();
+        let token = grant.token.into_iter().chain(grant.access_token).find(|token| !token.is_empty());
+        let token = token.ok_or_else(|| self.protocol("has a token service that gave no token"))?;
+        Ok(Some(Proof::Token { token, challenge }))
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct Grant {
+    token: Option<String>,
+    access_token: Option<String>,
+}
+
+fn is_denial(status: StatusCode) -> bool {
+    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+}
+
+/// The status, and the registry's own words if it used the protocol's form for them.
+fn complaint(response: Response) -> String {
+    let status = response.status();
+    let answer: serde_json::Value = serde_json::from_reader(response.take(MAX_ANSWER_BYTES)).unwrap_or_default();
+    match answer["errors"][0]["message"].as_str() {
+        Some(message) => {
+            format!("{status} ({})", message.chars().filter(|it| !it.is_control()).take(300).collect::<String>())
+        }
+        None => status.to_string(),
+    }
+}
