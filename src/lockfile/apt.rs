@@ -6,13 +6,40 @@ use super::Pinned;
 use crate::digest::{Checksum, Fields};
 use crate::platform::Platform;
 
-/// The debs that satisfy a request.
+/// The debs that satisfy a request. The fields up to `root` are the question.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct AptPin {
     /// Sorted.
     pub request: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub without: Vec<String>,
     pub platform: Platform,
+    /// Without credentials. With none, the machine's own mirror.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// With none, the repositories that the root itself lists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub components: Vec<String>,
+    /// What the packages are installed on, or `nothing`. A source's packages are only unpacked, and have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<String>,
+    /// Who publishes the repository, such as `Debian`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distribution: Option<String>,
+    /// When the index was published, in RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<String>,
+    /// The fingerprints of the keys that forge checked the indexes against.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub signed_by: Vec<String>,
+    /// What the packages depend on and the repository does not hold, as Debian relations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub system_needs: Vec<String>,
+    /// Sorted by name.
+    #[serde(default)]
     pub packages: Vec<DebPin>,
 }
 
@@ -21,17 +48,44 @@ pub struct AptPin {
 pub struct DebPin {
     pub name: String,
     pub version: String,
+    /// Relative to the repository's URL.
     pub file: String,
+    pub size: u64,
     pub hash: Checksum,
+    /// Which of the root's own repositories holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// When it is installed in a root: each round is configured before the next is unpacked, as
+    /// `Pre-Depends` demands. Round 0 is what a new root needs before dpkg can run in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub round: Option<u32>,
+}
+
+impl AptPin {
+    /// The debs alone, for a key: an index that is published again with the same debs changes nothing.
+    pub fn contents(&self) -> Fields {
+        self.packages.iter().fold(Fields::default(), |fields, deb| fields.with(&deb.name, &deb.hash))
+    }
 }
 
 impl Pinned for AptPin {
     fn request(&self) -> Fields {
-        Fields::default().with("apt", self.request.join("\n")).with("platform", self.platform)
+        Fields::default()
+            .with("apt", self.request.join("\n"))
+            .with("without", self.without.join("\n"))
+            .with("platform", self.platform)
+            .with("url", self.url.as_deref().unwrap_or_default())
+            .with("suite", self.suite.as_deref().unwrap_or_default())
+            .with("components", self.components.join("\n"))
+            .with("root", self.root.as_deref().unwrap_or_default())
     }
 
     fn label(&self) -> String {
-        self.request.join(", ")
+        let packages = if self.request.is_empty() { "the essential packages" } else { &self.request.join(", ") };
+        match self.url.as_ref().or(self.suite.as_ref()) {
+            Some(repository) => format!("{packages} from {repository}"),
+            None => packages.to_owned(),
+        }
     }
 
     fn versions(&self) -> BTreeMap<String, String> {

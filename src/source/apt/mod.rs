@@ -1,1 +1,33 @@
-//! apt.
+//! apt repositories: choosing debs from a signed index, and fetching them by their hashes.
+//!
+//! Trust runs from a key to the Release file, to each index, to each deb. Only pinning walks that
+//! chain: a pin holds the debs' hashes, so fetching needs no index and no key.
+//!
+//! ```text
+//! pin ── listing ── release, keyring, index      what a repository offers
+//!  │        └────── transport ── machine         forge's HTTP, or this machine's apt
+//!  ├──── sources                                 the repositories that a root lists
+//!  └──── solve ──── universe, relation           which packages
+//! fetch                                          the debs, unpacked or whole
+//! ```
+
+mod error;
+mod fetch;
+mod index;
+mod keyring;
+mod listing;
+mod machine;
+mod pin;
+mod relation;
+mod release;
+mod solve;
+mod sources;
+#[cfg(test)]
+pub(crate) mod tests;
+mod transport;
+mod universe;
+
+pub use error::AptError;
+pub use fetch::{deb_file_name, fetch, fetch_debs};
+pub use keyring::Distrust;
+pub use pin::{RootPackages, pin, pin_root, request, root_request};

@@ -1,0 +1,200 @@
+//! Fetching pinned debs: unpacked and merged for a source, or whole for dpkg.
+//!
+//! Each deb is a download of its own, named by its hash alone, so pins and repositories share it.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use super::AptError;
+use super::relation::is_package_name;
+use super::transport::Transport;
+use crate::archive;
+use crate::digest::{Algorithm, ChecksumReader, Fields};
+use crate::lockfile::{AptPin, DebPin, Pinned};
+use crate::net::{DOWNLOADS, NetError};
+use crate::parallel;
+use crate::recipe::{AptSource, Repository};
+use crate::report::{ProgressReader, Unit, count};
+use crate::source::{Download, Fetcher};
+use crate::store::{Import, StoreError, StoredTree};
+use crate::tree::{Entry, Mode, Tree, TreePath};
+
+/// The two directories of an unpacked deb's tree.
+const PAYLOAD: &str = "payload";
+const CONTROL: &str = "control";
+
+/// The packages' files, merged. No script runs.
+pub fn fetch(fetcher: &Fetcher<'_>, source: &AptSource, pin: &AptPin) -> Result<StoredTree, AptError> {
+    let debs = Origins::new(fetcher, Some(&source.repository), pin).download_all(Form::Unpacked)?;
+    let mut merged = Tree::default();
+    let mut owners = HashMap::new();
+    for (deb, tree) in pin.packages.iter().zip(&debs) {
+        let payload = tree.subtree(&constant(PAYLOAD));
+        let mut replaced = None;
+        for (path, file) in payload.files() {
+            let earlier = owners.insert(path.clone(), (&deb.name, file.id));
+            replaced = replaced.or(earlier.filter(|(_, id)| *id != file.id).map(|(owner, _)| (path, owner)));
+        }
+        if let Some((path, owner)) = replaced {
+            let name = &deb.name;
+            let hint = "hint: leave one of them out with `without`";
+            fetcher.reporter.warn(&format!("{owner} and {name} differ at {path}, and {name}'s files are kept\n{hint}"));
+        }
+        archive::install(&mut merged, &payload)
+            .map_err(|cause| AptError::Merge { package: deb.name.clone(), cause })?;
+        warn_of_skipped_links(fetcher, deb, &tree.subtree(&constant(CONTROL)))?;
+    }
+    Ok(fetcher.store.import()?.commit(merged)?)
+}
+
+/// The debs of a root's pin as they are, each under its [`deb_file_name`]. `repository` is the one
+/// that the pin was made with.
+pub fn fetch_debs(
+    fetcher: &Fetcher<'_>,
+    repository: Option<&Repository>,
+    pin: &AptPin,
+) -> Result<StoredTree, AptError> {
+    let debs = Origins::new(fetcher, repository, pin).download_all(Form::Whole)?;
+    let mut all = Tree::default();
+    for (deb, tree) in pin.packages.iter().zip(&debs) {
+        for (_, file) in tree.files() {
+            let named = TreePath::new(&deb_file_name(deb)).and_then(|path| all.insert(path, Entry::File(*file)));
+            named.map_err(StoreError::from)?;
+        }
+    }
+    Ok(fetcher.store.import()?.commit(all)?)
+}
+
+pub fn deb_file_name(deb: &DebPin) -> String {
+    format!("{}.deb", deb.name)
+}
+
+fn constant(path: &'static str) -> TreePath {
+    TreePath::new(path).expect("the constants are plain names")
+}
+
+fn warn_of_skipped_links(fetcher: &Fetcher<'_>, deb: &DebPin, control: &Tree) -> Result<(), StoreError> {
+    let links = archive::alternatives(fetcher.store, control)?;
+    if !links.is_empty() {
+        let lines: String = links.iter().map(|it| format!("\n  {} -> {}", it.link, it.target)).collect();
+        fetcher.reporter.warn(&format!(
+            "a source runs no script, so {} did not make {}:{lines}\nhint: declare those that matter with `link`",
+            deb.name,
+            count(links.len(), "link")
+        ));
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+enum Form {
+    Unpacked,
+    Whole,
+}
+
+/// Where a pin's debs can be had.
+struct Origins<'a> {
+    fetcher: &'a Fetcher<'a>,
+    repository: Option<&'a Repository>,
+    pin: &'a AptPin,
+    /// Found on first use: with every deb in the store or a cache, the machine needs no apt.
+    transport: OnceLock<Transport>,
+    announced: std::sync::Once,
+}
+
+impl<'a> Origins<'a> {
+    fn new(fetcher: &'a Fetcher<'a>, repository: Option<&'a Repository>, pin: &'a AptPin) -> Self {
+        Self { fetcher, repository, pin, transport: OnceLock::new(), announced: std::sync::Once::new() }
+    }
+
+    /// In the pin's order. The largest start first, so that none is left to finish alone.
+    fn download_all(&self, form: Form) -> Result<Vec<StoredTree>, AptError> {
+        let mut queue: Vec<_> = self.pin.packages.iter().enumerate().collect();
+        queue.sort_by_key(|(_, deb)| std::cmp::Reverse(deb.size));
+        let mut trees =
+            parallel::try_map(&queue, DOWNLOADS, |&(place, deb)| self.download(deb, form).map(|it| (place, it)))?;
+        trees.sort_by_key(|(place, _)| *place);
+        Ok(trees.into_iter().map(|(_, tree)| tree).collect())
+    }
+
+    fn download(&self, deb: &DebPin, form: Form) -> Result<StoredTree, AptError> {
+        if !is_package_name(&deb.name) || TreePath::new(&deb.file).is_err() || deb.hash.algorithm() == Algorithm::Sha1 {
+            return Err(AptError::BadPin(deb.name.clone()));
+        }
+        let kind = match form {
+            Form::Unpacked => "unpacked deb",
+            Form::Whole => "deb",
+        };
+        let download = Download {
+            name: format!("{} {}", deb.name, deb.version),
+            fields: Fields::default().with(kind, &deb.hash),
+            redistributable: self.pin.url.is_none() && deb.url.is_none(),
+        };
+        self.fetcher.download(&download, |import| {
+            self.announced.call_once(|| self.fetcher.reporter.status("Fetching", &self.pin.label()));
+            let (url, input) = self.open(deb, &download.name)?;
+            let progress = self.fetcher.reporter.start("Fetching", &download.name, Unit::Bytes);
+            progress.set_total(deb.size);
+            // One byte more than is due shows that the file is another, without reading all of it.
+            let mut input = ProgressReader::new(input, &*progress).take(deb.size.saturating_add(1));
+            let mut hashed = ChecksumReader::new(&mut input, [deb.hash.algorithm()]);
+            let tree = store(import, &mut hashed, &url, form);
+            let found = hashed.finish().map_err(NetError::from_read)?.remove(0);
+            if found == deb.hash {
+                return tree;
+            }
+            let found = if input.limit() == 0 { format!("more than {} bytes", deb.size) } else { found.to_string() };
+            Err(AptError::ChangedDeb { url, locked: deb.hash.clone(), found })
+        })
+    }
+
+    /// From the repository, or if that fails in any way, from its snapshot.
+    fn open(&self, deb: &DebPin, package: &str) -> Result<(String, Box<dyn Read + Send>), AptError> {
+        let own = deb.url.as_deref().map(Transport::direct);
+        let origin = match (&own, self.transport.get(), self.repository) {
+            (Some(transport), ..) | (_, Some(transport), _) => transport,
+            (.., Some(repository)) => {
+                let found = super::pin::transport(self.fetcher, repository)?;
+                self.transport.get_or_init(|| found)
+            }
+            _ => return Err(AptError::BadPin(deb.name.clone())),
+        };
+        let mut failure = None;
+        for transport in std::iter::once(origin).chain(&self.snapshots()) {
+            match transport.open(self.fetcher, &deb.file) {
+                Ok(Some(input)) => return Ok((transport.show(&deb.file), input)),
+                absent => failure = failure.or(absent.err()),
+            }
+        }
+        Err(failure.unwrap_or_else(|| AptError::Dropped { package: package.to_owned(), url: origin.show(&deb.file) }))
+    }
+
+    /// `{date}` stands for the index's date. A snapshot is taken some hours after its index was
+    /// published, so the next day's is tried too.
+    fn snapshots(&self) -> Vec<Transport> {
+        let Some(url) = self.repository.and_then(|it| it.snapshot.as_deref()) else { return Vec::new() };
+        let date = self.pin.date.as_deref().and_then(|date| humantime::parse_rfc3339(date).ok());
+        let Some(date) = date.filter(|_| url.contains("{date}")) else { return vec![Transport::direct(url)] };
+        let next_day = (date + Duration::from_secs(86_400)).min(date.max(std::time::SystemTime::now()));
+        let stamp = |date| humantime::format_rfc3339_seconds(date).to_string().replace(['-', ':'], "");
+        [date, next_day].map(|date| Transport::direct(&url.replace("{date}", &stamp(date)))).into()
+    }
+}
+
+fn store(import: &Import<'_>, input: impl Read + Send, url: &str, form: Form) -> Result<Tree, AptError> {
+    let mut tree = Tree::default();
+    let placed = match form {
+        Form::Whole => tree.insert(constant("deb"), Entry::File(import.add(input, Mode::Plain)?)),
+        Form::Unpacked => {
+            let deb = archive::unpack(import, input, url)?;
+            if deb.format != archive::Format::Deb {
+                return Err(AptError::Malformed { url: url.to_owned(), why: "it is not a deb".to_owned() });
+            }
+            tree.graft(&constant(PAYLOAD), &deb.tree).and_then(|()| tree.graft(&constant(CONTROL), &deb.control))
+        }
+    };
+    placed.map_err(StoreError::from)?;
+    Ok(tree)
+}

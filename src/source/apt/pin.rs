@@ -1,0 +1,211 @@
+//! From a request to a pin, for a source or for a root file system.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+
+use globset::{Glob, GlobSetBuilder};
+
+use super::AptError;
+use super::index::{Field, Index};
+use super::keyring::Keyring;
+use super::listing::{Suite, Trust, is_flat};
+use super::machine::MachineMirror;
+use super::relation::{Relation, is_package_name};
+use super::solve::{Purpose, solve};
+use super::sources::{MAX_FILE_BYTES, Root};
+use super::transport::{Transport, normal_url};
+use super::universe::{Package, Standing, Universe};
+use crate::digest::{Algorithm, Fields};
+use crate::lockfile::{AptPin, DebPin, Pinned};
+use crate::net::public_url;
+use crate::parallel;
+use crate::platform::{Os, Platform};
+use crate::recipe::{AptSource, Repository};
+use crate::source::Fetcher;
+use crate::store::Contents;
+use crate::tree::{Links, Tree, TreePath};
+
+/// Packages to install in a root file system.
+#[derive(Clone, Copy, Debug)]
+pub struct RootPackages<'a> {
+    /// Each is a name, `name=version`, or a Debian relation such as a source's system need.
+    pub packages: &'a [String],
+    /// With none, the repositories that the root below lists. A base made of debs lists none, so
+    /// packages on top of it take the repository that it was made from.
+    pub repository: Option<&'a Repository>,
+    /// Text that identifies the pinned root below. With none, the packages make a new root.
+    pub below: Option<&'a str>,
+    pub platform: Platform,
+}
+
+/// What the source's pin is filed under.
+pub fn request(source: &AptSource, platform: Platform) -> Fields {
+    source_question(source, platform).request()
+}
+
+/// What the pin of these packages is filed under.
+pub fn root_request(wanted: &RootPackages<'_>) -> Fields {
+    root_question(wanted).request()
+}
+
+/// Resolves a source within its repository alone.
+pub fn pin(fetcher: &Fetcher<'_>, source: &AptSource, platform: Platform) -> Result<AptPin, AptError> {
+    let question = source_question(source, platform);
+    check(&question)?;
+    let mut without = GlobSetBuilder::new();
+    for pattern in &question.without {
+        without.add(Glob::new(pattern).map_err(AptError::BadPattern)?);
+    }
+    let purpose = Purpose::Source { without: &without.build().map_err(AptError::BadPattern)? };
+    answer(fetcher, question, &[suite(fetcher, &source.repository)?], &Index::default(), purpose)
+}
+
+/// Resolves packages for a root. `lower` is the tree that `wanted.below` identifies.
+pub fn pin_root(fetcher: &Fetcher<'_>, wanted: &RootPackages<'_>, lower: Option<&Tree>) -> Result<AptPin, AptError> {
+    let question = root_question(wanted);
+    check(&question)?;
+    let installed = lower.map(|tree| installed(fetcher, tree)).transpose()?.unwrap_or_default();
+    let suites = match (wanted.repository, lower) {
+        (Some(repository), _) => vec![suite(fetcher, repository)?],
+        (None, Some(tree)) => Root { store: fetcher.store, tree }.suites(wanted.platform.arch.debian_name())?,
+        (None, None) => return Err(AptError::UnfitBase("has neither an image nor a repository".to_owned())),
+    };
+    let purpose = if lower.is_some() { Purpose::ExistingRoot } else { Purpose::NewRoot };
+    answer(fetcher, question, &suites, &installed, purpose)
+}
+
+fn source_question(source: &AptSource, platform: Platform) -> AptPin {
+    AptPin { without: sorted(&source.without), ..question(&source.packages, Some(&source.repository), platform) }
+}
+
+fn root_question(wanted: &RootPackages<'_>) -> AptPin {
+    let root = Some(wanted.below.unwrap_or("nothing").to_owned());
+    AptPin { root, ..question(wanted.packages, wanted.repository, wanted.platform) }
+}
+
+/// A pin with no answer yet.
+fn question(packages: &[String], repository: Option<&Repository>, platform: Platform) -> AptPin {
+    let with_components = repository.filter(|repository| !is_flat(repository.suite.trim()));
+    AptPin {
+        request: sorted(packages),
+        without: Vec::new(),
+        platform,
+        url: repository.and_then(|repository| repository.url.as_deref()).map(normal_url),
+        suite: repository.map(|repository| repository.suite.trim().to_owned()),
+        components: with_components.map(|repository| sorted(&repository.components)).unwrap_or_default(),
+        root: None,
+        distribution: None,
+        date: None,
+        signed_by: Vec::new(),
+        system_needs: Vec::new(),
+        packages: Vec::new(),
+    }
+}
+
+fn sorted(texts: &[String]) -> Vec<String> {
+    texts.iter().map(|text| text.trim().to_owned()).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// Refuses what is wrong whatever the repository holds, before the network is touched.
+fn check(question: &AptPin) -> Result<(), AptError> {
+    if question.platform.os != Os::Linux {
+        return Err(AptError::NotLinux(question.platform));
+    }
+    relations(&question.request).map(drop)
+}
+
+fn relations(request: &[String]) -> Result<Vec<Relation<'_>>, AptError> {
+    request.iter().map(|text| Relation::parse(text).ok_or_else(|| AptError::BadRequest(text.clone()))).collect()
+}
+
+pub(super) fn transport(fetcher: &Fetcher<'_>, repository: &Repository) -> Result<Transport, AptError> {
+    Ok(match &repository.url {
+        Some(url) => Transport::direct(url),
+        None => Transport::Machine(MachineMirror::find(fetcher, repository.suite.trim())?.into()),
+    })
+}
+
+fn suite(fetcher: &Fetcher<'_>, repository: &Repository) -> Result<Suite, AptError> {
+    let trust = match (&repository.key, &repository.url) {
+        _ if repository.trusted => Trust::Unchecked,
+        (Some(key), _) => Trust::Keys(keyring(fetcher, key.trim())?),
+        (None, Some(_)) => Trust::Keys(Keyring::default()),
+        (None, None) => Trust::MachineKeys,
+    };
+    let (name, components) = (repository.suite.trim().to_owned(), sorted(&repository.components));
+    Ok(Suite { transport: transport(fetcher, repository)?, name, components, trust })
+}
+
+fn keyring(fetcher: &Fetcher<'_>, place: &str) -> Result<Keyring, AptError> {
+    let mut bytes = Vec::new();
+    if place.contains("://") {
+        bytes = fetcher.net.read(place, MAX_FILE_BYTES)?;
+    } else {
+        let read = fs_err::File::open(place).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+        read.map_err(AptError::KeyFile)?;
+    }
+    let mut keyring = Keyring::default();
+    keyring.add(&bytes);
+    if keyring.is_empty() { Err(AptError::NoKey(public_url(place))) } else { Ok(keyring) }
+}
+
+fn installed(fetcher: &Fetcher<'_>, root: &Tree) -> Result<Index, AptError> {
+    let status = root.follow_file("var/lib/dpkg/status", Links::Rooted);
+    let status = status.ok_or_else(|| AptError::UnfitBase("has no /var/lib/dpkg/status".to_owned()))?;
+    let unreadable = |error| AptError::UnfitBase(format!("has a bad /var/lib/dpkg/status: {error}"));
+    Index::read(fetcher.store.open(status)?).map_err(unreadable)
+}
+
+fn answer(
+    fetcher: &Fetcher<'_>,
+    mut pin: AptPin,
+    suites: &[Suite],
+    installed: &Index,
+    purpose: Purpose<'_>,
+) -> Result<AptPin, AptError> {
+    let architecture = pin.platform.arch.debian_name();
+    let listings = parallel::try_map(suites, 4, |suite| suite.list(fetcher, architecture))?;
+    let mut universe = Universe::new(architecture);
+    universe.add(installed, Standing::Installed, 0);
+    for (number, listing) in listings.iter().enumerate() {
+        let standing = if listing.release.not_automatic { Standing::Reserve } else { Standing::Available };
+        listing.indexes.iter().for_each(|index| universe.add(index, standing, number));
+    }
+    let place = if let [suite] = suites { suite.label() } else { "the base's apt".to_owned() };
+    let solution = solve(&universe, &relations(&pin.request)?, purpose, &place)?;
+
+    for (_, pattern) in pin.without.iter().enumerate().filter(|(number, _)| !solution.used_patterns.contains(number)) {
+        fetcher.reporter.warn(&format!("`{pattern}` in `without` matches no dependency of {}", pin.label()));
+    }
+    for (&id, &round) in &solution.packages {
+        let url = pin.suite.is_none().then(|| suites[universe[id].repository].transport.public_url());
+        pin.packages.push(deb(&universe[id], url, round)?);
+    }
+    pin.packages.sort_by(|a, b| a.name.cmp(&b.name));
+    pin.system_needs = solution.system_needs.into_iter().collect();
+    pin.signed_by = sorted(&listings.iter().filter_map(|listing| listing.signer.clone()).collect::<Vec<_>>());
+    if let [listing] = &listings[..] {
+        pin.distribution = listing.release.origin.clone();
+        pin.date = listing.release.date.map(|date| humantime::format_rfc3339_seconds(date).to_string());
+    }
+    Ok(pin)
+}
+
+fn deb(package: &Package<'_>, url: Option<String>, round: Option<u32>) -> Result<DebPin, AptError> {
+    let field = |field| package.stanza.get(field);
+    let bad = |defect| AptError::BadPackage { package: package.label(), defect };
+    if !is_package_name(package.name) || package.version().is_none() {
+        return Err(bad("a name or a version that Debian does not allow"));
+    }
+    let file = TreePath::new(field(Field::Filename)).ok().filter(|path| !path.is_root());
+    let hash = Algorithm::Sha256.parse(field(Field::Sha256)).or_else(|_| Algorithm::Sha512.parse(field(Field::Sha512)));
+    Ok(DebPin {
+        name: package.name.to_owned(),
+        version: field(Field::Version).to_owned(),
+        file: file.ok_or_else(|| bad("no Filename inside the repository"))?.to_string(),
+        size: field(Field::Size).parse().map_err(|_| bad("no Size"))?,
+        hash: hash.map_err(|_| bad("no SHA256 or SHA512"))?,
+        url,
+        round,
+    })
+}
