@@ -1,1 +1,161 @@
-//! path.
+//! `path` sources: an archive, a single file or a directory of this machine.
+//!
+//! A memo keeps the last tree, and a stamp of each file in it. A file whose stamp is the same is
+//! not read again, so an unchanged source costs one walk and writes nothing.
+
+use std::collections::BTreeMap;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::archive::{self, ArchiveError};
+use crate::digest::{Fields, TreeId};
+use crate::recipe::{Handling, PathSource};
+use crate::store::{Import, Store, StoreError, StoredTree};
+use crate::tree::{Entry, MAX_ENTRIES, Mode, Tree, TreeError, TreePath};
+
+/// Within one tick of the file system's clock, a file can change again and keep its stamp.
+const FINE_TICK: Duration = Duration::from_millis(20);
+/// For file systems that keep whole seconds, or every other one.
+const COARSE_TICK: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum PathError {
+    #[error("{0}\nhint: a source's `path` is relative to its recipe")]
+    Unreadable(std::io::Error),
+    #[error("{} is neither a file nor a directory\nhint: name an archive, a file or a directory", .0.display())]
+    Special(PathBuf),
+    #[error("{0}\nhint: make it readable, or list it in a .gitignore")]
+    Walk(#[from] ignore::Error),
+    #[error("cannot import {path}: {1}\nhint: rename it, or list it in a .gitignore", path = .0.display())]
+    Entry(PathBuf, TreeError),
+    #[error(transparent)]
+    Archive(#[from] ArchiveError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// Size, mtime, ctime, inode and mode.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Stamp(u64, Duration, Duration, u64, u32);
+
+impl Stamp {
+    /// `None` for a file that changed too near `started` to be trusted next time.
+    fn of(metadata: &Metadata, started: Duration) -> Option<Self> {
+        let modified = metadata.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        #[cfg(unix)]
+        let (changed, inode, mode) = {
+            use std::os::unix::fs::MetadataExt;
+            let changed = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
+            (changed, metadata.ino(), metadata.mode())
+        };
+        #[cfg(not(unix))]
+        let (changed, inode, mode) = (modified, 0, 0);
+        let tick = if changed.subsec_nanos() == 0 { COARSE_TICK } else { FINE_TICK };
+        (changed.saturating_add(tick) < started).then_some(Self(metadata.len(), modified, changed, inode, mode))
+    }
+}
+
+/// By path in the source; a source that is one file is the root.
+type Stamps = BTreeMap<TreePath, Option<Stamp>>;
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Memo {
+    tree: TreeId,
+    stamps: Stamps,
+}
+
+pub fn import(store: &Store, source: &PathSource) -> Result<StoredTree, PathError> {
+    let started = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let path = fs_err::canonicalize(&source.path).map_err(PathError::Unreadable)?;
+    let metadata = fs_err::metadata(&path).map_err(PathError::Unreadable)?;
+    let stamps = match metadata.file_type() {
+        kind if kind.is_dir() => walk(store, &path, started)?,
+        kind if kind.is_file() => Stamps::from([(TreePath::ROOT, Stamp::of(&metadata, started))]),
+        _ => return Err(PathError::Special(source.path.clone())),
+    };
+    let fields = Fields::default().with("path", source.path.display()).with("handling", source.handling as u8);
+    let key = fields.key("path stamps 1");
+    let last: Option<Memo> = store.memo(key).and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    if let Some(last) = &last
+        && last.stamps == stamps
+        && stamps.values().all(Option::is_some)
+        && let Some(tree) = store.tree(last.tree)?
+    {
+        return Ok(tree);
+    }
+    let import = store.import()?;
+    let tree = if metadata.is_dir() {
+        add_directory(&import, &path, &stamps, last.as_ref())?
+    } else {
+        add_file(&import, source)?
+    };
+    let tree = import.commit(tree)?;
+    let memo = Memo { tree: tree.id(), stamps };
+    if last.as_ref() != Some(&memo) {
+        store.set_memo(key, &serde_json::to_vec(&memo).expect("a memo's keys are strings"))?;
+    }
+    Ok(tree)
+}
+
+/// Only the `.gitignore` files inside the directory count, so every machine sees the same files.
+fn walk(store: &Store, directory: &Path, started: Duration) -> Result<Stamps, PathError> {
+    let store = fs_err::canonicalize(store.root()).map_err(StoreError::Io)?;
+    let mut builder = ignore::WalkBuilder::new(directory);
+    builder.standard_filters(false).add_custom_ignore_filename(".gitignore");
+    builder.filter_entry(move |entry| {
+        entry.file_name() != ".git" && entry.file_name() != ".forge" && entry.path() != store
+    });
+    let mut stamps = Stamps::new();
+    for entry in builder.build() {
+        let entry = entry?;
+        let Some(inner) = entry.path().strip_prefix(directory).ok().filter(|_| entry.depth() > 0) else { continue };
+        let refuse = |error| PathError::Entry(entry.path().to_owned(), error);
+        if stamps.len() >= MAX_ENTRIES {
+            return Err(refuse(TreeError::TooManyEntries));
+        }
+        // A directory's times also move with what is ignored in it.
+        let stamp = match entry.file_type() {
+            Some(kind) if kind.is_dir() => Some(Stamp(0, Duration::ZERO, Duration::ZERO, 0, 0)),
+            _ => Stamp::of(&entry.metadata()?, started),
+        };
+        stamps.insert(TreePath::from_native(inner).map_err(refuse)?, stamp);
+    }
+    Ok(stamps)
+}
+
+fn add_directory(import: &Import, directory: &Path, stamps: &Stamps, last: Option<&Memo>) -> Result<Tree, PathError> {
+    let last_tree = last.map(|last| import.store().manifest(last.tree)).transpose()?.flatten();
+    let unchanged = |path: &TreePath, stamp: &Option<Stamp>| {
+        let entry = last_tree.as_ref()?.get(path)?;
+        let same = stamp.is_some() && last?.stamps.get(path) == Some(stamp);
+        (same && entry.as_file().is_none_or(|file| import.has(file))).then(|| entry.clone())
+    };
+    let add = |(path, stamp)| match unchanged(path, stamp) {
+        Some(entry) => Ok(Some(entry)),
+        None => import.add_path(&directory.join(path.as_str())),
+    };
+    let entries: Vec<_> = stamps.par_iter().map(add).collect::<Result<_, StoreError>>()?;
+    let mut tree = Tree::default();
+    for (path, entry) in stamps.keys().zip(entries).filter_map(|(path, entry)| Some((path, entry?))) {
+        tree.insert(path.clone(), entry).map_err(|error| PathError::Entry(directory.join(path.as_str()), error))?;
+    }
+    Ok(tree)
+}
+
+fn add_file(import: &Import, source: &PathSource) -> Result<Tree, PathError> {
+    let mode = match source.handling {
+        Handling::Unpack => return Ok(archive::unpack_file(import, &source.path, &source.path.to_string_lossy())?.tree),
+        Handling::Keep => Mode::Plain,
+        Handling::KeepExecutable => Mode::Executable,
+    };
+    let file = import.add(fs_err::File::open(&source.path).map_err(PathError::Unreadable)?, mode)?;
+    let mut tree = Tree::default();
+    TreePath::from_native(source.path.file_name().unwrap_or_default().as_ref())
+        .and_then(|name| tree.insert(name, Entry::File(file)))
+        .map_err(|error| PathError::Entry(source.path.clone(), error))?;
+    Ok(tree)
+}

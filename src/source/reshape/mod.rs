@@ -1,1 +1,118 @@
-//! reshape.
+//! Reshaping a source: `subdir`, `include` and `exclude`, `patches`, `substitute`, `move` and
+//! `copy`, `link`, `into`, in that order. Only patches and substitutions read a file's contents.
+//! A rule that matches nothing is an error.
+
+mod arrange;
+mod edit;
+mod pattern;
+mod select;
+#[cfg(test)]
+mod tests;
+
+use toml::Spanned;
+
+use crate::digest::Fields;
+use crate::document::Span;
+use crate::recipe::Reshape;
+use crate::store::{Import, StoreError};
+use crate::tree::{Entry, Links, Tree, TreeError, TreePath};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{fault}")]
+pub struct ReshapeError {
+    span: Span,
+    fault: Box<Fault>,
+}
+
+impl ReshapeError {
+    /// The rule at fault, in the recipe.
+    pub fn span(&self) -> Span {
+        self.span.clone()
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("{0}\nhint: paths are relative to the top of the source, and stay inside it")]
+    Tree(#[from] TreeError),
+    #[error("{0}\nhint: write a literal `[`, `{{`, `*` or `?` in brackets, as in `[*]`")]
+    Glob(#[from] globset::Error),
+    #[error("`{pattern}` matches no {wanted}\nhint: {there}")]
+    NoMatch { pattern: String, wanted: &'static str, there: String },
+    #[error("`subdir` matches several directories: {0}\nhint: narrow it to one")]
+    Ambiguous(String),
+    #[error("two different entries would be at `{0}`\nhint: exclude one, or move it elsewhere")]
+    Clash(TreePath),
+    #[error("`{0}` is larger than 64 MiB, which is forge's limit for editing a file\nhint: edit it in a build script")]
+    TooLarge(String),
+    #[error("`from` is empty\nhint: give the text to replace")]
+    EmptyFrom,
+    #[error("no file that `{pattern}` matches holds {from:?}\nhint: {hint}")]
+    NotFound { pattern: String, from: String, hint: &'static str },
+    #[error("{0}\nhint: a patch's path is relative to the recipe")]
+    UnreadablePatch(std::io::Error),
+    #[error("{name} does not apply: {why}\nhint: {hint}")]
+    Patch { name: String, why: String, hint: String },
+}
+
+/// Runs one rule, and blames it for any fault.
+fn rule<T, R>(rule: &Spanned<T>, work: impl FnOnce(&T) -> Result<R, Fault>) -> Result<R, ReshapeError> {
+    work(rule.get_ref()).map_err(|fault| ReshapeError { span: rule.span(), fault: Box::new(fault) })
+}
+
+#[derive(Clone, Debug)]
+pub struct Reshaped {
+    pub tree: Tree,
+    /// Where `subdir` was in the source, as named and as resolved. Empty without `subdir`.
+    pub roots: Vec<TreePath>,
+    /// Where that directory is now.
+    pub into: TreePath,
+}
+
+/// Edited files are added to `import`, through which those of `tree` must be readable.
+pub fn apply(import: &Import, tree: &Tree, reshape: &Reshape, links: Links) -> Result<Reshaped, ReshapeError> {
+    let (mut tree, roots) = select::select(tree, reshape, links)?;
+    for patch in &reshape.patches {
+        rule(patch, |path| edit::patch(import, &mut tree, path))?;
+    }
+    for substitution in &reshape.substitute {
+        rule(&substitution.file, |_| edit::substitute(import, &mut tree, substitution))?;
+    }
+    let mut tree = arrange::move_and_copy(tree, reshape)?;
+    for (name, target) in &reshape.links {
+        rule(name, |name| {
+            let place = arrange::through_links(&tree, TreePath::new(name)?)?;
+            arrange::put(&mut tree, place, Entry::Symlink(target.clone()))
+        })?;
+    }
+    let Some(into) = &reshape.into else { return Ok(Reshaped { tree, roots, into: TreePath::ROOT }) };
+    rule(into, |into| {
+        let (into, mut outer) = (TreePath::new(into)?, Tree::default());
+        outer.graft(&into, &tree)?;
+        Ok(Reshaped { tree: outer, roots, into })
+    })
+}
+
+/// The rules as fields of a key. A patch counts by its name and contents, not by where it lies.
+pub fn fields(reshape: &Reshape) -> Result<Fields, ReshapeError> {
+    let mut fields = Fields::default();
+    for (key, value) in [("subdir", &reshape.subdir), ("into", &reshape.into)] {
+        value.iter().for_each(|value| fields.set(key, value.get_ref()));
+    }
+    for (key, globs) in [("include", &reshape.include), ("exclude", &reshape.exclude)] {
+        globs.iter().for_each(|glob| fields.set(format!("{key} {}", glob.get_ref()), true));
+    }
+    for (index, patch) in reshape.patches.iter().enumerate() {
+        let hash = blake3::hash(&rule(patch, |path| edit::read_patch(path))?);
+        fields.set(format!("patch.{index} {}", edit::patch_name(patch.get_ref())), hash);
+    }
+    for (index, rule) in reshape.substitute.iter().enumerate() {
+        fields.set(format!("substitute.{index} {}", rule.file.get_ref()), serde_json::json!([rule.from, rule.to]));
+    }
+    for (key, pairs) in [("move", &reshape.moves), ("copy", &reshape.copies), ("link", &reshape.links)] {
+        pairs.iter().for_each(|(from, to)| fields.set(format!("{key} {}", from.get_ref()), to));
+    }
+    Ok(fields)
+}
