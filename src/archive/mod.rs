@@ -11,6 +11,8 @@ mod error;
 mod members;
 mod stream;
 mod tar;
+#[cfg(test)]
+mod tests;
 mod zip;
 
 use std::io::{self, Read};

@@ -101,6 +101,10 @@ fn list(archive: &ZipArchive<Handle>, naming: Naming) -> Result<Vec<Listed>, Fau
         if entry.encrypted() {
             return Err(Fault::Unsupported { entry: name, what: "is encrypted".to_owned() });
         }
+        #[allow(deprecated, reason = "nothing else gives the method's number")]
+        if let zip::CompressionMethod::Unsupported(method) = entry.compression() {
+            return Err(unsupported(name, method));
+        }
         expanded = expanded.saturating_add(entry.size());
         if expanded > MAX_EXPANDED_BYTES {
             return Err(Fault::TooLarge);
@@ -153,10 +157,7 @@ impl Listed {
         if self.mode & TYPE_BITS == DIRECTORY {
             return Ok(Entry::Directory);
         }
-        let mut decoder = archive.by_index(self.index).map_err(|error| match error {
-            ZipError::CompressionMethodNotSupported(method) => self.unsupported(method),
-            other => fault(other),
-        })?;
+        let mut decoder = archive.by_index(self.index).map_err(fault)?;
         let mut data = Exactly::new(&mut decoder, self.size);
         let mode = Mode::from_unix(self.mode);
         let entry = match self.mode & TYPE_BITS {
@@ -172,18 +173,18 @@ impl Listed {
         // The CRC is checked on reaching the end.
         if decoder.read(&mut [0])? > 0 { Err(Fault::damaged("it is longer than the zip states")) } else { Ok(entry) }
     }
+}
 
-    fn unsupported(&self, method: u16) -> Fault {
-        let known = match method {
-            1 => " (Shrink)",
-            6 => " (Implode)",
-            93 => " (zstd)",
-            95 => " (xz)",
-            98 => " (PPMd)",
-            _ => "",
-        };
-        Fault::Unsupported { entry: self.path.to_string(), what: format!("is compressed by method {method}{known}") }
-    }
+fn unsupported(entry: String, method: u16) -> Fault {
+    let known = match method {
+        1 => " (Shrink)",
+        6 => " (Implode)",
+        93 => " (zstd)",
+        95 => " (xz)",
+        98 => " (PPMd)",
+        _ => "",
+    };
+    Fault::Unsupported { entry, what: format!("is compressed by method {method}{known}") }
 }
 
 fn fault(error: ZipError) -> Fault {

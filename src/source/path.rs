@@ -159,3 +159,36 @@ fn add_file(import: &Import, source: &PathSource) -> Result<Tree, PathError> {
         .map_err(|error| PathError::Entry(source.path.clone(), error))?;
     Ok(tree)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::tests::TestStore;
+    use crate::support::material::bash;
+    use crate::tree::tests::tree;
+
+    #[test]
+    fn a_directory_loses_what_is_ignored_and_every_edit_is_seen() {
+        let store = TestStore::default();
+        let source = PathSource { path: store.beside(""), handling: Handling::Unpack };
+        bash(&source.path, "mkdir .git .forge out; touch .git/x out/x; printf out/ >.gitignore; printf 1 >a");
+        assert_eq!(*import(&store, &source).unwrap(), tree(&[".gitignore = out/", "a = 1"]));
+        bash(&source.path, "touch -r a out/x; printf 2 >a; touch -r out/x a");
+        assert_eq!(*import(&store, &source).unwrap(), tree(&[".gitignore = out/", "a = 2"]));
+    }
+
+    #[test]
+    fn an_unchanged_source_writes_nothing() {
+        let store = TestStore::default();
+        let source = PathSource { path: store.beside("x.tgz"), handling: Handling::Unpack };
+        fs_err::write(&source.path, crate::support::archives::tar_gz(&["a = 1"])).unwrap();
+        while Stamp::of(&source.path.metadata().unwrap(), SystemTime::UNIX_EPOCH.elapsed().unwrap()).is_none() {
+            std::thread::sleep(FINE_TICK);
+        }
+        let state = || bash(store.root(), "stat -c '%n %i %z' tmp/* memos/* trees/*");
+        import(&store, &source).unwrap();
+        let before = state();
+        assert_eq!(*import(&store, &source).unwrap(), tree(&["a = 1"]));
+        assert_eq!(state(), before);
+    }
+}

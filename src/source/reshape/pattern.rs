@@ -76,7 +76,7 @@ pub(super) fn listing(tree: &Tree, directory: &TreePath) -> String {
     let place = if directory.is_root() { "the top level".to_owned() } else { format!("`{directory}`") };
     match names.len() {
         0 => format!("{place} is empty"),
-        ..=NAMES_SHOWN => format!("{place} holds {}", names.join(", ")),
+        1..=NAMES_SHOWN => format!("{place} holds {}", names.join(", ")),
         all => format!("{place} holds {} and {} more", names[..NAMES_SHOWN].join(", "), all - NAMES_SHOWN),
     }
 }
