@@ -13,7 +13,7 @@ const SDK: &[&str] =
 fn open(bytes: &[u8], name: &str) -> Result<Tree, String> {
     let store = TestStore::default();
     let mut rest = bytes;
-    let unpacked = unpack(&store.import().unwrap(), &mut rest, name).map_err(|error| error.to_string())?;
+    let unpacked = unpack(&store.import().unwrap(), rest.by_ref(), name).map_err(|error| error.to_string())?;
     assert!(rest.is_empty(), "the input is read to its end");
     Ok(unpacked.tree)
 }
