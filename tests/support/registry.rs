@@ -99,7 +99,7 @@ impl Drop for Registry {
 /// of real Debian packages, with deletions, hard links and replaced entries. `gzip` also has `base`,
 /// the first layer alone. `rootfs` is what umoci unpacks `full` to.
 pub fn debian_image() -> PathBuf {
-    material("debian-image-1", |directory| {
+    material("debian-image-2", |directory| {
         let script = r#"
             mkdir debs && (cd debs && apt-get download -q libc6 bash coreutils gzip perl-base libtinfo6 zlib1g)
             add() { for name; do dpkg-deb -x debs/"$name"_*.deb bundle/rootfs; done; }
@@ -110,7 +110,8 @@ pub fn debian_image() -> PathBuf {
             add gzip perl-base && rm -r bundle/rootfs/usr/share/locale bundle/rootfs/usr/bin/tac && layer full
             add zlib1g
             (cd bundle/rootfs
-             rm -r usr/share/doc/bash && ln -s coreutils usr/share/doc/bash
+             # umoci deletes the old directory's names through the new link, so its target has none of them.
+             rm -r usr/share/doc/bash && ln -s ../man usr/share/doc/bash
              rm usr/bin/tee && mkdir usr/bin/tee && echo x > usr/bin/tee/x
              ln usr/bin/env usr/bin/env-too && chmod -x usr/bin/yes)
             layer full
