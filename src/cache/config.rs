@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
 use super::{ConfigError, PublicKey};
+use crate::registry::Reference;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,10 +56,7 @@ pub(super) enum Location {
         bucket: String,
         prefix: object_store::path::Path,
     },
-    Oci {
-        host: String,
-        repository: String,
-    },
+    Oci(Reference),
 }
 
 impl CacheUrl {
@@ -111,16 +109,15 @@ fn locate(mut url: Url) -> Result<Location, String> {
         "s3" => object_store::path::Path::from_url_path(&path)
             .map(|prefix| Location::S3 { bucket: host, prefix })
             .map_err(|error| error.to_string()),
-        "oci" => {
-            // GitHub's owners have capitals, and their repositories in its registry do not.
-            let repository = path.to_ascii_lowercase();
-            let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-            let is_name = |name: &str| name.starts_with(char::is_alphanumeric) && name.bytes().all(allowed);
-            if !repository.split('/').all(is_name) {
-                return Err("a registry's host is followed by a repository, with no tag".to_owned());
-            }
-            Ok(Location::Oci { host: url.authority().to_ascii_lowercase(), repository })
+        // A reference would take such a host for a user of Docker Hub.
+        "oci" if !url.authority().contains(['.', ':']) && host != "localhost" => {
+            Err("a registry's host has a dot or a port".to_owned())
         }
+        // GitHub's owners have capitals, and their repositories in its registry do not.
+        "oci" => match format!("{}/{path}", url.authority()).to_ascii_lowercase().parse::<Reference>() {
+            Ok(reference) if reference.tag().is_none() && reference.digest().is_none() => Ok(Location::Oci(reference)),
+            _ => Err("a registry's host is followed by a repository, with no tag".to_owned()),
+        },
         other => Err(format!("forge has no `{other}` caches")),
     }
 }
@@ -133,7 +130,7 @@ impl fmt::Display for CacheUrl {
                 write!(f, "{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
             }
             Location::S3 { bucket, prefix } => f.write_str(format!("s3://{bucket}/{prefix}").trim_end_matches('/')),
-            Location::Oci { host, repository } => write!(f, "oci://{host}/{repository}"),
+            Location::Oci(reference) => write!(f, "oci://{}/{}", reference.host(), reference.name()),
         }
     }
 }

@@ -38,7 +38,6 @@ use crate::net::Net;
 use crate::parallel::Semaphore;
 use crate::report::Reporter;
 use remote::Remote;
-use warnings::Warnings;
 
 /// How many parts are downloaded, and how many uploaded, at once for all results together.
 const DOWNLOADS: usize = 32;
@@ -64,9 +63,7 @@ impl Caches {
         let mut remotes: Vec<Remote> = Vec::new();
         for config in configs {
             if remotes.iter().all(|earlier| earlier.config.url != config.url) {
-                let warnings = Arc::new(Warnings::new(config.url.to_string(), reporter.clone()));
-                let backend = backend::open(&config, net, env, &warnings);
-                remotes.push(Remote::new(config, backend, warnings, net.is_offline()));
+                remotes.push(Remote::new(config, net, env, reporter.clone()));
             }
         }
         let (downloads, uploads) = (Semaphore::new(DOWNLOADS), Semaphore::new(UPLOADS));

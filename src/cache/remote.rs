@@ -4,23 +4,29 @@ use std::collections::HashSet;
 use std::io::{Read, Seek, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::backend::{Backend, Body};
+use super::backend::{self, Backend, Body};
 use super::pack::{HEADER_BYTES, PartId, PartReader, TRANSFERS};
 use super::record::{self, SignedRecord};
 use super::warnings::{Cause, Warnings};
 use super::{CacheConfig, CacheError, PublicKey};
 use crate::digest::{Fields, Key, TreeId};
+use crate::environment::Environment;
+use crate::net::Net;
 use crate::parallel;
+use crate::report::Reporter;
 use crate::store::{Record, Store};
 
 /// An object with the public key of whoever pushed last. It is never believed: it only explains
 /// the misses of a runner that trusts the wrong key.
 pub(super) const LAST_SIGNER: &str = "signer";
+
+/// How long a cache may take over its first answer, retries included.
+const PATIENCE: Duration = Duration::from_secs(15);
 
 /// How long pushes fail at once after the cache was unreachable. They then try it again, as a
 /// build that ends hours later is too dear to lose to an outage that has passed.
@@ -35,12 +41,14 @@ const SPOOL_MEMORY_BYTES: usize = 128 << 10;
 pub(super) struct Remote {
     pub(super) config: CacheConfig,
     pub(super) name: String,
-    pub(super) backend: Box<dyn Backend>,
+    pub(super) backend: Arc<dyn Backend>,
     pub(super) warnings: Arc<Warnings>,
     /// Whether `--offline` rules it out.
     pub(super) forbidden: bool,
     /// Whether this run has seen to [`LAST_SIGNER`].
     pub(super) announced: AtomicBool,
+    patience: Duration,
+    has_answered: AtomicBool,
     outage: Mutex<Option<(Instant, CacheError)>>,
     last_signer: OnceLock<Option<PublicKey>>,
     /// The trees that its trusted records have named, whose packs it ought to hold.
@@ -58,13 +66,17 @@ pub(super) enum Scrutiny {
 }
 
 impl Remote {
-    pub(super) fn new(config: CacheConfig, backend: Box<dyn Backend>, warnings: Arc<Warnings>, offline: bool) -> Self {
+    pub(super) fn new(config: CacheConfig, net: &Net, env: &Environment, reporter: Arc<dyn Reporter>) -> Self {
+        let warnings = Arc::new(Warnings::new(config.url.to_string(), reporter));
+        let timeout = env.get("FORGE_HTTP_TIMEOUT").and_then(|seconds| seconds.trim().parse::<u16>().ok());
         Self {
             name: config.url.to_string(),
-            forbidden: offline && config.url.as_directory().is_none(),
+            forbidden: net.is_offline() && config.url.as_directory().is_none(),
+            backend: backend::open(&config, net, env, &warnings),
             config,
-            backend,
             warnings,
+            patience: timeout.map_or(PATIENCE, |seconds| Duration::from_secs(seconds.max(1).into())),
+            has_answered: AtomicBool::new(false),
             announced: AtomicBool::new(false),
             outage: Mutex::default(),
             last_signer: OnceLock::new(),
@@ -105,13 +117,40 @@ impl Remote {
         })
     }
 
+    /// Asks about one object. Until the cache has answered once, the question runs on a thread
+    /// that can be left behind, so a dead server or mount does not cost every retry's timeout.
+    fn ask<T: Send + 'static>(
+        &self,
+        name: &str,
+        question: impl FnOnce(&dyn Backend, &str) -> Result<T, CacheError> + Send + 'static,
+    ) -> Result<T, CacheError> {
+        if self.has_answered.load(Ordering::Relaxed) {
+            return question(&*self.backend, name);
+        }
+        let (backend, name, (reply, answer)) = (self.backend.clone(), name.to_owned(), mpsc::channel());
+        let asking = move || reply.send(question(&*backend, &name)).ok();
+        std::thread::Builder::new().spawn(asking).map_err(CacheError::refused)?;
+        let silence = |_| {
+            CacheError::Unreachable(format!(
+                "it gave no answer in {} s\nhint: check the cache's URL; FORGE_HTTP_TIMEOUT sets how long forge waits",
+                self.patience.as_secs()
+            ))
+        };
+        answer
+            .recv_timeout(self.patience)
+            .map_err(silence)?
+            .inspect(|_| self.has_answered.store(true, Ordering::Relaxed))
+    }
+
     /// The first `limit` bytes of an object.
     pub(super) fn read(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>, CacheError> {
-        let Some(body) = self.backend.get(name)? else { return Ok(None) };
-        let mut bytes = Vec::new();
         let failure = if self.is_directory() { CacheError::refused } else { CacheError::unreachable };
-        body.take(limit).read_to_end(&mut bytes).map_err(failure)?;
-        Ok(Some(bytes))
+        self.ask(name, move |backend, name| {
+            let Some(body) = backend.get(name)? else { return Ok(None) };
+            let mut bytes = Vec::new();
+            body.take(limit).read_to_end(&mut bytes).map_err(failure)?;
+            Ok(Some(bytes))
+        })
     }
 
     pub(super) fn record(&self, key: Key, signer: &PublicKey) -> Result<Option<Record>, CacheError> {
@@ -190,7 +229,8 @@ impl Remote {
             return self.backend.get(&id.to_string())?.map(|mut body| check(&mut body)).transpose();
         }
         let count = if scrutiny == Scrutiny::Hashes { PEEK_BYTES } else { HEADER_BYTES };
-        let Some(peek) = self.backend.peek(&id.to_string(), count)? else { return Ok(None) };
+        let peek = self.ask(&id.to_string(), move |backend, name| backend.peek(name, count))?;
+        let Some(peek) = peek else { return Ok(None) };
         if peek.size <= count {
             return check(&mut &peek.start[..]).map(Some);
         }

@@ -3,6 +3,8 @@
 
 mod directory;
 mod http;
+mod oci;
+mod s3;
 
 use std::io::Read;
 use std::path::Path;
@@ -53,14 +55,13 @@ pub struct Listed {
     pub written: SystemTime,
 }
 
-pub(super) fn open(config: &CacheConfig, net: &Net, env: &Environment, warnings: &Arc<Warnings>) -> Box<dyn Backend> {
+pub(super) fn open(config: &CacheConfig, net: &Net, env: &Environment, warnings: &Arc<Warnings>) -> Arc<dyn Backend> {
     // A cache that is public and only read may be a stranger's, and has no need of the token.
     let token = env.get("FORGE_CACHE_TOKEN").map(str::trim).filter(|_| config.push || config.private);
     match &config.url.0 {
-        Location::Directory(path) => Box::new(directory::Directory(path.clone())),
-        Location::Http(url) => Box::new(http::Http::new(url, token, net, warnings)),
-        Location::S3 { .. } | Location::Oci { .. } => {
-            Box::new(http::Http::new(&config.url.to_string().parse().expect("it was a URL"), None, net, warnings))
-        }
+        Location::Directory(path) => Arc::new(directory::Directory(path.clone())),
+        Location::Http(url) => Arc::new(http::Http::new(url, token, net, warnings)),
+        Location::S3 { bucket, prefix } => Arc::new(s3::S3::new(bucket, prefix.as_ref(), net, env, warnings)),
+        Location::Oci(reference) => Arc::new(oci::Oci::new(reference, token, net, env, warnings)),
     }
 }

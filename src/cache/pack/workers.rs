@@ -75,6 +75,7 @@ pub(super) fn compressor() -> io::Result<Compressor<'static>> {
     let mut compressor = Compressor::new(3)?;
     compressor.set_parameter(CParameter::WindowLog(FRAME_BYTES.ilog2()))?;
     compressor.set_parameter(CParameter::HashLog(18))?;
+    compressor.set_parameter(CParameter::ChainLog(17))?;
     Ok(compressor)
 }
 

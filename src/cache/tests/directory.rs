@@ -268,7 +268,7 @@ fn objects_can_be_read_by_whoever_can_read_the_directory() {
 #[test]
 fn a_directory_that_is_not_there_yet_is_an_empty_cache() {
     let root = tempfile::tempdir().unwrap();
-    let first = Place::directory(&root.path().join("a/b")).with("FORGE_CACHE_TOKEN", "unused").runner();
+    let first = Place::directory(&root.path().join("a/b")).runner();
     let built = first.small("zlib");
     assert!(!first.gets(&built) && !root.path().join("a").exists());
     first.upload(&built);

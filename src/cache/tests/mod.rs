@@ -1,6 +1,11 @@
 //! Runners that share caches, and results for them to push.
 
+mod config;
+mod contract;
 mod directory;
+mod mock;
+mod network;
+mod prune;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

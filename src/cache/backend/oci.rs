@@ -1,0 +1,186 @@
+//! A cache in one repository of an OCI registry. An object is an artifact, tagged with its name.
+//!
+//! The manifest's annotations hold the object's length and its first bytes. For a small object
+//! those are all of it, so it costs one request each way; a larger one is also the only layer.
+
+use std::io::{Cursor, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::*;
+use parking_lot::Mutex;
+use reqwest::StatusCode;
+
+use super::http::{Upload, by_status, file_size};
+use super::{Backend, Body, Inventory, Peek};
+use crate::cache::CacheError;
+use crate::cache::warnings::{Cause, Warnings};
+use crate::digest::{Algorithm, Checksum, ChecksumReader};
+use crate::environment::Environment;
+use crate::net::Net;
+use crate::registry::{Credentials, Descriptor, Manifest, Reference, RegistryError, Repository, Selector};
+use crate::report::describe;
+
+const ARTIFACT_TYPE: &str = "application/vnd.sdk-forge.cache.v1";
+const LAYER_TYPE: &str = "application/octet-stream";
+const EMPTY_TYPE: &str = "application/vnd.oci.empty.v1+json";
+const EMPTY: &[u8] = b"{}";
+
+const SIZE: &str = "sdk-forge.size";
+const START: &str = "sdk-forge.start";
+
+/// An object up to this long lies in its manifest alone.
+const INLINE_BYTES: u64 = 64 << 10;
+/// How much of a longer one does: enough for a part's header.
+const START_BYTES: u64 = 96;
+
+pub struct Oci {
+    repository: Repository,
+    warnings: Arc<Warnings>,
+    /// Whether the blob that every manifest names as its config is known to be there.
+    has_empty_blob: Mutex<bool>,
+}
+
+struct Artifact {
+    size: u64,
+    start: Vec<u8>,
+    /// `None` if `start` is the whole object.
+    layer: Option<Checksum>,
+}
+
+impl Oci {
+    pub(in crate::cache) fn new(
+        reference: &Reference,
+        token: Option<&str>,
+        net: &Net,
+        env: &Environment,
+        warnings: &Arc<Warnings>,
+    ) -> Self {
+        let mut repository = Repository::new(net, env, reference);
+        if let Some((user, token)) = env.get("FORGE_CACHE_USERNAME").zip(token) {
+            repository =
+                repository.with_credentials(Credentials::Password { user: user.trim().into(), password: token.into() });
+        }
+        Self { repository, warnings: warnings.clone(), has_empty_blob: Mutex::new(false) }
+    }
+
+    fn artifact(&self, name: &str) -> Result<Option<Artifact>, CacheError> {
+        let raw = match self.repository.manifest(Selector::Tag(name)) {
+            // Some registries say this of a repository that the first push has yet to make.
+            Err(error @ RegistryError::Denied { .. }) => {
+                let predicate = format!("cannot be read, or is not there yet: {}", CacheError::from(error));
+                self.warnings.tell(Cause::Forbidden, &predicate);
+                None
+            }
+            other => other?,
+        };
+        let read = |manifest: Manifest| {
+            let size = manifest.annotations.get(SIZE)?.parse().ok()?;
+            let start = BASE64_STANDARD.decode(manifest.annotations.get(START)?).ok()?;
+            let layer = (start.len() as u64 != size).then_some(manifest.layers.into_iter().next()?.digest);
+            Some(Artifact { size, start, layer })
+        };
+        let foreign = || CacheError::damaged(name, "its manifest is not one that forge wrote");
+        raw.map(|raw| self.repository.parse(&raw).ok().and_then(read).ok_or_else(foreign)).transpose()
+    }
+
+    fn put_empty_blob(&self) -> Result<Descriptor, CacheError> {
+        let digest = Algorithm::Sha256.hash(EMPTY);
+        let mut is_there = self.has_empty_blob.lock();
+        if !*is_there {
+            despite_races(|| match self.repository.has_blob(&digest) {
+                Ok(true) => Ok(()),
+                Ok(false) | Err(RegistryError::Denied { .. }) => {
+                    self.repository.put_blob(&digest, EMPTY.len() as u64, || EMPTY)
+                }
+                Err(error) => Err(error),
+            })?;
+        }
+        *is_there = true;
+        Ok(Descriptor::new(EMPTY_TYPE, digest, EMPTY.len() as u64))
+    }
+
+    /// The layer ends in random bytes. A registry never rewrites a blob that it has, so without
+    /// them a damaged one could not be repaired.
+    fn put_layer(&self, source: &Path, size: u64) -> Result<Descriptor, CacheError> {
+        let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
+        let padding = random.expect("the system has a source of random numbers").expose();
+        let open = || Upload::open(source, &(0..size)).chain(Cursor::new(padding));
+        let digest = ChecksumReader::new(open(), [Algorithm::Sha256]).finish().map_err(CacheError::in_store)?.remove(0);
+        let length = size + padding.len() as u64;
+        self.repository.put_blob(&digest, length, open)?;
+        Ok(Descriptor::new(LAYER_TYPE, digest, length))
+    }
+}
+
+/// Docker's registry rewrites its links in place. While one runner uploads the empty blob or
+/// moves a tag, another's sound request can be refused as a bad one.
+fn despite_races<T>(request: impl Fn() -> Result<T, RegistryError>) -> Result<T, RegistryError> {
+    for pause in [50, 200, 800].map(Duration::from_millis) {
+        match request() {
+            Err(RegistryError::Refused { status: StatusCode::BAD_REQUEST, .. }) => std::thread::sleep(pause),
+            other => return other,
+        }
+    }
+    request()
+}
+
+impl Backend for Oci {
+    fn get(&self, name: &str) -> Result<Option<Body<'_>>, CacheError> {
+        Ok(match self.artifact(name)? {
+            None => None,
+            Some(Artifact { start, layer: None, .. }) => Some(Box::new(Cursor::new(start))),
+            Some(Artifact { size, layer: Some(layer), .. }) => {
+                self.repository.blob(&layer)?.map(|blob| Box::new(blob.take(size)) as Body)
+            }
+        })
+    }
+
+    fn peek(&self, name: &str, count: u64) -> Result<Option<Peek>, CacheError> {
+        let Some(Artifact { mut size, mut start, layer }) = self.artifact(name)? else { return Ok(None) };
+        match layer {
+            Some(layer) if count > start.len() as u64 => {
+                let Some(blob) = self.repository.blob(&layer)? else { return Ok(None) };
+                size = size.min(blob.length().unwrap_or(size));
+                start.clear();
+                blob.take(count.min(size)).read_to_end(&mut start).map_err(CacheError::unreachable)?;
+            }
+            Some(layer) if !self.repository.has_blob(&layer)? => return Ok(None),
+            _ => start.truncate(count as usize),
+        }
+        Ok(Some(Peek { size, start }))
+    }
+
+    fn put(&self, name: &str, source: &Path) -> Result<(), CacheError> {
+        let size = file_size(source)?;
+        let empty = self.put_empty_blob()?;
+        let (layer, inline) =
+            if size <= INLINE_BYTES { (empty.clone(), size) } else { (self.put_layer(source, size)?, START_BYTES) };
+        let mut start = Vec::new();
+        Upload::open(source, &(0..inline)).read_to_end(&mut start).map_err(CacheError::in_store)?;
+        let manifest = Manifest {
+            artifact_type: Some(ARTIFACT_TYPE.into()),
+            annotations: [(SIZE.into(), size.to_string()), (START.into(), BASE64_STANDARD.encode(start))].into(),
+            ..Manifest::new(empty, vec![layer])
+        };
+        Ok(despite_races(|| self.repository.put_manifest(name, &manifest)).map(drop)?)
+    }
+
+    fn inventory(&self) -> Option<&dyn Inventory> {
+        None
+    }
+}
+
+impl From<RegistryError> for CacheError {
+    fn from(error: RegistryError) -> Self {
+        match error {
+            RegistryError::Net(error) => error.into(),
+            RegistryError::Refused { status, .. } => by_status(status, describe(&error)),
+            RegistryError::Denied { .. } => {
+                Self::Refused(format!("{error}\nhint: or set both FORGE_CACHE_USERNAME and FORGE_CACHE_TOKEN"))
+            }
+            _ => Self::refused(error),
+        }
+    }
+}
