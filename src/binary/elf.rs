@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Seek};
+use std::ops::Range;
 
-use object::read::elf::{Dyn, FileHeader, ProgramHeader};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, elf};
 
 use super::window::{Fault, Parsed, Window, if_sound};
@@ -43,10 +44,21 @@ impl Elf {
     /// `None` unless this is a dynamically linked program or library for a CPU.
     pub fn read(input: impl Read + Seek) -> io::Result<Option<Self>> {
         let mut window = Window::new(input)?;
-        if_sound(is_64(&mut window, 0).and_then(|is_64| match is_64 {
+        if_sound(is_64(&mut window).and_then(|is_64| match is_64 {
             true => parse::<elf::FileHeader64<Endianness>>(&mut window),
             false => parse::<elf::FileHeader32<Endianness>>(&mut window),
         }))
+    }
+
+    /// The directories that the loader reads: a RUNPATH hides the file's RPATH.
+    pub fn run_path(&self) -> impl Iterator<Item = &str> {
+        let list = self.runpath.as_ref().or(self.rpath.as_ref());
+        list.into_iter().flat_map(RunPath::entries).filter_map(|entry| str::from_utf8(entry).ok())
+    }
+
+    /// The versions for whose want the loader would refuse this library. One that has none passes.
+    pub fn lacks<'a>(&self, versions: &'a BTreeSet<String>) -> impl Iterator<Item = &'a String> {
+        versions.iter().filter(|version| !self.defined_versions.is_empty() && !self.defined_versions.contains(*version))
     }
 
     /// Whether the loader would take `library` for this file, or pass over it.
@@ -55,8 +67,36 @@ impl Elf {
     }
 }
 
-pub(super) fn is_64(window: &mut Window<impl Read + Seek>, start: u64) -> Parsed<bool> {
-    match &window.bytes(start, 5)?[..] {
+/// Where the named sections of the 64-bit file at `start` lie. No other holds code for a GPU.
+pub(super) fn sections(window: &mut Window<impl Read + Seek>, start: u64, names: &[&str]) -> Parsed<Vec<Range<u64>>> {
+    let header: elf::FileHeader64<Endianness> = window.value(start)?;
+    let endian = header.endian()?;
+    if !header.is_supported() || header.e_shoff(endian) == 0 {
+        return Err(Fault::Malformed);
+    }
+    // Numbers too large for the file's header are in the first section's.
+    let table = start.saturating_add(header.e_shoff(endian));
+    let first: elf::SectionHeader64<Endianness> = window.value(table)?;
+    let count = Some(header.e_shnum(endian).into()).filter(|&count| count > 0).unwrap_or(first.sh_size(endian));
+    let strings = Some(header.e_shstrndx(endian).0).filter(|&index| index != u16::MAX);
+    let strings = strings.map_or(first.sh_link(endian) as usize, usize::from);
+
+    let table: Vec<elf::SectionHeader64<Endianness>> = window.table(table, count)?;
+    let range = |section: &elf::SectionHeader64<_>| {
+        let (offset, size) = section.file_range(endian)?;
+        Some(start.checked_add(offset)?..start.checked_add(offset)?.checked_add(size)?)
+    };
+    let strings = table.get(strings).and_then(range).ok_or(Fault::Malformed)?;
+    let strings = window.bytes(strings.start, strings.end - strings.start)?;
+    let is_named = |section: &&elf::SectionHeader64<_>| {
+        let text = strings.get(section.sh_name(endian) as usize..).unwrap_or_default();
+        names.iter().any(|name| text.strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(&[0])))
+    };
+    Ok(table.iter().filter(is_named).filter_map(range).take(MAX_ENTRIES as usize).collect())
+}
+
+fn is_64(window: &mut Window<impl Read + Seek>) -> Parsed<bool> {
+    match &window.bytes(0, 5)?[..] {
         b"\x7fELF\x01" => Ok(false),
         b"\x7fELF\x02" => Ok(true),
         _ => Err(Fault::Malformed),

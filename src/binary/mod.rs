@@ -1,9 +1,17 @@
 //! What compiled files say about themselves.
 //!
 //! Only the parts that are asked for are read, so a library of many gigabytes costs a few pages.
-//! A file that is not of the format, or is malformed, gives `None`; only the disk gives errors.
+//! A file that is not of the format, or is malformed, has no facts; only the disk gives errors.
 
+mod amd;
+mod cuda;
 mod elf;
+mod gpu;
+mod pe;
+#[cfg(test)]
+pub(crate) mod tests;
 mod window;
 
 pub use elf::{Elf, RunPath};
+pub use gpu::{CodeKind, GpuCode, gpu_code};
+pub use pe::{Pe, PeImport};

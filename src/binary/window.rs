@@ -50,6 +50,23 @@ impl<R: Read + Seek> Window<R> {
         Ok(Self { reader: BufReader::with_capacity(4096, input), position: size, size, string_budget: MAX_READ_BYTES })
     }
 
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Lets `read` take as much as it wants of what lies from `offset` on.
+    pub fn stream<T>(&mut self, offset: u64, read: impl FnOnce(&mut dyn BufRead) -> T) -> Parsed<T> {
+        self.seek(offset, 0)?;
+        let value = read(&mut self.reader);
+        self.position = self.reader.stream_position()?;
+        Ok(value)
+    }
+
+    /// A little-endian number of up to 8 bytes.
+    pub fn number(&mut self, offset: u64, length: u64) -> Parsed<u64> {
+        Ok(self.bytes(offset, length)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+    }
+
     pub fn bytes(&mut self, offset: u64, length: u64) -> Parsed<Vec<u8>> {
         if length > MAX_READ_BYTES {
             return Err(Fault::Malformed);

@@ -9,9 +9,10 @@ use std::fmt;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::InspectError;
 use super::search::{Opened, Search};
+use super::{InspectError, windows};
 use crate::binary::Elf;
+use crate::relocate::{PREFIX, inside};
 use crate::store::Contents;
 use crate::tree::{File, Links, Mode, Tree, TreePath};
 
@@ -21,7 +22,7 @@ const MAX_STUB_BYTES: u64 = 1 << 20;
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct LoadReport {
-    /// Every dynamically linked file, in order.
+    /// Every dynamically linked file, ELF or PE, in order.
     pub files: Vec<Linked>,
     pub stubs: Vec<Stub>,
 }
@@ -30,11 +31,13 @@ pub struct LoadReport {
 #[serde(rename_all = "kebab-case")]
 pub struct Linked {
     pub path: TreePath,
-    /// `e_machine`.
+    /// As the file's format numbers it.
     pub machine: u16,
     pub is_program: bool,
     pub soname: Option<String>,
     pub needs: Vec<Need>,
+    /// The directories on its run path that lie outside the prefix.
+    pub host_run_path: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -43,6 +46,10 @@ pub struct Need {
     pub name: String,
     /// The symbol versions that it must define.
     pub versions: BTreeSet<String>,
+    /// Those that the prefix's file does not.
+    pub missing_versions: Vec<String>,
+    /// Windows loads it on first use, so the file starts without it.
+    pub delayed: bool,
     #[serde(flatten)]
     pub supply: Supply,
 }
@@ -96,18 +103,22 @@ impl LoadReport {
         names
     }
 
-    /// One sentence for each library that is there but out of reach, and for each stub.
+    /// One sentence for each library that is there but out of reach or too old, and for each stub.
     pub fn problems(&self) -> Vec<String> {
         let unreachable = self.needs().filter_map(|(linked, need)| {
             let Supply::Unreachable { file, from } = &need.supply else { return None };
             let when = if *from == linked.path { String::new() } else { format!(" when `{from}` loads it") };
             Some(format!("`{}` needs {}, but `{file}` is not on its run path{when}", linked.path, need.name))
         });
-        unreachable.chain(self.stubs.iter().map(Stub::to_string)).collect()
+        let too_old = self.needs().filter_map(|(linked, need)| {
+            let (Supply::Prefix { file }, [_, ..]) = (&need.supply, &need.missing_versions[..]) else { return None };
+            Some(format!("`{}` needs {}, which `{file}` lacks", linked.path, need.missing_versions.join(", ")))
+        });
+        unreachable.chain(too_old).chain(self.stubs.iter().map(Stub::to_string)).collect()
     }
 }
 
-/// Resolves the needs of every ELF file in a composed tree.
+/// Resolves the needs of every program and library in a composed tree.
 pub fn check(contents: &dyn Contents, tree: &Tree) -> Result<LoadReport, InspectError> {
     let candidates: Vec<_> = tree.files().filter(|(path, file)| may_be_elf(path, file)).collect();
     let read = |&(path, file): &(&TreePath, &File)| -> Result<_, InspectError> {
@@ -119,31 +130,38 @@ pub fn check(contents: &dyn Contents, tree: &Tree) -> Result<LoadReport, Inspect
     let mut search = Search::new(tree, &files);
     let lib = tree.resolve("lib", Links::Contained).unwrap_or_default();
     let outcomes = load_all(&mut search, &files, &lib);
-    let linked = |(path, elf): (&TreePath, &Elf)| {
-        let need = |name: &String| {
-            let supply = match outcomes[&(path, name.as_str())] {
-                Ok(file) => Supply::Prefix { file: file.clone() },
-                Err(_) if is_expected_from_host(name) => Supply::Host { expected: true },
-                Err(from) => {
-                    let usable = |it: &&Opened| elf.can_load(&files[it.file]) && !is_in_stubs(it.file);
-                    let present = search.named(name.rsplit('/').next().unwrap_or(name)).iter().find(usable);
-                    let unreachable = |it: &Opened| Supply::Unreachable { file: it.file.clone(), from: from.clone() };
-                    present.map_or(Supply::Host { expected: false }, unreachable)
-                }
-            };
-            Need { name: name.clone(), versions: elf.needed_versions.get(name).cloned().unwrap_or_default(), supply }
-        };
-        let needs = elf.needed.iter().map(need).collect();
-        Linked {
-            path: path.clone(),
-            machine: elf.machine,
-            is_program: is_program(elf),
-            soname: elf.soname.clone(),
-            needs,
-        }
-    };
-    let linked = files.iter().map(linked).collect();
+    let mut linked: Vec<_> = files.iter().map(|(path, elf)| linked(path, elf, &files, &search, &outcomes)).collect();
+    linked.extend(windows::check(contents, tree)?);
+    linked.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(LoadReport { files: linked, stubs: stubs(tree, &mut search, &files, &lib) })
+}
+
+fn linked(path: &TreePath, elf: &Elf, files: &BTreeMap<TreePath, Elf>, search: &Search, outcomes: &Outcomes) -> Linked {
+    let need = |name: &String| {
+        let versions = elf.needed_versions.get(name).cloned().unwrap_or_default();
+        let outcome = outcomes[&(path, name.as_str())];
+        let supply = match outcome {
+            Ok(file) => Supply::Prefix { file: file.clone() },
+            Err(_) if is_expected_from_host(name) => Supply::Host { expected: true },
+            Err(from) => {
+                let usable = |it: &&Opened| elf.can_load(&files[it.file]) && !is_in_stubs(it.file);
+                let present = search.named(name.rsplit('/').next().unwrap_or(name)).iter().find(usable);
+                let unreachable = |it: &Opened| Supply::Unreachable { file: it.file.clone(), from: from.clone() };
+                present.map_or(Supply::Host { expected: false }, unreachable)
+            }
+        };
+        let missing_versions = outcome.map_or(vec![], |file| files[file].lacks(&versions).cloned().collect());
+        Need { name: name.clone(), versions, missing_versions, delayed: false, supply }
+    };
+    let run_path = elf.run_path().filter(|entry| entry.starts_with('/') && inside(entry, PREFIX).is_none());
+    Linked {
+        path: path.clone(),
+        machine: elf.machine,
+        is_program: is_program(elf),
+        soname: elf.soname.clone(),
+        needs: elf.needed.iter().map(need).collect(),
+        host_run_path: run_path.map(str::to_owned).collect(),
+    }
 }
 
 /// For each file and name: what supplies it, or else the first file whose loading misses it.
@@ -212,11 +230,11 @@ fn is_program(elf: &Elf) -> bool {
     elf.interpreter.is_some() && elf.soname.is_none()
 }
 
-fn is_in_stubs(path: &TreePath) -> bool {
+pub(super) fn is_in_stubs(path: &TreePath) -> bool {
     path.parent().file_name() == "stubs"
 }
 
-fn is_expected_from_host(name: &str) -> bool {
+pub(super) fn is_expected_from_host(name: &str) -> bool {
     const RUNTIME: [&str; 13] = [
         "libc",
         "libm",
@@ -236,7 +254,7 @@ fn is_expected_from_host(name: &str) -> bool {
     RUNTIME.contains(&stem) || stem.starts_with("ld-linux") || is_driver(name)
 }
 
-pub(super) fn is_driver(name: &str) -> bool {
+fn is_driver(name: &str) -> bool {
     const DRIVER: [&str; 4] = ["libcuda", "libnvcuvid", "libnvoptix", "libcudadebugger"];
     name.starts_with("libnvidia-") || DRIVER.contains(&name.split(".so").next().unwrap_or(name))
 }

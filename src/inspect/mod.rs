@@ -1,9 +1,22 @@
 //! What a composed tree really holds and needs, read from its binaries. Nothing in it is run.
 
+mod gpu;
+mod host;
 pub mod loader;
+mod report;
 mod search;
+mod target;
+#[cfg(test)]
+mod tests;
+mod text;
+mod windows;
 
 use std::io;
+
+pub use gpu::{GpuFile, Served, Service};
+pub use host::Host;
+pub use report::{Floor, Report, Size, report};
+pub use target::GpuTarget;
 
 use crate::relocate::RelocateError;
 use crate::store::StoreError;
@@ -17,6 +30,8 @@ pub enum InspectError {
     Relocate(#[from] RelocateError),
     #[error("cannot read `{path}`: {source}\nhint: run `forge verify --repair`")]
     Io { path: TreePath, source: io::Error },
+    #[error("`{0}` is not a GPU target\nhint: write it like `sm_89`, `gfx1031` or `gfx90a:xnack-`")]
+    BadTarget(String),
 }
 
 impl InspectError {

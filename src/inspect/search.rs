@@ -50,10 +50,8 @@ impl<'a> Search<'a> {
         if let Some(known) = self.run_paths.get(opened) {
             return known.clone();
         }
-        let elf = &self.files[opened.file];
-        let entries = elf.runpath.iter().chain(&elf.rpath).take(1).flat_map(|list| list.entries());
         let directories: Rc<[_]> =
-            entries.filter_map(|entry| self.resolve(str::from_utf8(entry).ok()?, opened)).collect();
+            self.files[opened.file].run_path().filter_map(|entry| self.resolve(entry, opened)).collect();
         self.run_paths.insert(opened.clone(), directories.clone());
         directories
     }

@@ -9,6 +9,7 @@
 mod cmake;
 mod dangling;
 mod imported;
+mod leftover;
 mod linker_script;
 mod pass;
 mod patch;
@@ -24,6 +25,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use dangling::{Finding, Problem, dangling};
+pub use leftover::{Leftover, leftover};
 pub use pass::{build_result, vendor};
 pub use patch::patch;
 pub use roots::Root;
@@ -41,7 +43,7 @@ pub const PREFIX: &str = concat!(
 );
 
 /// The other directories of a build, which lie beside its prefix and are gone afterwards.
-pub(crate) const BUILD_DIRECTORIES: [&str; 3] = ["src", "build", "tools"];
+const BUILD_DIRECTORIES: [&str; 3] = ["src", "build", "tools"];
 
 /// A text file above this size is not parsed: its mentions are patched, not made relative.
 const MAX_PARSED_BYTES: u64 = 8 << 20;
@@ -94,6 +96,12 @@ pub fn padded(directory: &Path) -> Result<PathBuf, RelocateError> {
 /// The directory that was given to [`padded`].
 fn unpadded(prefix: &str) -> &str {
     prefix.rsplit_once("/prefix").map_or(prefix, |(directory, _)| directory)
+}
+
+/// Whether `path` lies in a directory of the build whose prefix was `built_at`, and went with it.
+fn is_temporary(path: &str, built_at: &str) -> bool {
+    inside(path, unpadded(built_at))
+        .is_some_and(|rest| BUILD_DIRECTORIES.iter().any(|name| inside(rest, name).is_some()))
 }
 
 /// What follows `directory` in `path`, with no leading slash, if the path lies in that directory.

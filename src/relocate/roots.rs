@@ -111,7 +111,7 @@ fn is_in_name(byte: u8) -> bool {
 }
 
 /// The path that `text` begins with, as far as its names are written out in full.
-fn path_at(text: &[u8]) -> Option<&str> {
+pub(super) fn path_at(text: &[u8]) -> Option<&str> {
     let length = text.iter().take(4096).take_while(|&&byte| byte == b'/' || is_in_name(byte)).count();
     let path = str::from_utf8(&text[..length]).ok()?;
     match text.get(length) {
@@ -123,7 +123,7 @@ fn path_at(text: &[u8]) -> Option<&str> {
 }
 
 /// Whether a slash after `before` begins a path, and does not continue one.
-fn may_precede_a_path(before: &[u8]) -> bool {
+pub(super) fn may_precede_a_path(before: &[u8]) -> bool {
     let word = before.iter().rev().take(64).take_while(|&&byte| is_in_name(byte)).count();
     match (&before[..before.len() - word], &before[before.len() - word..]) {
         ([.., b'/' | b'$'], _) | ([.., b'}' | b')' | b'*' | b'<'], []) => false,

@@ -2,7 +2,7 @@
 
 use super::pieces::Edit;
 use super::roots::{Roots, Standard};
-use super::{BUILD_DIRECTORIES, PREFIX, inside, unpadded, way_to};
+use super::{PREFIX, inside, is_temporary, way_to};
 use crate::binary::RunPath;
 use crate::tree::TreePath;
 
@@ -24,14 +24,11 @@ pub(super) fn relative(old: &RunPath, file: &TreePath, built_at: &str, roots: &R
 }
 
 fn entries(old: &RunPath, file: &TreePath, built_at: &str, roots: Option<&Roots>) -> Vec<u8> {
-    let is_temporary = |entry: &str| {
-        let mut rests = [built_at, PREFIX].into_iter().filter_map(|prefix| inside(entry, unpadded(prefix)));
-        rests.any(|rest| BUILD_DIRECTORIES.iter().any(|name| inside(rest, name).is_some()))
-    };
+    let is_gone = |entry| is_temporary(entry, built_at) || is_temporary(entry, PREFIX);
     let mut kept: Vec<Vec<u8>> = vec![];
     for entry in old.entries() {
         let entry = match str::from_utf8(entry) {
-            Ok(entry) if is_temporary(entry) || entry.trim_end_matches('/').ends_with("/stubs") => continue,
+            Ok(entry) if is_gone(entry) || entry.trim_end_matches('/').ends_with("/stubs") => continue,
             Ok(entry) => {
                 let place = inside(entry, built_at).or(inside(entry, PREFIX)).map(str::to_owned);
                 match place.or_else(|| roots?.place(entry, Standard::Host)).map(|place| way_to(&place, file)) {

@@ -81,7 +81,7 @@ proptest! {
         let (old, file, tree) = (RunPath { offset: 0, bytes }, path(&file), Tree::default());
         let new = run_path::relative(&old, &file, PREFIX, &Roots::new(&[], &tree, &tree)).unwrap().bytes;
         prop_assert!(new.len() == old.bytes.len() && !contains(&new, "/forge") && new.ends_with(&old.bytes[new.len() - 1..]));
-        let new = String::from_utf8(new).unwrap().replace("$ORIGIN", &file.parent().to_string());
+        let new = String::from_utf8(new).unwrap().replace("$ORIGIN", &format!("./{}", file.parent()));
         let [new, _] = new.split('\0').collect::<Vec<_>>()[..] else { panic!("one terminator") };
         let reached = new.split(':').map(|entry| tree.resolve(entry, Links::Contained).unwrap().to_string());
         prop_assert_eq!(reached.collect::<Vec<_>>(), Vec::from_iter(places));
