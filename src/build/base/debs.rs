@@ -1,0 +1,212 @@
+//! Installs debs in a root file system, by that root's own dpkg and the packages' own scripts.
+//!
+//! They run in the sandbox, over an overlay, so the machine needs neither root nor dpkg and only
+//! what they changed is hashed. A new root starts as the plain files of its essential packages,
+//! which is enough for dpkg to run and install them properly.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::process::ExitStatus;
+
+use globset::{Glob, GlobSet};
+
+use crate::archive::{self, ArchiveError};
+use crate::lockfile::{AptPin, DebPin};
+use crate::parallel;
+use crate::platform::{Arch, Platform};
+use crate::report::{Reporter, Unit, count};
+use crate::sandbox::{Job, Layer, Mount, Network, Root, Sandbox, SandboxError, User};
+use crate::source::apt::deb_file_name;
+use crate::store::{Contents, Store, StoreError, StoredTree};
+use crate::tree::{Entry, Mode, Tree, TreeError, TreePath};
+
+/// Under the sandbox's own `/tmp`, so that the mount point is no change to the root.
+const DEBS: &str = "/tmp/debs";
+
+/// In a new root these go in one by one, before the rest: the scripts of others count on them.
+const FIRST: [&str; 6] = ["base-passwd", "base-files", "dpkg", "libc6", "mawk", "debconf"];
+
+/// What tells of the time, the machine or chance, and what is there only while dpkg runs. Each
+/// stays as the root below has it.
+const VARYING: [&str; 14] = [
+    "etc/machine-id",
+    "etc/ssh/ssh_host_*",
+    "etc/ssl/*/ssl-cert-snakeoil.*",
+    "run/*",
+    "usr/sbin/policy-rc.d",
+    "var/backups/*",
+    "var/cache/debconf/*-old",
+    "var/cache/fontconfig/*",
+    "var/cache/ldconfig/*",
+    "var/cache/man/*",
+    "var/lib/dbus/machine-id",
+    "var/lib/dpkg/*-old",
+    "var/log/*",
+    "var/tmp/*",
+];
+
+const ENVIRONMENT: [(&str, &str); 7] = [
+    ("PATH", "/usr/sbin:/usr/bin:/sbin:/bin:/tmp/bin"),
+    ("HOME", "/tmp"),
+    ("LC_ALL", "C"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+    ("DEBCONF_NONINTERACTIVE_SEEN", "true"),
+    // Dates /etc/shadow, and makes Python check its bytecode by hash, as a tree keeps no times.
+    ("SOURCE_DATE_EPOCH", "1700000000"),
+    ("PYTHONHASHSEED", "0"),
+];
+
+const PREAMBLE: &str = r#"
+rm -f /usr/sbin/policy-rc.d
+printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
+chmod +x /usr/sbin/policy-rc.d
+mkdir /tmp/bin
+ln -s /usr/bin/mawk /tmp/bin/awk
+run() { dpkg --force-unsafe-io --force-confdef --force-confold --abort-after=1 "$@"; }
+# The whole set is consistent, but the steps on the way to it need not be.
+step() { run --force-depends --force-breaks --force-conflicts "$@"; }
+"#;
+
+/// How many of dpkg's last lines an error quotes.
+const QUOTED_LINES: usize = 30;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DebsError {
+    #[error(
+        "dpkg could not install the base's packages ({status}):\n{output}\
+         hint: scripts run with no network and no user but root; leave out a package that needs more, \
+         or take it from an image"
+    )]
+    Dpkg { status: ExitStatus, output: String },
+    #[error(
+        "the base is for {0}, and its packages' scripts cannot run on this machine\nhint: prepare it on a {0} machine"
+    )]
+    Foreign(Platform),
+    #[error("the files of {package} do not fit in the root: {cause}")]
+    Layout { package: String, cause: TreeError },
+    #[error(transparent)]
+    Archive(#[from] ArchiveError),
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// The root with the pin's packages configured in it. `lower` is the root that the pin was made
+/// for, and `debs` is what `fetch_debs` gave for it.
+pub fn install(
+    store: &Store,
+    reporter: &dyn Reporter,
+    lower: Option<&StoredTree>,
+    pin: &AptPin,
+    debs: &StoredTree,
+) -> Result<StoredTree, DebsError> {
+    let lower = match lower {
+        Some(lower) if pin.packages.is_empty() => return Ok(lower.clone()),
+        _ if pin.platform != Platform::HOST => return Err(DebsError::Foreign(pin.platform)),
+        Some(lower) => lower.clone(),
+        None => seed(store, pin, debs)?,
+    };
+    let (changes, files) = (store.scratch()?, store.checkout(debs, "debs")?);
+    let layer = Layer::new(changes.path())?;
+    let sandbox = Sandbox {
+        root: Root::Changing { lower: store.checkout(&lower, "base")?, layer: layer.clone() },
+        mounts: vec![Mount::ReadOnly { from: files, to: DEBS.into() }],
+        user: User::Root,
+        network: Network::None,
+    };
+    run_dpkg(reporter, pin, sandbox)?;
+    let import = store.import()?;
+    let root = without_varying(layer.over(&lower, &import)?, &lower).map_err(StoreError::from)?;
+    Ok(import.commit(root)?)
+}
+
+/// The files of round 0, under a merged `/usr`, and an empty package database.
+fn seed(store: &Store, pin: &AptPin, debs: &Tree) -> Result<StoredTree, DebsError> {
+    let import = store.import()?;
+    let mut root = Tree::default();
+    let mut add =
+        |path: &str, entry| TreePath::new(path).and_then(|it| root.insert(it, entry)).map_err(StoreError::from);
+    for name in ["bin", "sbin", "lib"].into_iter().chain((pin.platform.arch == Arch::X86_64).then_some("lib64")) {
+        add(&format!("usr/{name}"), Entry::Directory)?;
+        add(name, Entry::Symlink(format!("usr/{name}")))?;
+    }
+    add("var/lib/dpkg/status", Entry::File(import.add_bytes(b"", Mode::Plain)?))?;
+    let essential: Vec<_> = pin.packages.iter().filter(|deb| deb.round == Some(0)).collect();
+    let unpack = |deb: &&DebPin| {
+        let file = debs.get(deb_file_name(deb)).and_then(Entry::as_file).expect("`fetch_debs` gives each pinned deb");
+        archive::unpack_file(&import, &store.path_of(file), &deb_file_name(deb))
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    for (deb, unpacked) in essential.iter().zip(parallel::try_map(&essential, cores.min(8), unpack)?) {
+        let misfit = |cause| DebsError::Layout { package: deb.name.clone(), cause };
+        archive::install(&mut root, &unpacked.tree).map_err(misfit)?;
+    }
+    Ok(import.commit(root)?)
+}
+
+fn run_dpkg(reporter: &dyn Reporter, pin: &AptPin, sandbox: Sandbox) -> Result<(), DebsError> {
+    // Each command is an argument of its own, because Linux bounds the length of one.
+    let shell = ["-ec", "for command; do eval \"$command\"; done", "sh"].map(Into::into);
+    let job = Job {
+        program: "/bin/sh".into(),
+        args: shell.into_iter().chain(script(pin).into_iter().map(Into::into)).collect(),
+        env: ENVIRONMENT.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+        directory: DEBS.into(),
+        sandbox: Some(sandbox),
+    };
+    let subject = count(pin.packages.len(), "package");
+    reporter.status("Installing", &subject);
+    let progress = reporter.start("Installing", &subject, Unit::Steps);
+    progress.set_total(2 * pin.packages.len() as u64);
+    let mut last = VecDeque::new();
+    let status = job.run(|line| {
+        if line.starts_with(b"Unpacking ") || line.starts_with(b"Setting up ") {
+            progress.advance(1);
+        }
+        if last.len() == QUOTED_LINES {
+            last.pop_front();
+        }
+        last.push_back(format!("  {}\n", String::from_utf8_lossy(line).trim_end()));
+    })?;
+    if status.success() { Ok(()) } else { Err(DebsError::Dpkg { status, output: last.into_iter().collect() }) }
+}
+
+/// Shell commands, in order.
+fn script(pin: &AptPin) -> Vec<String> {
+    let word = |deb: &DebPin| format!(" './{}'", deb_file_name(deb).replace('\'', r"'\''"));
+    let is_first = |deb: &DebPin| deb.round == Some(0) && FIRST.contains(&&*deb.name);
+    let mut commands = vec![PREAMBLE.to_owned()];
+    for name in FIRST {
+        let deb = pin.packages.iter().find(|deb| deb.name == name && is_first(deb));
+        commands.extend(deb.map(|deb| format!("step --install{}", word(deb))));
+    }
+    let mut rounds: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for deb in pin.packages.iter().filter(|deb| !is_first(deb)) {
+        rounds.entry(deb.round).or_default().push(word(deb));
+    }
+    let mut rounds = rounds.into_values().peekable();
+    while let Some(words) = rounds.next() {
+        commands.extend(words.chunks(500).map(|words| format!("step --unpack{}", words.concat())));
+        commands.extend(rounds.peek().map(|_| "step --configure --pending".to_owned()));
+    }
+    commands.push("run --configure --pending".to_owned());
+    commands
+}
+
+/// Directories stay, because programs expect their own under `/var/log` and `/var/cache`.
+fn without_varying(mut root: Tree, lower: &Tree) -> Result<Tree, TreeError> {
+    let varying = GlobSet::new(VARYING.map(|it| Glob::new(it).expect("the patterns are constants")));
+    let varying = varying.expect("the patterns are few");
+    let changed = root.iter().filter(|(path, entry)| **entry != Entry::Directory && lower.get(path) != Some(entry));
+    let paths: Vec<_> = changed.map(|(path, _)| path).filter(|path| varying.is_match(path.as_str())).cloned().collect();
+    for path in paths {
+        match lower.get(&path) {
+            Some(entry) => root.insert(path, entry.clone())?,
+            None => drop(root.remove(&path)),
+        }
+    }
+    Ok(root)
+}
