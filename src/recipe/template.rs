@@ -1,0 +1,340 @@
+//! From a file to a [`Recipe`]: `[when]` tables are merged and strings are rendered on the parsed
+//! TOML itself, so every value keeps its place in the file.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use minijinja::value::ValueKind;
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeArray, DeString, DeTable, DeValue};
+
+use super::options::{self, Matrix};
+use super::tables::RecipeTable;
+use super::{Recipe, Value};
+use crate::document::{Diagnostic, Document, Span};
+use crate::platform::Platform;
+use crate::report::did_you_mean;
+
+const FORMAT: u32 = 1;
+
+/// These are read before any option has a value, so they cannot depend on one.
+const FIXED: [&str; 5] = ["format", "options", "matrix", "platforms", "when"];
+/// Shell and CMake have their own uses for braces.
+const SCRIPTS: [&str; 3] = ["script", "before", "after"];
+/// Tables whose keys are the user's, and so never mean what the other lists here say.
+const OPEN: [&str; 10] =
+    ["env", "defines", "move", "copy", "link", "prepend", "provides", "requires", "max-size", "confirm"];
+/// Where one value may stand for a list of one.
+const LISTS: [&str; 22] = [
+    "source",
+    "url",
+    "apt",
+    "pip",
+    "without",
+    "include",
+    "exclude",
+    "patches",
+    "substitute",
+    "skip",
+    "components",
+    "needs",
+    "tools",
+    "pass-env",
+    "args",
+    "overrides",
+    "relocate",
+    "programs",
+    "loaded",
+    "files",
+    "macros",
+    "platforms",
+];
+/// What says nothing about a recipe's result.
+const INCIDENTAL: [&str; 7] = ["description", "license", "options", "matrix", "test", "bundle", "requires"];
+
+/// What `prefix`, `src` and `tools` render as.
+#[derive(Clone, Copy)]
+pub struct Places {
+    pub prefix: &'static str,
+    pub src: &'static str,
+    pub tools: &'static str,
+}
+
+/// A recipe file, read but not rendered.
+pub struct Template {
+    pub name: String,
+    pub document: Arc<Document>,
+    /// The default of each option that it declares, those of its matrix included.
+    pub options: BTreeMap<String, Spanned<Value>>,
+    pub matrix: Matrix,
+    /// The platforms that it serves; if none is listed, all.
+    pub platforms: Vec<Platform>,
+    wording: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fixed {
+    options: BTreeMap<Spanned<String>, Spanned<Value>>,
+    matrix: options::MatrixTable,
+    platforms: Vec<Platform>,
+}
+
+impl Template {
+    pub fn parse(name: &str, document: Document) -> Result<Self, Diagnostic> {
+        let mut table = read(&document)?;
+        document.check_format(table.get_ref(), FORMAT)?;
+        let wording = wording(table.get_ref());
+        let fixed = ["options", "matrix", "platforms"]
+            .into_iter()
+            .filter_map(|key| table.get_mut().remove_entry(key))
+            .collect();
+        let Fixed { options, matrix, platforms } = document.deserialize(Spanned::new(table.span(), fixed))?;
+        let (options, matrix) = options::declare(options, matrix, &document)?;
+        Ok(Self { name: name.to_owned(), document: Arc::new(document), options, matrix, platforms, wording })
+    }
+
+    pub fn serves(&self, platform: Platform) -> bool {
+        self.platforms.is_empty() || self.platforms.contains(&platform)
+    }
+
+    pub(super) fn render(
+        &self,
+        options: BTreeMap<String, Value>,
+        [platform, build_platform]: [Platform; 2],
+        places: Places,
+    ) -> Result<Recipe, Diagnostic> {
+        let given = [
+            ("platform", &*platform.to_string()),
+            ("build_platform", &*build_platform.to_string()),
+            ("prefix", places.prefix),
+            ("src", places.src),
+            ("tools", places.tools),
+        ];
+        let names = given.into_iter().map(|(name, text)| (name.to_owned(), text.into()));
+        let names = names.chain(options.iter().map(|(name, value)| (name.clone(), jinja_value(value)))).collect();
+        let mut scope = Scope { document: &self.document, names };
+
+        let mut table = read(&self.document)?.into_inner();
+        let when = table.remove("when");
+        scope.learn_version(&table)?;
+        for (condition, changes) in self.conditions(when.as_ref())? {
+            if scope.holds(condition)? {
+                merge(&mut table, changes.clone());
+                scope.learn_version(&table)?;
+            } else {
+                self.check_keys(changes)?;
+            }
+        }
+        FIXED.into_iter().for_each(|key| drop(table.remove(key)));
+        let rendered = Spanned::new(Span::default(), scope.render_table(table, "")?);
+        self.document.deserialize::<RecipeTable>(rendered)?.validate(
+            &self.name,
+            &self.document,
+            options,
+            self.wording.clone(),
+        )
+    }
+
+    /// The `[when]` tables, in the file's order.
+    fn conditions<'a, 'i>(
+        &self,
+        when: Option<&'a Spanned<DeValue<'i>>>,
+    ) -> Result<Vec<(&'a Key<'i>, &'a DeTable<'i>)>, Diagnostic> {
+        let misshapen = |span| self.document.error(span, "expected a table\nhint: write [when.'EXPRESSION']");
+        let Some(when) = when else { return Ok(Vec::new()) };
+        let mut conditions = Vec::new();
+        for (condition, changes) in when.get_ref().as_table().ok_or_else(|| misshapen(when.span()))? {
+            let changes = changes.get_ref().as_table().ok_or_else(|| misshapen(changes.span()))?;
+            if let Some(key) = changes.keys().find(|key| FIXED.contains(&key.get_ref().as_ref())) {
+                let message = format!("`{key}` cannot depend on a condition\nhint: move it out of [when]");
+                return Err(self.document.error(key.span(), message));
+            }
+            conditions.push((condition, changes));
+        }
+        conditions.sort_by_key(|(condition, _)| condition.span().start);
+        Ok(conditions)
+    }
+
+    /// A misspelt key is an error on every platform, not only where its condition holds.
+    fn check_keys(&self, changes: &DeTable) -> Result<(), Diagnostic> {
+        match self.document.deserialize::<RecipeTable>(Spanned::new(Span::default(), changes.clone())) {
+            Err(error) if error.to_string().starts_with("unknown key") => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+type Key<'i> = Spanned<DeString<'i>>;
+
+fn read(document: &Document) -> Result<Spanned<DeTable<'_>>, Diagnostic> {
+    let mut table = document.table()?;
+    wrap_lone_values(table.get_mut(), "");
+    Ok(table)
+}
+
+fn wording(table: &DeTable) -> String {
+    fn write(value: &DeValue, hasher: &mut blake3::Hasher) {
+        match value {
+            DeValue::Table(table) => table.iter().for_each(|(key, value)| {
+                hasher.update(key.get_ref().as_bytes());
+                write(value.get_ref(), hasher);
+            }),
+            DeValue::Array(items) => items.iter().for_each(|item| write(item.get_ref(), hasher)),
+            DeValue::String(text) => drop(hasher.update(text.as_bytes())),
+            other => drop(hasher.update(format!("{other:?}").as_bytes())),
+        }
+        hasher.update(&[0]);
+    }
+    let mut hasher = blake3::Hasher::new();
+    let essential = table.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.get_ref().as_ref()));
+    essential.for_each(|(_, value)| write(value.get_ref(), &mut hasher));
+    hasher.finalize().to_hex()[..16].to_owned()
+}
+
+fn is_open(parent: &str, key: &str) -> bool {
+    OPEN.contains(&key) || (parent, key) == ("export", "cmake") || ["options", "matrix"].contains(&key)
+}
+
+fn wrap_lone_values(table: &mut DeTable, name: &str) {
+    for (key, value) in table.iter_mut() {
+        let key = key.get_ref().as_ref();
+        let is_list = name == "prepend" || (LISTS.contains(&key) && (name, key) != ("repository", "url"));
+        if is_list && !value.get_ref().is_array() {
+            *value = Spanned::new(value.span(), DeValue::Array(DeArray::from_iter([value.clone()])));
+        }
+        let inside = match value.get_mut() {
+            DeValue::Array(items) => items.iter_mut().map(Spanned::get_mut).collect(),
+            lone => vec![lone],
+        };
+        for inner in inside.into_iter().filter(|_| key == "prepend" || !is_open(name, key)) {
+            if let DeValue::Table(inner) = inner {
+                wrap_lone_values(inner, key);
+            }
+        }
+    }
+}
+
+/// Tables merge, arrays append, and other values replace.
+fn merge<'i>(table: &mut DeTable<'i>, changes: DeTable<'i>) {
+    for (key, change) in changes {
+        let span = change.span();
+        match (table.get_mut(key.get_ref().as_ref()).map(Spanned::get_mut), change.into_inner()) {
+            (Some(DeValue::Table(present)), DeValue::Table(changes)) => merge(present, changes),
+            (Some(DeValue::Array(present)), DeValue::Array(more)) => {
+                more.into_iter().for_each(|item| present.push(item))
+            }
+            (_, value) => drop(table.insert(key, Spanned::new(span, value))),
+        }
+    }
+}
+
+fn jinja_value(value: &Value) -> minijinja::Value {
+    match value {
+        Value::Boolean(flag) => (*flag).into(),
+        Value::Integer(number) => (*number).into(),
+        Value::Text(text) => text.as_str().into(),
+        Value::List(items) => items.iter().map(jinja_value).collect(),
+    }
+}
+
+/// As a script would see the same option.
+fn plain_text(value: &minijinja::Value) -> Result<String, minijinja::Error> {
+    Ok(match value.kind() {
+        ValueKind::Seq | ValueKind::Iterable => {
+            value.try_iter()?.map(|item| plain_text(&item)).collect::<Result<Vec<_>, _>>()?.join(";")
+        }
+        ValueKind::Bool => value.is_true().to_string(),
+        _ => value.to_string(),
+    })
+}
+
+static JINJA: LazyLock<minijinja::Environment> = LazyLock::new(|| {
+    let mut jinja = minijinja::Environment::new();
+    let syntax = minijinja::syntax::SyntaxConfig::builder().keep_trailing_newline(true).build();
+    jinja.set_syntax(syntax.expect("the default delimiters are valid"));
+    jinja.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
+    jinja.set_formatter(|output, _, value| Ok(output.write_str(&plain_text(value)?)?));
+    jinja
+});
+
+/// The names that a recipe's templates and conditions can use.
+struct Scope<'a> {
+    document: &'a Document,
+    names: BTreeMap<String, minijinja::Value>,
+}
+
+impl Scope<'_> {
+    fn learn_version(&mut self, table: &DeTable) -> Result<(), Diagnostic> {
+        let Some(version) = table.get("version") else { return Ok(()) };
+        let text = match version.get_ref() {
+            DeValue::String(text) => self.render(text, version.span())?.unwrap_or_else(|| text.to_string()),
+            DeValue::Integer(number) => number.to_string(),
+            DeValue::Float(number) => number.to_string(),
+            _ => return Ok(()),
+        };
+        self.names.insert("version".to_owned(), text.trim().into());
+        Ok(())
+    }
+
+    fn holds(&self, condition: &Key) -> Result<bool, Diagnostic> {
+        let fail = |error| self.explain(&error, condition.span());
+        let expression = JINJA.compile_expression_owned(condition.get_ref().to_string()).map_err(fail)?;
+        self.check_names(expression.undeclared_variables(false), condition.span())?;
+        Ok(expression.eval(self.names.clone()).map_err(fail)?.is_true())
+    }
+
+    /// `None` for text that is no template.
+    fn render(&self, text: &str, span: Span) -> Result<Option<String>, Diagnostic> {
+        if !text.contains("{{") && !text.contains("{%") {
+            return Ok(None);
+        }
+        let fail = |error| self.explain(&error, span.clone());
+        let template = JINJA.template_from_str(text).map_err(fail)?;
+        self.check_names(template.undeclared_variables(false), span.clone())?;
+        template.render(self.names.clone()).map(Some).map_err(fail)
+    }
+
+    fn render_table<'i>(&self, table: DeTable<'i>, name: &str) -> Result<DeTable<'i>, Diagnostic> {
+        let render_entry = |(mut key, mut value): (Key<'i>, Spanned<DeValue<'i>>)| {
+            if OPEN.contains(&name) || !SCRIPTS.contains(&key.get_ref().as_ref()) {
+                self.render_value(&mut value, key.get_ref())?;
+            }
+            if let Some(rendered) = self.render(key.get_ref(), key.span())? {
+                *key.get_mut() = rendered.into();
+            }
+            Ok((key, value))
+        };
+        table.into_iter().map(render_entry).collect()
+    }
+
+    fn render_value(&self, value: &mut Spanned<DeValue>, name: &str) -> Result<(), Diagnostic> {
+        let span = value.span();
+        match value.get_mut() {
+            DeValue::String(text) => self.render(text, span)?.into_iter().for_each(|rendered| *text = rendered.into()),
+            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.render_value(item, name))?,
+            DeValue::Table(table) => *table = self.render_table(std::mem::take(table), name)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Also finds a misspelling in a branch that is not taken.
+    fn check_names(&self, used: impl IntoIterator<Item = String>, span: Span) -> Result<(), Diagnostic> {
+        let is_known =
+            |name: &String| self.names.contains_key(name) || JINJA.globals().any(|(global, _)| global == name);
+        let Some(unknown) = used.into_iter().filter(|name| !is_known(name)).min() else { return Ok(()) };
+        let hint = match did_you_mean(&unknown, self.names.keys()) {
+            none if none.is_empty() => "\nhint: declare it in this recipe's [options]".to_owned(),
+            near => near,
+        };
+        Err(self.document.error(span, format!("`{unknown}` is not defined{hint}")))
+    }
+
+    fn explain(&self, error: &minijinja::Error, span: Span) -> Diagnostic {
+        let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+        let hint = "templates are MiniJinja; write {{ '{{' }} for the braces themselves";
+        self.document.error(span, format!("{}{detail}\nhint: {hint}", error.kind()))
+    }
+}

@@ -1,0 +1,194 @@
+use std::path::Path;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::tree::tests::seeded;
+
+struct Files<'a>(&'a [(&'a str, &'a str)]);
+
+impl Shelf for Files<'_> {
+    fn template(&self, name: &str) -> Result<Arc<Template>, RecipeError> {
+        let unknown = || RecipeError::Unknown { name: name.to_owned(), hint: String::new() };
+        let (_, text) = self.0.iter().find(|(other, _)| *other == name).ok_or_else(unknown)?;
+        let document = Document::from_bytes(Path::new(&format!("{name}.toml")), text.as_bytes())?;
+        Ok(Arc::new(Template::parse(name, document)?))
+    }
+}
+
+/// Loads and checks the first recipe, on a machine with gcc 15.
+fn load(files: &[(&str, &str)], with: &[(&str, &str)]) -> Result<Graph, String> {
+    let platform = "linux-x86_64".parse().unwrap();
+    let with = with.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    let target = Target {
+        name: files[0].0.to_owned(),
+        platform,
+        build_platform: platform,
+        choices: Choices { with, ..Choices::default() },
+        base: None,
+        places: Places { prefix: "/p", src: "/s", tools: "/t" },
+    };
+    let graph = Graph::load(&Files(files), &target).map_err(|error| error.to_string())?;
+    let host = |name: &str| (name == "gcc").then(|| "15.1.0".to_owned());
+    check_compatibility(&Files(files), &target, &graph, &host).map_err(|error| error.to_string())?;
+    Ok(graph)
+}
+
+fn recipe(text: &str, with: &[(&str, &str)]) -> Arc<Recipe> {
+    load(&[("a", text)], with).unwrap().nodes.remove(0).recipe
+}
+
+fn error(files: &[(&str, &str)]) -> String {
+    load(files, &[]).err().expect("the recipes are wrong")
+}
+
+fn cmake(recipe: &Recipe) -> &CMake {
+    let Command::CMake(cmake) = &recipe.build().unwrap().command else { panic!("not a CMake build") };
+    cmake
+}
+
+#[test]
+fn strings_are_rendered_and_scripts_are_not() {
+    let text = r#"
+        version = "{{ major }}.0"
+        options = { major = 2, archs = ["89", "90"], lto = true }
+        [build.cmake]
+        defines = { A = "{{ archs }}", "B_{{ major }}" = "{{ lto }} {{ version }} {{ prefix }}", C = [1, "x"] }
+        after = "echo {{ major }} ${#x}"
+    "#;
+    let recipe = recipe(text, &[]);
+    let defines: Vec<_> = cmake(&recipe).defines.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    assert_eq!(defines, ["A=89;90", "B_2=true 2.0 /p", "C=1;x"]);
+    assert_eq!(cmake(&recipe).after.as_deref(), Some("echo {{ major }} ${#x}"));
+}
+
+#[test]
+fn conditions_merge_tables_append_arrays_and_replace_values_in_file_order() {
+    let text = r#"
+        options = { gpu = false }
+        build.cmake = { dir = "a", args = "-1", defines = { X = 1 } }
+        [when.'platform == "linux-x86_64"']
+        build.cmake = { dir = "b", args = ["-2"], defines = { Y = 2 } }
+        [when.gpu]
+        build.cmake.dir = "c"
+    "#;
+    let plain = recipe(text, &[]);
+    assert_eq!(
+        (&*cmake(&plain).dir, &cmake(&plain).args.join(" "), cmake(&plain).defines.len()),
+        ("b", &"-1 -2".into(), 2)
+    );
+    assert_eq!(cmake(&recipe(text, &[("gpu", "ON")])).dir, "c");
+}
+
+#[test]
+fn faults_are_pointed_at_with_a_next_step() {
+    for (text, place, words) in [
+        ("version = 1.10", "1:11", "put it in quotes"),
+        ("[build]\nscirpt = ''", "2:1", "did you mean `script`?"),
+        ("[when.false]\nneds = []", "2:1", "did you mean `needs`?"),
+        ("options.rocm = '7'\nversion = '{{ rocn }}'", "2:11", "did you mean `rocm`?"),
+        ("options.path = 'x'", "1:9", "would replace $PATH"),
+        ("needs = ['b']", "1:10", "there is no recipe `b`"),
+        ("needs = ['a']", "1:10", "cycle: a -> a"),
+        ("[[source]]\nurl = 'u'\nrev = 'x'", "3:7", "belongs to `git` sources"),
+        ("[[source]]\nurl = 'u'\nsha256 = 'abc'", "3:10", "64 hexadecimal digits"),
+        ("format = 2\nnew = 1", "1:10", "upgrade forge"),
+        ("requires.cuda = '~12'", "1:17", "not a version requirement"),
+        ("[matrix]\nx = [1]\nexclude = [{ x = 2 }]", "3:14", "no `x` of `2`"),
+    ] {
+        let error = error(&[("a", text)]);
+        assert!(error.contains(&format!("a.toml:{place}\n")) && error.contains(words), "{error}");
+    }
+}
+
+#[test]
+fn a_value_flows_down_however_a_recipe_is_reached() {
+    let files = [
+        ("root", "needs = ['a-leaf', 'middle']"),
+        ("a-leaf", "options.rocm = '6'\nversion = '{{ rocm }}'"),
+        ("middle", "options.rocm = '7'\nneeds = ['a-leaf']"),
+    ];
+    let leaf_version = |with| load(&files, with).unwrap().nodes[0].recipe.version.clone().unwrap();
+    assert_eq!((leaf_version(&[]), leaf_version(&[("rocm", "8")])), ("7".into(), "8".into()));
+}
+
+#[test]
+fn siblings_that_disagree_need_somebody_above_them() {
+    let mut files = [("root", "needs = ['a', 'b']"), ("a", "options.x = 1"), ("b", "options.x = 2")];
+    assert!(error(&files).starts_with("the option `x` is `1` in `a`, but `2` in `b`"));
+    files[0].1 = "needs = ['a', 'b']\noptions.x = 3";
+    assert_eq!(load(&files, &[]).unwrap().options()["x"], &Value::Integer(3));
+}
+
+#[test]
+fn with_is_typed_like_the_default() {
+    let text = "options = { archs = [89], n = 1 }";
+    assert_eq!(
+        recipe(text, &[("archs", "90, 100")]).options["archs"],
+        Value::List(vec![Value::Integer(90), Value::Integer(100)])
+    );
+    assert!(load(&[("a", text)], &[("n", "many")]).err().unwrap().contains("a whole number"));
+}
+
+#[test]
+fn a_matrix_leaves_out_its_exclusions() {
+    let text = "[matrix]\nrocm = ['6', '7']\nmode = ['a', 'b']\nexclude = [{ rocm = '6', mode = 'a' }]";
+    let template = Files(&[("a", text)]).template("a").unwrap();
+    let variants: Vec<_> =
+        template.matrix.variants().iter().map(|it| format!("{}{}", it["mode"], it["rocm"])).collect();
+    assert_eq!(variants, ["a7", "b6", "b7"]);
+}
+
+#[test]
+fn a_clash_names_both_paths_and_the_option_that_settles_it() {
+    let files = [
+        ("app", "needs = ['ort', 'sdk']\noptions.cuda = '11.8'"),
+        ("ort", "requires.cuda = '>=12.0'"),
+        ("sdk", "needs = ['cuda']"),
+        ("cuda", "options.cuda = '12.8'\nversion = '{{ cuda }}'"),
+    ];
+    let expected = "`ort` requires cuda >=12.0, but `cuda` provides 11.8\n  required by: app -> ort\n  \
+                    provided by: app -> sdk -> cuda\nhint: `--with cuda=12.8` settles it";
+    assert_eq!(error(&files), expected);
+}
+
+#[test]
+fn a_compiler_requirement_is_held_against_the_base_of_the_build() {
+    let mut files = [
+        ("app", "needs = ['cuda']\nbuild.script = ''"),
+        ("cuda", "requires.gcc = '<15'"),
+        ("old", "base.image = 'x'\nprovides.gcc = '13.3'"),
+    ];
+    assert!(error(&files).starts_with("`cuda` requires gcc <15, but this machine has 15.1.0"));
+    files[0].1 = "needs = ['cuda']\nbuild = { base = 'old', script = '' }";
+    assert!(load(&files, &[]).is_ok());
+    assert!(error(&[("a", "requires.cudnn = '9'")]).contains("which nothing provides"));
+}
+
+#[test]
+fn versions_compare_by_their_numbers() {
+    let allows = |bounds: &str, version| Requirement::try_from(values::Text(bounds.into())).unwrap().allows(version);
+    assert!(
+        allows(">7.2", "7.14") && allows(">=10, <11", "10.9.0.34") && allows("<=12.8", "12.8.1.012") && allows("*", "")
+    );
+    assert!(!allows("12.8", "12.80") && !allows("!=9", "9.8") && !allows(">=1", "unknown"));
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn an_option_s_text_is_never_a_template(value in r#"[{}%#$"'\\; a\n]{0,12}"#) {
+        let recipe = recipe("options.x = ''\nexport.env.X = '{{ x }}'", &[("x", &value)]);
+        prop_assert_eq!(&recipe.export.env["X"], &value);
+    }
+
+    #[test]
+    fn a_damaged_recipe_is_an_error_and_no_panic(place: prop::sample::Index, junk in r#"[\[\]{}=.'"é\n1]{0,3}"#) {
+        let text = "version='{{x}}'\noptions.x=[1]\n[[source]]\nurl='u'\n[when.'x'.build]\nscript=''\n[matrix]\ny=[1]";
+        let (start, end) = text.split_at(place.index(text.len()));
+        if let Err(error) = load(&[("a", &format!("{start}{junk}{end}"))], &[]) {
+            prop_assert!(error.contains("a.toml:"), "{}", error);
+        }
+    }
+}
