@@ -5,7 +5,9 @@
 
 pub mod archive;
 pub mod binary;
+pub mod build;
 pub mod cache;
+pub mod cli;
 pub mod digest;
 pub mod document;
 pub mod environment;
@@ -14,6 +16,8 @@ pub mod lockfile;
 pub mod net;
 pub mod parallel;
 pub mod platform;
+pub mod prefix;
+pub mod project;
 pub mod recipe;
 pub mod registry;
 pub mod relocate;

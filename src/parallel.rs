@@ -16,7 +16,8 @@ pub fn map<T: Sync, R: Send>(items: &[T], width: usize, work: impl Fn(&T) -> R +
     let mut results = std::thread::scope(|scope| {
         // A thread that the system refuses only makes the work narrower.
         let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, worker).ok();
-        let others: Vec<_> = (1..width.min(items.len())).map_while(spawn).collect();
+        let work_left = |_: &usize| next.load(Ordering::Relaxed) < items.len();
+        let others: Vec<_> = (1..width.min(items.len())).take_while(work_left).map_while(spawn).collect();
         let mut results = worker();
         for other in others {
             results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));

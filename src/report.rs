@@ -13,6 +13,9 @@ pub trait Reporter: Send + Sync {
 
     /// Announces long work, which lasts until the result is dropped.
     fn start(&self, verb: &str, subject: &str, unit: Unit) -> Box<dyn Progress>;
+
+    /// One line that a build or a test printed.
+    fn output(&self, _subject: &str, _line: &str) {}
 }
 
 /// What a [`Progress`] counts.

@@ -4,17 +4,23 @@
 //! stable to the byte, and holds nothing of the machine that wrote it: no path, mirror or secret.
 
 mod apt;
+mod file;
 mod git;
 mod image;
+mod pins;
 mod pip;
 mod prefetch;
 mod url;
 
 use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
 
 pub use apt::{AptPin, DebPin};
+pub use file::{BUILDER, Lockfile, Pin};
 pub use git::GitPin;
 pub use image::ImagePin;
+pub use pins::{Freshness, LockfileError, Locking, Pins};
 pub use pip::{PipFile, PipPin};
 pub use prefetch::{PrefetchFile, PrefetchPin};
 pub use url::UrlPin;
@@ -31,4 +37,14 @@ pub trait Pinned {
 
     /// The answer in short, for `forge update`: each thing pinned, and its version or hash.
     fn versions(&self) -> BTreeMap<String, String>;
+}
+
+/// A project's `.forge`, made if need be, and kept out of git.
+pub(crate) fn state_directory(project: &Path) -> io::Result<PathBuf> {
+    let directory = project.join(".forge");
+    if !directory.join(".gitignore").exists() {
+        fs_err::create_dir_all(&directory)?;
+        fs_err::write(directory.join(".gitignore"), "*\n")?;
+    }
+    Ok(directory)
 }

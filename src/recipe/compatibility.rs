@@ -30,7 +30,8 @@ pub fn check_compatibility(
         Some(id) => (format!("`{}` provides", graph.nodes[*id].recipe.name), graph.path_to(*id)),
         None => ("this machine has".to_owned(), "base = \"host\"".to_owned()),
     };
-    Err(RecipeError::Clash(format!(
+    let kind = if provider.is_some() { RecipeError::Clash } else { RecipeError::HostClash };
+    Err(kind(format!(
         "{demand}, but {giver} {version}\n  required by: {}\n  provided by: {route}\nhint: {}",
         graph.path_to(*requirer),
         way_out(shelf, target, graph, &fault, host),
@@ -115,7 +116,7 @@ fn way_out(
         let listed =
             templates.iter().flat_map(|template| template.matrix.variants()).filter_map(|variant| variant.get(option));
         for value in defaults.chain(listed).collect::<BTreeSet<_>>() {
-            let (mut other, text) = (target.clone(), value.to_string().replace(';', ","));
+            let (mut other, text) = (target.clone(), value.as_typed());
             other.choices.with.insert(option.to_owned(), text.clone());
             if Graph::load(shelf, &other).is_ok_and(|graph| first_fault(&graph, host).is_none()) {
                 return format!("`--with {option}={text}` settles it");

@@ -56,7 +56,7 @@ pub struct Graph {
     /// Each comes after all that it draws on.
     pub nodes: Vec<Node>,
     pub root: NodeId,
-    /// The inputs of the root's test.
+    /// The inputs of the root's test. With no test, at most the base that [`Target::base`] names.
     pub test: Inputs,
     pub build_platform: Platform,
 }
@@ -184,7 +184,7 @@ impl Loader<'_> {
         let recipe = self.nodes[root].recipe.clone();
         let test = match recipe.test.as_ref().filter(|test| test.script.is_some()) {
             Some(test) => self.inputs(&recipe, Some(&test.setting), &test.sources, *platform)?,
-            None => Inputs::default(),
+            None => Inputs { base: self.base(&recipe, &Setting::default())?, ..Inputs::default() },
         };
         Ok(Graph { nodes: std::mem::take(&mut self.nodes), root, test, build_platform: *build_platform })
     }

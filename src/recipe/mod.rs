@@ -48,6 +48,9 @@ pub enum RecipeError {
     Option(String),
     #[error("{0}")]
     Clash(String),
+    /// A clash with what this machine provides, which another might not have.
+    #[error("{0}")]
+    HostClash(String),
 }
 
 #[derive(Clone, Debug)]

@@ -82,7 +82,7 @@ impl Choices {
             return Ok(());
         };
         let hint = match did_you_mean(unknown, declared) {
-            none if none.is_empty() => "\nhint: `forge list` shows each recipe's options".to_owned(),
+            none if none.is_empty() => "\nhint: `forge list --options` shows each recipe's options".to_owned(),
             near => near,
         };
         Err(RecipeError::Option(format!("no recipe here has the option `{unknown}`{hint}")))

@@ -38,6 +38,16 @@ pub enum Value {
     List(Vec<Value>),
 }
 
+impl Value {
+    /// As `--with` takes it.
+    pub fn as_typed(&self) -> String {
+        match self {
+            Self::List(items) => items.iter().map(Self::to_string).collect::<Vec<_>>().join(","),
+            other => other.to_string(),
+        }
+    }
+}
+
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

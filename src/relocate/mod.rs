@@ -93,6 +93,15 @@ pub fn padded(directory: &Path) -> Result<PathBuf, RelocateError> {
     Ok(path.into())
 }
 
+/// `text` with the padded path `prefix`, and the directory above it, written for people.
+pub fn abbreviate(text: &str, prefix: &str) -> String {
+    let short = text.replace(prefix, "$PREFIX");
+    match prefix.rsplit_once('/') {
+        Some((above, _)) if above.ends_with("____") => short.replace(above, "$PREFIX/.."),
+        _ => short,
+    }
+}
+
 /// The directory that was given to [`padded`].
 fn unpadded(prefix: &str) -> &str {
     prefix.rsplit_once("/prefix").map_or(prefix, |(directory, _)| directory)

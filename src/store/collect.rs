@@ -144,9 +144,10 @@ impl Store {
         Ok(held)
     }
 
-    fn records_by_last_use(&self) -> io::Result<Vec<(PathBuf, Option<Record>, Duration)>> {
+    pub(super) fn records_by_last_use(&self) -> io::Result<Vec<(PathBuf, Option<Record>, Duration)>> {
         let read = |(_, path): (String, PathBuf)| {
-            let (record, idle) = (Record::from_json(&fs_err::read(&path)?), idle_time(&path));
+            let bytes = disk::optional(fs_err::read(&path))?.unwrap_or_default();
+            let (record, idle) = (Record::from_json(&bytes), idle_time(&path));
             Ok((path, record, idle))
         };
         let mut records = self.listing("records")?.into_iter().map(read).collect::<io::Result<Vec<_>>>()?;

@@ -31,14 +31,6 @@ pub(super) fn mode_of(metadata: &Metadata) -> Mode {
     Mode::from_unix(metadata.permissions().mode())
 }
 
-pub(super) fn stamp(file: &File) -> Stamp {
-    Stamp { size: file.size, modified: fixed_mtime() }
-}
-
-pub(super) fn has_stamp(metadata: &Metadata, mode: Mode, stamp: Stamp) -> bool {
-    metadata.is_file() && mode_of(metadata) == mode && Stamp::of(metadata).is_ok_and(|found| found == stamp)
-}
-
 /// Whether `path` holds `file`. One that was only touched, or copied without its times as CI
 /// caches do, is rehashed and sealed again.
 pub(super) fn is_usable(path: &Path, file: &File) -> bool {
@@ -47,7 +39,7 @@ pub(super) fn is_usable(path: &Path, file: &File) -> bool {
         Ok::<_, io::Error>(hash(&opened)? == file.id && seal(&opened, file.mode).is_ok())
     };
     std::fs::symlink_metadata(path).is_ok_and(|metadata| {
-        has_stamp(&metadata, file.mode, stamp(file))
+        Stamp::stored(file).matches(&metadata, file.mode)
             || (metadata.is_file() && metadata.len() == file.size && reseal().unwrap_or(false))
     })
 }
@@ -86,7 +78,7 @@ fn open_up(directory: &Path) -> io::Result<()> {
 }
 
 /// The bytes of the files in `directory` that can be read.
-pub(crate) fn size_of_directory(directory: &Path) -> u64 {
+pub(super) fn size_of_directory(directory: &Path) -> u64 {
     let files = walkdir::WalkDir::new(directory).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
     files.filter(|metadata| metadata.is_file()).map(|metadata| metadata.len()).sum()
 }
@@ -100,7 +92,7 @@ pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// Adds the path to an error from a call that `fs_err` does not wrap.
-pub(super) fn naming(path: &Path, action: &str, error: io::Error) -> io::Error {
+pub(crate) fn naming(path: &Path, action: &str, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("failed to {action} `{}`: {error}", path.display()))
 }
 

@@ -40,7 +40,7 @@ use rayon::prelude::*;
 
 pub use collect::{Freed, Garbage, Retention};
 pub use disk::FIXED_MTIME;
-pub(crate) use disk::remove_all;
+pub(crate) use disk::{naming, optional, read_only, remove_all};
 pub use import::{FileWriter, Import};
 pub use place::{Sharing, Stamp, is_placed};
 pub use record::{Maker, Record, Step};

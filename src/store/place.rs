@@ -60,7 +60,7 @@ impl Store {
         }
         let key = crate::digest::Fields::default().with("tree", tree.id()).key("checkout");
         let _only_maker = self.lock(key, || ())?;
-        if !is_placed(tree, &path, &|_| None) {
+        if !is_placed(tree, &path, &BTreeMap::new(), &[]) {
             let (fresh, discarded) = (self.scratch()?, self.scratch()?);
             self.place(tree, fresh.path(), Sharing::HardLinks, &|_| false)?;
             // As `/` of a sandbox, it must be open to the builder whatever the umask.
@@ -84,11 +84,20 @@ impl Stamp {
     pub fn of(metadata: &std::fs::Metadata) -> io::Result<Self> {
         Ok(Self { size: metadata.len(), modified: metadata.modified()? })
     }
+
+    /// The stamp that `file` has in the store.
+    pub fn stored(file: &File) -> Self {
+        Self { size: file.size, modified: disk::fixed_mtime() }
+    }
+
+    pub fn matches(self, metadata: &std::fs::Metadata, mode: Mode) -> bool {
+        metadata.is_file() && disk::mode_of(metadata) == mode && Self::of(metadata).is_ok_and(|found| found == self)
+    }
 }
 
-/// Whether `directory` holds exactly `tree`. Files have the store's stamp, or the one that `own`
-/// gives.
-pub fn is_placed(tree: &Tree, directory: &Path, own: &(dyn Fn(&TreePath) -> Option<Stamp> + Sync)) -> bool {
+/// Whether `directory` holds `tree`, the files named in `besides`, and nothing else. A file has
+/// the store's stamp unless `stamps` gives it another.
+pub fn is_placed(tree: &Tree, directory: &Path, stamps: &BTreeMap<TreePath, Stamp>, besides: &[&str]) -> bool {
     let mut counts = BTreeMap::from([("", 0)]);
     for (path, entry) in tree.iter() {
         *counts.entry(path.parent_str()).or_default() += 1;
@@ -96,21 +105,25 @@ pub fn is_placed(tree: &Tree, directory: &Path, own: &(dyn Fn(&TreePath) -> Opti
             counts.insert(path.as_str(), 0);
         }
     }
-    let matches = |parent: &str, found: io::Result<std::fs::DirEntry>| {
+    // 1 for an entry of the tree, 0 for one of `besides`.
+    let count = |parent: &str, found: io::Result<std::fs::DirEntry>| {
         let found = found.ok()?;
-        let path = TreePath::new(parent).ok()?.join(found.file_name().to_str()?).ok()?;
-        let same = match tree.get(&path)? {
-            Entry::Directory => found.file_type().ok()?.is_dir(),
-            Entry::Symlink(target) => std::fs::read_link(found.path()).ok()?.as_os_str() == target.as_str(),
-            Entry::File(file) => {
-                disk::has_stamp(&found.metadata().ok()?, file.mode, own(&path).unwrap_or(disk::stamp(file)))
-            }
+        let path = format!("{parent}{}{}", if parent.is_empty() { "" } else { "/" }, found.file_name().to_str()?);
+        let same = match tree.get(&path) {
+            None => return besides.contains(&path.as_str()).then_some(0),
+            Some(Entry::Directory) => found.file_type().ok()?.is_dir(),
+            Some(Entry::Symlink(target)) => std::fs::read_link(found.path()).ok()?.as_os_str() == target.as_str(),
+            Some(Entry::File(file)) => stamps
+                .get(path.as_str())
+                .copied()
+                .unwrap_or(Stamp::stored(file))
+                .matches(&found.metadata().ok()?, file.mode),
         };
-        same.then_some(())
+        same.then_some(1)
     };
-    let holds = |(parent, count): (&&str, &usize)| {
-        let Ok(mut listing) = std::fs::read_dir(directory.join(parent)) else { return false };
-        listing.try_fold(0, |seen, found| matches(parent, found).map(|()| seen + 1)) == Some(*count)
+    let holds = |(parent, expected): (&&str, &usize)| {
+        let Ok(listing) = std::fs::read_dir(directory.join(parent)) else { return false };
+        listing.map(|found| count(parent, found)).sum::<Option<usize>>() == Some(*expected)
     };
     if tree.len() < PARALLEL_FROM { counts.iter().all(holds) } else { counts.par_iter().all(holds) }
 }

@@ -93,6 +93,11 @@ impl Store {
         Ok(Record::from_json(&bytes))
     }
 
+    /// Every record that can be read, the most recently used first.
+    pub fn records(&self) -> Result<Vec<Record>, StoreError> {
+        Ok(self.records_by_last_use()?.into_iter().filter_map(|(_, record, _)| record).collect())
+    }
+
     /// The record filed under `key` and its tree, if both are whole.
     pub fn result(&self, key: Key) -> Result<Option<(Record, StoredTree)>, StoreError> {
         let Some(record) = self.record(key)? else { return Ok(None) };

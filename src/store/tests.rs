@@ -158,8 +158,8 @@ fn a_damaged_checkout_is_made_again() {
     let checkout = store.checkout(&tree, "a 1/2").unwrap();
     for damage in ["rm lib/a", "touch lib/extra", "ln -sfn other lib64"] {
         crate::support::material::bash(&checkout, damage);
-        assert!(!is_placed(&tree, &checkout, &|_| None), "{damage}");
-        assert!(is_placed(&tree, &store.reopen().checkout(&tree, "a 1/2").unwrap(), &|_| None));
+        assert!(!is_placed(&tree, &checkout, &Default::default(), &[]), "{damage}");
+        assert!(is_placed(&tree, &store.reopen().checkout(&tree, "a 1/2").unwrap(), &Default::default(), &[]));
     }
 }
 

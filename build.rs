@@ -1,0 +1,4 @@
+fn main() {
+    // The catalog is compiled in, and cargo would not notice a recipe being added.
+    println!("cargo::rerun-if-changed=recipes");
+}

@@ -1,0 +1,182 @@
+//! Bases. A base is a stack of layers, each a step of its own with a whole root file system as its
+//! tree, so recipes that add different packages to one image share the work below them.
+
+mod debs;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::sources::pin_fields;
+use super::{BuildError, Builder, Planner, Step, Work};
+use crate::digest::Key;
+use crate::lockfile::{AptPin, ImagePin, Pin};
+use crate::platform::Platform;
+use crate::recipe::{Base, Kind, Origin, Recipe, Repository};
+use crate::source::apt::{self, RootPackages};
+use crate::source::{Fetcher, image};
+use crate::store::StoredTree;
+
+#[expect(clippy::large_enum_variant, reason = "a step holds its layer in a box")]
+pub enum Layer {
+    Image(ImagePin),
+    /// With no repository, the root below names its own.
+    Debs {
+        below: Option<Arc<Step>>,
+        repository: Option<Repository>,
+        pin: AptPin,
+    },
+}
+
+impl Layer {
+    pub fn below(&self) -> Option<&Arc<Step>> {
+        match self {
+            Self::Image(_) => None,
+            Self::Debs { below, .. } => below.as_ref(),
+        }
+    }
+
+    pub fn pin(&self) -> Pin {
+        match self {
+            Self::Image(pin) => pin.clone().into(),
+            Self::Debs { pin, .. } => pin.clone().into(),
+        }
+    }
+
+    pub(super) fn label(&self, recipe: &Recipe) -> String {
+        match self {
+            Self::Debs { below: Some(_), pin, .. } => {
+                format!("{} with {}", recipe.label(), crate::report::count(pin.packages.len(), "more package"))
+            }
+            _ => recipe.label(),
+        }
+    }
+
+    pub(super) fn is_redistributable(&self) -> bool {
+        let own = matches!(self, Self::Debs { pin, .. } if pin.url.is_none());
+        own && self.below().is_none_or(|below| below.redistributable)
+    }
+
+    /// Whether the root has all that its recipe's `[base]` asks for.
+    pub(super) fn completes(&self, recipe: &Recipe) -> bool {
+        !matches!((self, &recipe.kind), (Self::Image(_), Kind::Base(base)) if !base.apt.is_empty())
+    }
+
+    /// This layer and those below it, from the top.
+    fn stack(&self) -> impl Iterator<Item = &Layer> {
+        std::iter::successors(Some(self), |layer| layer.below()?.layer())
+    }
+
+    /// The files that the layer is made from.
+    fn fetch(&self, fetcher: &Fetcher) -> Result<StoredTree, Box<dyn std::error::Error + Send + Sync>> {
+        Ok(match self {
+            Self::Image(pin) => image::fetch(fetcher, pin)?,
+            Self::Debs { repository, pin, .. } => apt::fetch_debs(fetcher, repository.as_ref(), pin)?,
+        })
+    }
+}
+
+impl Step {
+    pub fn layer(&self) -> Option<&Layer> {
+        if let Work::Root(layer) = &self.work { Some(layer) } else { None }
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn base(&self, recipe: &Arc<Recipe>, base: &Base, platform: Platform) -> Result<Arc<Step>, BuildError> {
+        let mut below = None;
+        if let Some(reference) = &base.image {
+            let origin = Origin::Image(reference.to_string());
+            if let Some(Pin::Image(pin)) =
+                self.builder.pin(self.pins, &recipe.name, &origin, platform, self.freshness(recipe))?
+            {
+                below = Some(self.layer_step(recipe, platform, Layer::Image(pin)));
+            }
+        }
+        match below {
+            Some(image) if base.apt.is_empty() => Ok(image),
+            below => self.add_debs(recipe, platform, below, recipe, &base.apt, base.repository.clone()),
+        }
+    }
+
+    /// `base` with the packages that a build of `user` adds to it.
+    pub(super) fn extend_base(
+        &self,
+        mut base: Arc<Step>,
+        user: &Recipe,
+        apt: &[String],
+        pip: &[String],
+    ) -> Result<Arc<Step>, BuildError> {
+        if !apt.is_empty() {
+            // A root made of debs lists no repository, so more debs come from where its own did.
+            let repository = match base.layer().and_then(|layer| layer.stack().last()) {
+                Some(Layer::Debs { repository, .. }) => repository.clone(),
+                _ => None,
+            };
+            base = self.add_debs(&base.recipe.clone(), base.platform, Some(base), user, apt, repository)?;
+        }
+        if !pip.is_empty() {
+            return Err(BuildError::of_source("extend the base", &user.name)("`pip` in a base is not supported"));
+        }
+        Ok(base)
+    }
+
+    fn add_debs(
+        &self,
+        recipe: &Arc<Recipe>,
+        platform: Platform,
+        below: Option<Arc<Step>>,
+        user: &Recipe,
+        packages: &[String],
+        repository: Option<Repository>,
+    ) -> Result<Arc<Step>, BuildError> {
+        let identity = below.as_ref().map(|below| format!("{} ({})", below.name(), below.key.short()));
+        let wanted = RootPackages { packages, repository: repository.as_ref(), below: identity.as_deref(), platform };
+        let resolve = || {
+            let lower = below.as_ref().map(|below| self.builder.realize(below)).transpose()?;
+            let pinned = self
+                .builder
+                .fetching(|fetcher| apt::pin_root(fetcher, &wanted, lower.as_ref().map(|lower| &*lower.tree)))
+                .0;
+            pinned.map_err(BuildError::of_source("pin the base's packages", &user.name))
+        };
+        let what = format!("the packages in the base of `{}`", user.name);
+        let pin: AptPin = self.pins.get(apt::root_request(&wanted), &what, self.freshness(user), resolve)?;
+        Ok(match below {
+            Some(complete) if pin.packages.is_empty() => complete,
+            below => self.layer_step(recipe, platform, Layer::Debs { below, repository, pin }),
+        })
+    }
+
+    fn layer_step(&self, recipe: &Arc<Recipe>, platform: Platform, layer: Layer) -> Arc<Step> {
+        let mut own = self.common_fields().with("platform", platform);
+        own.nest("", &pin_fields(&layer.pin()));
+        Arc::new(Step::new(recipe.clone(), platform, own, Vec::new(), Vec::new(), Work::Root(Box::new(layer))))
+    }
+}
+
+impl Builder {
+    pub(super) fn prepare_root(&self, step: &Step, layer: &Layer) -> Result<StoredTree, BuildError> {
+        if !matches!(layer, Layer::Image(_)) {
+            self.require_sandbox(step.name())?;
+        }
+        let files = self
+            .fetching(|fetcher| layer.fetch(fetcher))
+            .0
+            .map_err(BuildError::of_source("fetch the base", step.name()))?;
+        let lower = layer.below().map(|below| self.realize(below)).transpose()?.map(|lower| lower.tree);
+        match layer {
+            Layer::Image(_) => Ok(files),
+            Layer::Debs { pin, .. } => debs::install(self.store(), self.reporter(), lower.as_ref(), pin, &files)
+                .map_err(BuildError::of_source("install the base's packages", step.name())),
+        }
+    }
+
+    /// The variables that the base's image sets, if it has one, and the keys of what was read for them.
+    pub(super) fn image_env(&self, base: &Step) -> Result<(BTreeMap<String, String>, Vec<Key>), BuildError> {
+        let Some(Layer::Image(pin)) = base.layer().and_then(|layer| layer.stack().last()) else {
+            return Ok(Default::default());
+        };
+        let (config, keys) = self.fetching(|fetcher| image::config(fetcher, pin));
+        Ok((config.map_err(BuildError::of_source("read the base's image", base.name()))?.env, keys))
+    }
+}

@@ -1,0 +1,169 @@
+//! Running a job into its log, with progress from Ninja's step counts and a diagnosis if it fails.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::path::PathBuf;
+
+use super::why::CONTENT_KEY;
+use super::{BuildError, Builder, Scene, Step};
+use crate::digest::Key;
+use crate::report::{Progress, Unit};
+use crate::sandbox::Job;
+
+const TAIL_LINES: usize = 25;
+const TAIL_WIDTH: usize = 400;
+
+/// What compilers and shells print when the kernel kills a process for its memory.
+const OUT_OF_MEMORY: [&str; 7] = [
+    "Killed signal terminated program",
+    "internal compiler error: Killed",
+    "unable to execute command: Killed",
+    "died due to signal 9",
+    "terminated with signal 9",
+    "virtual memory exhausted",
+    "[code=137]",
+];
+
+/// A job, and what to call it.
+pub struct Logged<'a> {
+    /// `build` or `test`.
+    pub what: &'static str,
+    pub verb: &'a str,
+    pub subject: &'a str,
+    pub step: &'a Step,
+    /// The log is filed under this.
+    pub key: Key,
+    pub scene: &'a Scene,
+    pub job: Job,
+}
+
+/// What is kept of the output as it passes.
+#[derive(Default)]
+struct Digest {
+    tail: VecDeque<String>,
+    /// The first command that Ninja reports as failed, which other jobs' output may push out of the tail.
+    first_failure: Vec<String>,
+    steps_done: u64,
+    out_of_memory: bool,
+    missing_program: Option<String>,
+}
+
+impl Builder {
+    /// The log of the step's last build here, which may have been under another recipe key.
+    pub fn log_of(&self, step: &Step) -> Result<Option<PathBuf>, BuildError> {
+        let content_key =
+            self.store().record(step.key)?.and_then(|record| record.fields.get(CONTENT_KEY)?.parse().ok());
+        Ok([step.key].into_iter().chain(content_key).map(|key| self.store().log_path(key)).find(|path| path.exists()))
+    }
+
+    pub fn run_logged(&self, logged: Logged) -> Result<(), BuildError> {
+        let Logged { what, verb, subject, step, key, scene, job } = logged;
+        let path = self.store().log_path(key);
+        let mut log = fs_err::File::create(&path)?;
+        let progress = self.reporter().start(verb, subject, Unit::Steps);
+        let (mut digest, mut written) = (Digest::default(), Ok(()));
+        let status = job.run(|bytes| {
+            let line = crate::relocate::abbreviate(&String::from_utf8_lossy(bytes), &scene.prefix);
+            written = std::mem::replace(&mut written, Ok(())).and_then(|()| log.write_all(line.as_bytes()));
+            self.reporter().output(step.name(), line.trim_end());
+            digest.read(line.trim_end(), &*progress);
+        })?;
+        written?;
+        if status.success() {
+            return Ok(());
+        }
+        digest.out_of_memory |= status.code() == Some(137);
+        let mut hints = digest.hints(scene);
+        if what == "build" {
+            let name = step.name();
+            hints +=
+                &format!("\nhint: `forge shell {name} --failed` enters its directory, and --resume goes on from there");
+        }
+        let status =
+            if digest.out_of_memory { "killed, most likely for lack of memory".to_owned() } else { status.to_string() };
+        Err(BuildError::Failed {
+            what,
+            recipe: step.name().to_owned(),
+            status,
+            tail: digest.excerpt(),
+            log: path,
+            hints,
+        })
+    }
+}
+
+impl Digest {
+    fn read(&mut self, line: &str, progress: &dyn Progress) {
+        let counted = step_count(line);
+        if let Some((done, total)) = counted.filter(|(done, _)| *done > self.steps_done) {
+            progress.set_total(total);
+            progress.advance(done - std::mem::replace(&mut self.steps_done, done));
+        }
+        self.out_of_memory |= OUT_OF_MEMORY.iter().any(|sign| line.contains(sign));
+        if let Some(start) = line.strip_suffix(": command not found") {
+            self.missing_program = start.rsplit(' ').next().map(str::to_owned);
+        }
+        let shown: String = line.chars().take(TAIL_WIDTH).collect();
+        let collecting = !self.first_failure.is_empty() || line.starts_with("FAILED: ");
+        if collecting && counted.is_none() && self.first_failure.len() < TAIL_LINES {
+            self.first_failure.push(shown.clone());
+        }
+        if self.tail.len() == TAIL_LINES {
+            self.tail.pop_front();
+        }
+        self.tail.push_back(shown);
+    }
+
+    fn excerpt(&self) -> String {
+        let pushed_out = self.first_failure.first().is_some_and(|first| !self.tail.contains(first));
+        let gap = ["...".to_owned()];
+        let earlier = self.first_failure.iter().chain(&gap).filter(|_| pushed_out);
+        let lines: Vec<_> = earlier.chain(&self.tail).map(|line| format!("  | {line}")).collect();
+        if lines.is_empty() { "  (it printed nothing)".to_owned() } else { lines.join("\n") }
+    }
+
+    fn hints(&self, scene: &Scene) -> String {
+        if self.out_of_memory {
+            let jobs = &scene.env["JOBS"];
+            return format!(
+                "\nhint: it ran with JOBS={jobs}; set or raise `memory-per-job` in [build], or lower --jobs"
+            );
+        }
+        let missing = |program| {
+            format!("\nhint: `{program}` was not found; add it to `tools` or `apt`, or install it for a host build")
+        };
+        self.missing_program.as_ref().map(missing).unwrap_or_default()
+    }
+}
+
+/// From Ninja's `[12/340] …`, or `[ 45%] …` of CMake's makefiles.
+fn step_count(line: &str) -> Option<(u64, u64)> {
+    let (count, _) = line.strip_prefix('[')?.split_once(']')?;
+    let (done, total) = count.split_once('/').or_else(|| Some((count.strip_suffix('%')?, "100")))?;
+    Some((done.trim().parse().ok()?, total.parse().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::Silent;
+
+    #[test]
+    fn the_first_failure_is_shown_however_much_follows_it() {
+        let mut digest = Digest::default();
+        let noise = std::iter::repeat_n("warning: from another job", 100);
+        ["[1/9] a", "FAILED: a.o", "a.c:1: error: this"]
+            .into_iter()
+            .chain(noise)
+            .for_each(|line| digest.read(line, &Silent));
+        assert!(digest.excerpt().starts_with("  | FAILED: a.o\n  | a.c:1: error: this\n"));
+    }
+
+    #[test]
+    fn steps_are_counted_from_ninja_and_make() {
+        assert_eq!(
+            [step_count("[12/340] Building"), step_count("[ 45%] Linking"), step_count("[x] y")],
+            [Some((12, 340)), Some((45, 100)), None]
+        );
+    }
+}

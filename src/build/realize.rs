@@ -1,0 +1,273 @@
+//! Getting a step's tree, by the cheapest way that is right: a record under its recipe key, one
+//! under its content key, or making it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::merge::{merge_recipes, patched_for};
+use super::sources::Gathered;
+use super::why::CONTENT_KEY;
+use super::{AfterFailure, BuildError, Builder, Stage, Step, Work, closure};
+use crate::digest::{Fields, Key, TreeId};
+use crate::parallel;
+use crate::relocate::{self, Root};
+use crate::store::{Lock, Maker, Record, StoredTree};
+use crate::tree::TreePath;
+
+/// A step's result.
+#[derive(Clone)]
+pub struct Outcome {
+    pub tree: StoredTree,
+    pub record: Arc<Record>,
+    pub provenance: Provenance,
+}
+
+/// How this run came by a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Provenance {
+    Built,
+    /// Made from its sources, with no build.
+    Fetched,
+    /// From a cache.
+    Restored,
+    /// The store had it.
+    Stored,
+}
+
+impl Provenance {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Built => "built",
+            Self::Fetched => "fetched",
+            Self::Restored => "restored",
+            Self::Stored => "stored",
+        }
+    }
+}
+
+/// What a build starts from.
+pub(super) struct Ingredients<'a> {
+    pub sources: Gathered,
+    pub needs: Vec<(&'a Arc<Step>, Outcome)>,
+    pub tools: Vec<(&'a Arc<Step>, Outcome)>,
+}
+
+impl Builder {
+    /// Gets the trees of `roots` and of all they need, side by side. A failure is kept for
+    /// [`Builder::realize`] to give.
+    pub fn realize_all(&self, roots: &[&Arc<Step>]) -> Result<(), BuildError> {
+        let survey = self.survey(roots)?;
+        let width = if self.settings.signer.is_some() { survey.wanted.len() } else { survey.absent + 1 };
+        parallel::map(&survey.wanted, width, |step| {
+            if let Ok(outcome) = self.realize(step) {
+                self.push_result(step, &outcome);
+            }
+        });
+        Ok(())
+    }
+
+    /// The step's own tree. Its needs' trees may not have been fetched.
+    pub fn realize(&self, step: &Step) -> Result<Outcome, BuildError> {
+        let slot = self.outcomes.lock().entry(step.key).or_default().clone();
+        let outcome = slot.get_or_init(|| {
+            let outcome =
+                self.find_or_make(step).and_then(|outcome| self.confirm(step, &outcome.tree).map(|()| outcome));
+            self.budget.finish(step.key);
+            outcome.map_err(|error| match error {
+                BuildError::Shared(shared) => shared,
+                own => self.note_failure(own),
+            })
+        });
+        Ok(outcome.clone()?)
+    }
+
+    /// The results of `steps` and of all they need, each after its needs.
+    pub fn realize_closure<'a>(
+        &self,
+        steps: impl IntoIterator<Item = &'a Arc<Step>>,
+    ) -> Result<Vec<(&'a Arc<Step>, Outcome)>, BuildError> {
+        closure(steps).into_iter().map(|step| Ok((step, self.realize(step)?))).collect()
+    }
+
+    /// How many results this run has come by in each way.
+    pub fn tally(&self) -> BTreeMap<Provenance, usize> {
+        let mut tally = BTreeMap::new();
+        for outcome in self.outcomes.lock().values().filter_map(|slot| slot.get()?.as_ref().ok()) {
+            *tally.entry(outcome.provenance).or_default() += 1;
+        }
+        tally
+    }
+
+    /// Builds the step again, and gives the paths at which the new result differs from the old.
+    pub fn check(&self, step: &Step) -> Result<Vec<TreePath>, BuildError> {
+        let first = self.realize(step)?.tree;
+        let second = match &step.work {
+            Work::Sources => self.relocate_sources(step)?,
+            Work::Root(layer) => self.prepare_root(step, layer)?,
+            Work::Build(stage) => self.execute(step, stage, &self.ingredients(step, stage)?, "to check it")?.0,
+        };
+        let paths = first.iter().chain(second.iter()).map(|(path, _)| path);
+        let differing: std::collections::BTreeSet<_> =
+            paths.filter(|path| first.get(path) != second.get(path)).collect();
+        Ok(differing.into_iter().cloned().collect())
+    }
+
+    /// A step that is cancelled fails with what cancelled it.
+    fn note_failure(&self, error: BuildError) -> Arc<BuildError> {
+        let cancelled = matches!(error, BuildError::Cancelled { .. });
+        let error = Arc::new(error);
+        let first = self.first_failure.get_or_init(|| error.clone());
+        if cancelled { first.clone() } else { error }
+    }
+
+    pub(super) fn check_not_cancelled(&self, step: &Step) -> Result<(), BuildError> {
+        if self.settings.after_failure == AfterFailure::Stop && self.first_failure.get().is_some() {
+            return Err(BuildError::Cancelled { recipe: step.name().to_owned() });
+        }
+        Ok(())
+    }
+
+    fn find_or_make(&self, step: &Step) -> Result<Outcome, BuildError> {
+        let surveyed = self.candidates.lock().remove(&step.key);
+        // The survey asks the caches only if the store has no record, and that one may be damaged.
+        let asked = surveyed.is_some() && self.store().record(step.key)?.is_none();
+        let known = surveyed.map_or_else(|| self.store().record(step.key).map(Vec::from_iter), Ok)?;
+        let from_caches =
+            std::iter::once_with(|| if asked { Vec::new() } else { self.ask_caches(step.key, step.host_bound) });
+        if let Some(outcome) = self.reuse(step, known.into_iter().chain(from_caches.flatten()))? {
+            return Ok(outcome);
+        }
+        self.check_not_cancelled(step)?;
+        match &step.work {
+            // The downloads have locks of their own, and the rest is too quick to wait for.
+            Work::Sources => self.publish(step, self.relocate_sources(step)?, Maker::ThisMachine, None),
+            Work::Root(layer) => {
+                let _claim = self.claim(step.key, step)?;
+                match self.reuse(step, self.store().record(step.key)?)? {
+                    Some(outcome) => Ok(outcome),
+                    None => self.publish(step, self.prepare_root(step, layer)?, Maker::ThisMachine, None),
+                }
+            }
+            Work::Build(stage) => self.build(step, stage),
+        }
+    }
+
+    /// The first of `records` whose tree can be had, and which was built against this run's needs.
+    fn reuse(&self, step: &Step, records: impl IntoIterator<Item = Record>) -> Result<Option<Outcome>, BuildError> {
+        for record in records {
+            let (tree, provenance) = match self.store().tree(record.tree)? {
+                Some(tree) => (Some(tree), Provenance::Stored),
+                None => (self.services.caches.restore(self.store(), record.tree, &step.label())?, Provenance::Restored),
+            };
+            let Some(tree) = tree else { continue };
+            if record.needs != self.trees_of_needs(step)? {
+                continue;
+            }
+            if record.maker == Maker::Cache
+                && self.store().result(step.key)?.is_none_or(|(filed, _)| filed.needs != record.needs)
+            {
+                self.store().publish(&[step.key], &record)?;
+            }
+            if record.maker == Maker::Resumed {
+                self.reporter().status("Using", &format!("{}, whose build was resumed", step.label()));
+            }
+            return Ok(Some(Outcome { tree, record: Arc::new(record), provenance }));
+        }
+        Ok(None)
+    }
+
+    fn trees_of_needs(&self, step: &Step) -> Result<BTreeMap<String, TreeId>, BuildError> {
+        let needs = self.realize_closure(step.stage().into_iter().flat_map(|_| &step.needs))?;
+        Ok(needs.into_iter().map(|(need, outcome)| (need.name().to_owned(), outcome.tree.id())).collect())
+    }
+
+    fn build(&self, step: &Step, stage: &Stage) -> Result<Outcome, BuildError> {
+        self.check_can_build(step, stage)?;
+        let ingredients = self.ingredients(step, stage)?;
+        let content_key = content_key(step, stage, &ingredients);
+        let _open = self.open_steps.acquire();
+        let _claim = self.claim(content_key, step)?;
+        if let Some((earlier, tree)) = self.recall(content_key, step.host_bound)? {
+            if self.store().record(step.key)?.is_none() {
+                self.reporter()
+                    .status("Reusing", &format!("{} (its inputs have the same files as before)", step.label()));
+            }
+            let provenance = if earlier.maker == Maker::Cache { Provenance::Restored } else { Provenance::Stored };
+            return Ok(Outcome { provenance, ..self.publish(step, tree, earlier.maker, Some(content_key))? });
+        }
+        let (tree, maker) = self.execute(step, stage, &ingredients, &self.short_reason(step))?;
+        // Without the link, `forge log` only has no log for a recipe key that later reuses this result.
+        std::fs::hard_link(self.store().log_path(step.key), self.store().log_path(content_key)).ok();
+        self.publish(step, tree, maker, Some(content_key))
+    }
+
+    fn claim(&self, key: Key, step: &Step) -> Result<Lock, BuildError> {
+        let waiting = || self.reporter().status("Waiting", &format!("for another build of {}", step.label()));
+        Ok(self.store().lock(key, waiting)?)
+    }
+
+    fn publish(
+        &self,
+        step: &Step,
+        tree: StoredTree,
+        maker: Maker,
+        content_key: Option<Key>,
+    ) -> Result<Outcome, BuildError> {
+        let mut record = Record::new(step.kind(), step.name(), tree.id(), super::why::explanation(step));
+        content_key.iter().for_each(|key| record.fields.set(CONTENT_KEY, key));
+        (record.needs, record.redistributable, record.maker) =
+            (self.trees_of_needs(step)?, step.redistributable, maker);
+        self.store().publish(&Vec::from_iter(content_key.into_iter().chain([step.key])), &record)?;
+        let provenance = if content_key.is_some() { Provenance::Built } else { Provenance::Fetched };
+        Ok(Outcome { tree, record: Arc::new(record), provenance })
+    }
+
+    pub(super) fn ingredients<'a>(&self, step: &'a Step, stage: &'a Stage) -> Result<Ingredients<'a>, BuildError> {
+        Ok(Ingredients {
+            sources: self.gather(&step.recipe, &step.sources)?,
+            needs: self.realize_closure(step.needs.iter().chain(&stage.needs))?,
+            tools: self.realize_closure(&stage.tools)?,
+        })
+    }
+
+    fn relocate_sources(&self, step: &Step) -> Result<StoredTree, BuildError> {
+        let Gathered { tree, mut roots } = self.gather(&step.recipe, &step.sources)?;
+        roots.extend(declared_roots(step));
+        let import = self.store().import()?;
+        let relocated = relocate::vendor(&import, &tree, &roots)?;
+        Ok(import.commit(relocated)?)
+    }
+
+    /// The members' trees as one, with every file that names the prefix patched to name `path`.
+    pub(super) fn merged_at(
+        &self,
+        members: &[(&Arc<Step>, Outcome)],
+        path: &std::path::Path,
+    ) -> Result<StoredTree, BuildError> {
+        let import = self.store().import()?;
+        let tree = patched_for(&import, merge_recipes(members)?, path)?;
+        Ok(import.commit(tree)?)
+    }
+}
+
+pub(super) fn declared_roots(step: &Step) -> impl Iterator<Item = Root> {
+    step.recipe.relocate.iter().map(|path| Root { path: path.clone(), into: TreePath::ROOT })
+}
+
+/// Names the inputs by what they hold. A base keeps its recipe key, so that it is not fetched to ask.
+fn content_key(step: &Step, stage: &Stage, ingredients: &Ingredients) -> Key {
+    let mut fields: Fields = step.own.clone().with("sources", ingredients.sources.tree.id());
+    stage.base.iter().for_each(|base| fields.set("base", base.key));
+    fields.set("run-time needs", closure(&step.needs).iter().map(|need| need.name()).collect::<Vec<_>>().join(" "));
+    for (part, members) in [("need", &ingredients.needs), ("tool", &ingredients.tools)] {
+        for (member, outcome) in members {
+            let below = member.needs.iter().map(|need| need.name()).collect::<Vec<_>>().join(" ");
+            fields.nest(
+                &format!("{part} {} ", member.name()),
+                &member.contribution().with("tree", outcome.tree.id()).with("needs", below),
+            );
+        }
+    }
+    fields.key("content")
+}

@@ -1,0 +1,55 @@
+//! The scripts that a build runs. A recipe's own are written out as they are.
+
+use crate::recipe::{CMake, Command};
+
+pub(super) const MAIN: &str = "script.sh";
+/// A FIFO of job tokens, beside the scripts.
+pub(super) const JOBSERVER: &str = "jobs";
+
+/// Ninja takes tokens from 1.13. Older Makes, which its commands may start, stop at a jobserver
+/// that is a FIFO, but pass over what follows `--`.
+const BUILD_AND_INSTALL: &str = r#"
+if [[ -f $BUILD/build.ninja && -p $scripts/jobs && $scripts != *[[:space:]]* && $(ninja --version) =~ ^(1\.(1[3-9]|[2-9][0-9])|[2-9]) ]]; then
+  (unset CMAKE_BUILD_PARALLEL_LEVEL; MAKEFLAGS=" -- --jobserver-auth=fifo:$scripts/jobs" cmake --build "$BUILD")
+else
+  cmake --build "$BUILD" --parallel "$JOBS"
+fi
+cmake --install "$BUILD"
+"#;
+
+/// The files to write, by name. `localize` turns the sandbox's paths into the real ones.
+pub(super) fn files(command: &Command, localize: &dyn Fn(&str) -> String) -> Vec<(&'static str, String)> {
+    match command {
+        Command::Script(script) => vec![(MAIN, script.clone())],
+        Command::CMake(cmake) => {
+            let hooks = [("before.sh", &cmake.before), ("after.sh", &cmake.after)];
+            let hooks = hooks.into_iter().map(|(name, script)| (name, script.clone().unwrap_or_default()));
+            hooks.chain([(MAIN, cmake_script(cmake, localize))]).collect()
+        }
+    }
+}
+
+/// The hooks are sourced, so that what `before` exports reaches CMake.
+fn cmake_script(cmake: &CMake, localize: &dyn Fn(&str) -> String) -> String {
+    let defines = cmake.defines.iter().map(|(name, value)| format!("-D{name}={value}"));
+    let arguments: String = defines
+        .chain(cmake.args.iter().cloned())
+        .map(|argument| format!(" \\\n  {}", quote(&localize(&argument))))
+        .collect();
+    format!(
+        r#"scripts=${{0%/*}}
+source "$scripts/before.sh"
+cd "$SRC"
+if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${{CMAKE_GENERATOR:-Ninja}}; fi
+cmake -S {} -B "$BUILD" -DCMAKE_TOOLCHAIN_FILE="$CMAKE_TOOLCHAIN_FILE" -DCMAKE_BUILD_TYPE=Release{arguments}
+{BUILD_AND_INSTALL}source "$scripts/after.sh"
+"#,
+        quote(&localize(&cmake.dir)),
+    )
+}
+
+/// One word of a POSIX shell that means exactly `text`.
+pub fn quote(text: &str) -> String {
+    // The quoter refuses only NUL, which no argument or variable can hold in any case.
+    shlex::Quoter::new().allow_nul(true).quote(text).expect("NUL is allowed").into_owned()
+}

@@ -1,0 +1,189 @@
+//! `forge verify`, `gc` and `doctor`: looking after the store and the machine.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::Args;
+use serde::Serialize;
+
+use super::context::Context;
+use super::{Result, bytes, exit_code, print, print_json};
+use crate::build::Builder;
+use crate::report::{Reporter, count, describe};
+use crate::sandbox;
+use crate::store::Retention;
+
+/// Rehash every file in the store
+#[derive(Args)]
+#[command(after_help = "Example:\n  forge verify --repair")]
+pub struct Verify {
+    /// Remove what is damaged, so that the next build fetches or builds it again
+    #[arg(long)]
+    repair: bool,
+    #[arg(long)]
+    json: bool,
+}
+
+/// Remove from the store what no existing prefix uses
+#[derive(Args)]
+#[command(after_help = "Example:\n  forge gc --older-than 14d --max-size 50GiB")]
+pub struct Gc {
+    /// Keep what was used more recently than this, such as 14d
+    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    older_than: Option<Duration>,
+    /// Keep the most recently used results that fit in this size, such as 50GiB
+    #[arg(long, value_name = "SIZE")]
+    max_size: Option<ByteSize>,
+    /// Remove nothing, and say what would go
+    #[arg(long)]
+    dry_run: bool,
+    #[arg(long)]
+    json: bool,
+}
+
+/// Check what this machine can do, and say how to mend what it cannot
+#[derive(Args)]
+#[command(after_help = "Example:\n  forge doctor")]
+pub struct Doctor {
+    #[arg(long)]
+    json: bool,
+}
+
+impl Verify {
+    pub fn run(self, context: &Context) -> Result {
+        let store = context.store()?;
+        let audit = store.verify()?;
+        if self.repair {
+            store.repair(&audit)?;
+        }
+        if self.json {
+            print_json(&audit)?;
+        } else {
+            let faults = audit
+                .damaged
+                .iter()
+                .flat_map(|(name, faults)| faults.iter().map(move |fault| format!("{name}: {fault}\n")));
+            print(faults.collect::<String>())?;
+        }
+        context.terminal.status("Verified", &format!("{} ({})", count(audit.files, "file"), bytes(audit.bytes)));
+        let damaged = count(audit.damaged.len(), "damaged result");
+        match (audit.damaged.is_empty(), self.repair) {
+            (true, _) => {}
+            (false, true) => {
+                context.terminal.status("Removed", &format!("{damaged}; the next build brings back what it needs"))
+            }
+            (false, false) => return Err(format!("the store has {damaged}\nhint: run `forge verify --repair`").into()),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Gc {
+    pub fn run(self, context: &Context) -> Result {
+        let store = context.store()?;
+        let retention = Retention { max_age: self.older_than, max_size: self.max_size.map(|size| size.0) };
+        let garbage = store
+            .garbage(retention, || context.terminal.status("Waiting", "for another process's import to finish"))?;
+        let freed = if self.dry_run { garbage.summary } else { garbage.remove()? };
+        if self.json {
+            print_json(&freed)?;
+        } else if self.dry_run {
+            print(freed.results.iter().map(|name| format!("{name}\n")).collect::<String>())?;
+        }
+        let what =
+            format!("{} and {}", count(freed.results.len(), "result"), count(freed.failed_builds, "failed build"));
+        let summary = format!("{} ({what}), keeping {}", bytes(freed.bytes), bytes(freed.kept_bytes));
+        context.terminal.status(if self.dry_run { "Would free" } else { "Freed" }, &summary);
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    status: Status,
+    detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    /// Some recipes will not work.
+    Warning,
+    /// Nothing will.
+    Error,
+}
+
+impl Check {
+    fn new(name: &'static str, result: std::result::Result<String, String>) -> Self {
+        let status = if result.is_ok() { Status::Ok } else { Status::Warning };
+        Self { name, status, detail: result.unwrap_or_else(|problem| problem) }
+    }
+}
+
+impl Doctor {
+    pub fn run(self, context: &Context) -> Result {
+        let checks = match context.builder(context.settings()) {
+            Ok(builder) => examine(context, &builder),
+            Err(error) => vec![Check { name: "store", status: Status::Error, detail: describe(&*error) }],
+        };
+        if self.json {
+            print_json(&checks)?;
+        }
+        for Check { name, status, detail } in checks.iter().filter(|_| !self.json) {
+            let status = match status {
+                Status::Ok => "ok",
+                Status::Warning => "warning",
+                Status::Error => "error",
+            };
+            print(format!("{status:8} {name:9} {}\n", detail.replace('\n', &format!("\n{:19}", ""))))?;
+        }
+        Ok(exit_code(checks.iter().all(|check| check.status != Status::Error)))
+    }
+}
+
+fn examine(context: &Context, builder: &Builder) -> Vec<Check> {
+    let store = builder.store();
+    let mut checks = vec![Check::new("store", Ok(store.root().display().to_string()))];
+    let without = "pinned bases cannot be used, and host builds are not isolated";
+    let namespaces = sandbox::probe_namespaces().map_err(|error| format!("{without}:\n{}", describe(&error)));
+    let layers = namespaces.is_ok().then(|| sandbox::probe_layers(store));
+    checks.push(Check::new("sandbox", namespaces.map(|()| "user namespaces are allowed".to_owned())));
+    checks.extend(layers.map(|layers| {
+        let without =
+            |error| format!("debs cannot be installed in bases, and builds copy their needs:\n{}", describe(&error));
+        Check::new("overlays", layers.map(|()| "the store's file system takes them".to_owned()).map_err(without))
+    }));
+
+    let compiler = ["c++", "g++", "clang++"].iter().find_map(|name| builder.host().banner(name)).map(str::to_owned);
+    let none =
+        "no C++ compiler, which host builds need\nhint: install one, such as with `sudo apt install build-essential`";
+    checks.push(Check::new("compiler", compiler.ok_or_else(|| none.to_owned())));
+    let version = |program: &str, args: &[&str]| {
+        let output = duct::cmd(context.env.which(program)?, args).stdin_null().stderr_null().read().ok()?;
+        Some(output.lines().next()?.split(" from ").next()?.to_owned())
+    };
+    for (name, found, user) in [
+        (
+            "pip",
+            ["python3", "python"].iter().find_map(|python| version(python, &["-m", "pip", "--version"])),
+            "`pip` sources need\nhint: install python3-pip",
+        ),
+        ("git", version("git", &["--version"]), "only `git` sources over SSH need\nhint: install git"),
+    ] {
+        checks.push(Check::new(name, found.ok_or_else(|| format!("no {name}, which {user}"))));
+    }
+    for cache in builder.services.caches.configs() {
+        let distrusted = || {
+            format!(
+                "{} has no trusted key, so nothing is read from it\nhint: add `keys`, or set FORGE_CACHE_KEYS",
+                cache.url
+            )
+        };
+        let trusted = format!("{}, with {}", cache.url, count(cache.keys.len(), "trusted key"));
+        checks.push(Check::new("cache", if cache.keys.is_empty() { Err(distrusted()) } else { Ok(trusted) }));
+    }
+    checks
+}

@@ -1,0 +1,180 @@
+//! The command line. Only this module prints, reads the environment or chooses an exit code.
+//! Status goes to stderr and data to stdout.
+
+mod build;
+mod cache;
+mod care;
+mod context;
+mod explain;
+mod graph;
+mod lock;
+mod run;
+mod terminal;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::builder::FalseyValueParser;
+use clap::{Args, Parser, Subcommand};
+
+use crate::platform::Platform;
+use terminal::{Terminal, Verbosity};
+
+type Error = Box<dyn std::error::Error + Send + Sync>;
+type Result<T = ExitCode> = std::result::Result<T, Error>;
+
+/// Recipes are loaded by recursion, and may nest thousands deep.
+const STACK_BYTES: usize = 128 << 20;
+
+/// Builds native ML and GPU SDKs from pinned recipes, and composes prefixes for CMake
+#[derive(Parser)]
+#[command(name = "forge", version, max_term_width = 100)]
+#[command(after_help = "Example:\n  cmake -B build --toolchain \"$(forge build openvino)/forge/toolchain.cmake\"")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// Set an option; separate a list's items with commas
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = assignment)]
+    with: Vec<(String, String)>,
+    /// Build for this platform, such as windows-x86_64
+    #[arg(long, global = true)]
+    platform: Option<Platform>,
+    /// Run every build in this base; `host` is this machine
+    #[arg(long, global = true, value_name = "RECIPE")]
+    base: Option<String>,
+    /// Fail rather than change lockfile.toml
+    #[arg(long, global = true, env = "FORGE_LOCKED", value_parser = FalseyValueParser::new())]
+    locked: bool,
+    /// Fail rather than use the network
+    #[arg(long, global = true, env = "FORGE_OFFLINE", value_parser = FalseyValueParser::new())]
+    offline: bool,
+    /// Run host builds without namespaces
+    #[arg(long, global = true, env = "FORGE_NO_SANDBOX", value_parser = FalseyValueParser::new())]
+    no_sandbox: bool,
+    /// How many jobs all builds share [default: the processors]
+    #[arg(short, long, global = true, env = "FORGE_JOBS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    jobs: Option<u16>,
+    /// Run as if started in this directory
+    #[arg(short = 'C', long, global = true, value_name = "DIR")]
+    directory: Option<PathBuf>,
+    /// Show what builds print
+    #[arg(short, long, global = true, conflicts_with = "quiet")]
+    verbose: bool,
+    /// Show only warnings and errors
+    #[arg(short, long, global = true)]
+    quiet: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Build(build::Build),
+    Run(run::Run),
+    Env(run::Env),
+    Shell(run::Shell),
+    Lock(lock::Lock),
+    Update(lock::Update),
+    Add(lock::Add),
+    List(graph::List),
+    Graph(graph::Graph),
+    Log(explain::Log),
+    Why(explain::Why),
+    Push(cache::Push),
+    Plan(cache::Plan),
+    /// Manage the keys that sign results
+    #[command(subcommand)]
+    Key(cache::Key),
+    /// Name or prune a cache
+    #[command(subcommand)]
+    Cache(cache::Cache),
+    Verify(care::Verify),
+    Gc(care::Gc),
+    Doctor(care::Doctor),
+}
+
+fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let verbosity = match (global.quiet, global.verbose) {
+        (true, _) => Verbosity::Quiet,
+        (_, true) => Verbosity::Verbose,
+        _ => Verbosity::Normal,
+    };
+    let terminal = Arc::new(Terminal::new(verbosity));
+    let for_command = terminal.clone();
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(command, global, for_command));
+    let result = thread
+        .map_err(Error::from)
+        .and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    result.unwrap_or_else(|error| {
+        terminal.error(&*error);
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
+    let context = context::Context::new(global, terminal)?;
+    match command {
+        Command::Build(command) => command.run(&context),
+        Command::Run(command) => command.run(&context),
+        Command::Env(command) => command.run(&context),
+        Command::Shell(command) => command.run(&context),
+        Command::Lock(command) => command.run(&context),
+        Command::Update(command) => command.run(&context),
+        Command::Add(command) => command.run(&context),
+        Command::List(command) => command.run(&context),
+        Command::Graph(command) => command.run(&context),
+        Command::Log(command) => command.run(&context),
+        Command::Why(command) => command.run(&context),
+        Command::Push(command) => command.run(&context),
+        Command::Plan(command) => command.run(&context),
+        Command::Key(command) => command.run(&context),
+        Command::Cache(command) => command.run(&context),
+        Command::Verify(command) => command.run(&context),
+        Command::Gc(command) => command.run(&context),
+        Command::Doctor(command) => command.run(&context),
+    }
+}
+
+/// Writes data to stdout. A reader that has seen enough, as `head` does, is no error.
+fn print(data: impl AsRef<[u8]>) -> Result<()> {
+    match std::io::stdout().write_all(data.as_ref()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(format!("could not write to stdout: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Rows with their columns lined up.
+fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line =
+        |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
+    rows.iter().map(|row| format!("{}\n", line(row).trim_end())).collect()
+}
+
+fn bytes(count: u64) -> String {
+    bytesize::ByteSize(count).display().iec().to_string()
+}
+
+fn exit_code(success: bool) -> ExitCode {
+    if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

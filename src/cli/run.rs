@@ -1,0 +1,125 @@
+//! `forge run`, `env` and `shell`: using a prefix.
+
+use std::ffi::OsString;
+use std::process::{ExitCode, ExitStatus};
+
+use clap::{Args, ValueEnum};
+
+use super::build::Built;
+use super::context::Context;
+use super::{Result, print, print_json};
+use crate::prefix::{self, Dialect, Prefix, Session};
+
+/// Build a recipe, then run a command in its prefix's environment
+#[derive(Args)]
+#[command(after_help = "Example:\n  forge run cmake -- cmake --version")]
+pub struct Run {
+    name: String,
+    /// The command [default: the program NAME]; if it begins with `-`, arguments for that program
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+/// Build a recipe, then print its prefix's environment
+#[derive(Args)]
+#[command(after_help = "Example:\n  eval \"$(forge env openvino)\"")]
+pub struct Env {
+    name: String,
+    /// Whom to print it for
+    #[arg(long, value_enum, default_value = if cfg!(windows) { "powershell" } else { "sh" }, alias = "format")]
+    shell: ShellName,
+    /// Print the variables' whole values as JSON
+    #[arg(long, conflicts_with = "shell")]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ShellName {
+    #[value(alias = "bash", alias = "zsh")]
+    Sh,
+    Fish,
+    #[value(alias = "pwsh")]
+    Powershell,
+    Cmd,
+    /// For the file $GITHUB_ENV
+    Github,
+}
+
+/// Build a recipe, then run a shell or a command inside its base
+#[derive(Args)]
+#[command(after_help = "Example:\n  forge shell ort-tensorrt -- cmake --build build")]
+pub struct Shell {
+    name: String,
+    /// Enter the directory of the recipe's failed build
+    #[arg(long)]
+    failed: bool,
+    /// The command [default: bash]
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(mut self, context: &Context) -> Result {
+        let built = Built::new(context, &self.name)?;
+        let prefix = built.prefix()?;
+        if self.command.first().is_none_or(|first| first.as_encoded_bytes().starts_with(b"-")) {
+            self.command.insert(0, own_program(prefix, &self.name)?);
+        }
+        let mut command = std::process::Command::new(&self.command[0]);
+        command
+            .args(&self.command[1..])
+            .envs(prefix.exports().variables(|name| context.env.get(name).map(str::to_owned))?);
+        drop(built);
+        Ok(become_program(&mut command)
+            .map_err(|error| format!("could not run `{}`: {error}", self.command[0].display()))?)
+    }
+}
+
+fn own_program(prefix: &Prefix, name: &str) -> Result<OsString> {
+    let directories = std::env::join_paths(prefix.exports().prepend.get("PATH").into_iter().flatten())?;
+    let found = which::which_in_global(name, Some(directories)).ok().and_then(|mut programs| programs.next());
+    let missing = || {
+        format!("the prefix has no program `{name}` for this machine\nhint: name a command: `forge run {name} -- CMD`")
+    };
+    Ok(found.ok_or_else(missing)?.into())
+}
+
+/// Signals and the exit status are then the program's own.
+fn become_program(command: &mut std::process::Command) -> std::io::Result<ExitCode> {
+    Err(std::os::unix::process::CommandExt::exec(command))
+}
+
+impl Env {
+    pub fn run(self, context: &Context) -> Result {
+        let exports = Built::new(context, &self.name)?.prefix()?.exports();
+        let current = |name: &str| context.env.get(name).map(str::to_owned);
+        let dialect = match self.shell {
+            _ if self.json => return print_json(&exports.variables(current)?).map(|()| ExitCode::SUCCESS),
+            ShellName::Sh => Dialect::Sh,
+            ShellName::Fish => Dialect::Fish,
+            ShellName::Powershell => Dialect::PowerShell,
+            ShellName::Cmd => Dialect::Cmd,
+            ShellName::Github => Dialect::GitHub,
+        };
+        print(prefix::print_environment(&exports, dialect, current)?)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Shell {
+    pub fn run(self, context: &Context) -> Result {
+        let session = Session { command: &self.command, directory: &context.directory };
+        let status = if self.failed {
+            let (builder, plan) = context.plan_one(&self.name)?;
+            prefix::enter_failed(&builder, &plan, &session)?
+        } else {
+            let Built { builder, plan, prefix } = Built::new(context, &self.name)?;
+            prefix::enter(&builder, &plan, prefix.as_ref(), &session)?
+        };
+        Ok(code_of(status))
+    }
+}
+
+fn code_of(status: ExitStatus) -> ExitCode {
+    status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
+}

@@ -1,0 +1,156 @@
+//! The pins of one run: looked up, added, and merged back into the file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
+
+use super::{Lockfile, Pin};
+use crate::digest::Fields;
+use crate::document::Diagnostic;
+use crate::store::Lock;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LockfileError {
+    #[error(transparent)]
+    Invalid(#[from] Diagnostic),
+    #[error("{} has no pin for {what}, and --locked forbids adding one\nhint: run `forge lock` and commit the file", path.display())]
+    Unpinned { path: PathBuf, what: String },
+    #[error("{} has a pin that no recipe uses, for {what}, and --locked forbids removing it\nhint: run `forge lock` and commit the file", path.display())]
+    Unused { path: PathBuf, what: String },
+    #[error("could not write {}, which is as it was", path.display())]
+    Write { path: PathBuf, source: io::Error },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Locking {
+    AddMissing,
+    /// `--locked`.
+    Frozen,
+}
+
+/// Whether an existing pin will do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Freshness {
+    Pinned,
+    Latest,
+}
+
+pub struct Pins {
+    path: PathBuf,
+    locking: Locking,
+    on_disk: Lockfile,
+    /// The catalog's pins, which a project takes over with its recipes.
+    inherited: LazyLock<Lockfile>,
+    /// Every pin that this run has asked for.
+    used: Mutex<BTreeMap<Fields, Pin>>,
+}
+
+impl Pins {
+    pub fn open(path: &Path, locking: Locking, inherited: fn() -> Lockfile) -> Result<Self, LockfileError> {
+        let (on_disk, inherited) = (Lockfile::read(path)?, LazyLock::new(inherited));
+        Ok(Self { path: path.to_owned(), locking, on_disk, inherited, used: Mutex::default() })
+    }
+
+    pub fn builder(&self) -> u32 {
+        self.on_disk.builder
+    }
+
+    pub fn has(&self, request: &Fields) -> bool {
+        self.on_disk.pins.contains_key(request)
+    }
+
+    /// The pin for `request`, from `resolve` if there is none. `what` names it in an error.
+    pub fn get<P: Into<Pin> + TryFrom<Pin>, E: From<LockfileError>>(
+        &self,
+        request: Fields,
+        what: &str,
+        freshness: Freshness,
+        resolve: impl FnOnce() -> Result<P, E>,
+    ) -> Result<P, E> {
+        let used = self.used.lock().get(&request).cloned();
+        let pinned = || self.on_disk.pins.get(&request).filter(|_| freshness == Freshness::Pinned).cloned();
+        let pin = match used.or_else(pinned) {
+            Some(pin) => pin,
+            None if self.locking == Locking::Frozen => {
+                return Err(LockfileError::Unpinned { path: self.path.clone(), what: what.to_owned() }.into());
+            }
+            None => match self.inherited.pins.get(&request).filter(|_| freshness == Freshness::Pinned) {
+                Some(pin) => pin.clone(),
+                None => resolve()?.into(),
+            },
+        };
+        let pin = self.used.lock().entry(request).or_insert(pin).clone();
+        Ok(pin.try_into().ok().expect("each kind of pin has requests with fields of its own"))
+    }
+
+    /// Takes over the catalog's pin for `request`, if it has one and the project has none.
+    pub fn inherit(&self, request: Fields) {
+        if let Some(pin) =
+            self.inherited.pins.get(&request).filter(|_| !self.has(&request) && self.locking != Locking::Frozen)
+        {
+            self.used.lock().insert(request, pin.clone());
+        }
+    }
+
+    /// The pins that this run added or moved, each with what it replaces.
+    pub fn changes(&self) -> Vec<(Option<Pin>, Pin)> {
+        let with_old = |(request, pin): (&Fields, &Pin)| (self.on_disk.pins.get(request).cloned(), pin.clone());
+        self.used.lock().iter().map(with_old).filter(|(old, new)| old.as_ref() != Some(new)).collect()
+    }
+
+    /// The pins in the file that this run has not asked for.
+    pub fn unused(&self) -> Vec<Pin> {
+        let used = self.used.lock();
+        self.on_disk
+            .pins
+            .iter()
+            .filter(|(request, _)| !used.contains_key(request))
+            .map(|(_, pin)| pin.clone())
+            .collect()
+    }
+
+    /// Saves the new pins that took a download or a lookup. One that only repeats a recipe waits
+    /// for [`Pins::save`], so that a mistyped hash never reaches the file.
+    pub fn save_resolved(&self) -> Result<(), LockfileError> {
+        self.write(self.changes().into_iter().map(|(_, pin)| pin).filter(|pin| !pin.repeats_recipe()).collect(), &[])
+    }
+
+    /// Saves all new pins, and removes `dropped`.
+    pub fn save(&self, dropped: &[Pin]) -> Result<(), LockfileError> {
+        if let (Locking::Frozen, [pin, ..]) = (self.locking, dropped) {
+            return Err(LockfileError::Unused { path: self.path.clone(), what: pin.label() });
+        }
+        self.write(self.changes().into_iter().map(|(_, pin)| pin).collect(), dropped)
+    }
+
+    /// Applies the changes to the file as it is now, since another process may have added to it.
+    fn write(&self, added: Vec<Pin>, dropped: &[Pin]) -> Result<(), LockfileError> {
+        if added.is_empty() && dropped.is_empty() {
+            return Ok(());
+        }
+        let failed = |source| LockfileError::Write { path: self.path.clone(), source };
+        let state = super::state_directory(self.path.parent().unwrap_or(Path::new("."))).map_err(failed)?;
+        let _writer = Lock::exclusive(&state.join(".lockfile.lock"), || ()).map_err(failed)?;
+        let before = Lockfile::read(&self.path)?;
+        let mut lockfile = before.clone();
+        let dropped: BTreeSet<_> = dropped.iter().map(|pin| pin.request()).collect();
+        lockfile.pins.retain(|request, _| !dropped.contains(request));
+        lockfile.pins.extend(added.into_iter().map(|pin| (pin.request(), pin)));
+        if lockfile == before {
+            return Ok(());
+        }
+        let replace = || {
+            let draft = self.path.with_file_name(".lockfile.toml.new");
+            let _cleanup = tempfile::TempPath::try_from_path(&draft)?;
+            let mut file = fs_err::File::create(&draft)?;
+            file.write_all(lockfile.to_text().as_bytes())?;
+            file.sync_all()?;
+            drop(file);
+            fs_err::rename(&draft, &self.path)
+        };
+        replace().map_err(failed)
+    }
+}

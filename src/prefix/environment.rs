@@ -1,0 +1,90 @@
+//! A prefix's environment, as text for each kind of shell. Values stay text in all of them.
+
+use super::PrefixError;
+use crate::build::{Exports, quote};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Sh,
+    Fish,
+    PowerShell,
+    Cmd,
+    /// The file that `$GITHUB_ENV` names.
+    GitHub,
+}
+
+/// The shells extend a search path as it is when they read the text. GitHub's file cannot, so it
+/// takes the values that `current` gives now.
+pub fn print_environment(
+    exports: &Exports,
+    dialect: Dialect,
+    current: impl Fn(&str) -> Option<String>,
+) -> Result<String, PrefixError> {
+    let mut text = String::new();
+    if dialect == Dialect::GitHub {
+        exports.variables(current)?.iter().for_each(|(name, value)| text += &github(name, value));
+        return Ok(text);
+    }
+    let settings = exports.env.iter().map(|(name, value)| (name.as_str(), value.clone(), Change::Set));
+    for (name, value, change) in
+        settings.chain(exports.search_paths()?.into_iter().map(|(name, first)| (name, first, Change::Prepend)))
+    {
+        text += &match dialect {
+            Dialect::Fish => fish(name, &value, change),
+            Dialect::PowerShell => powershell(name, &value, change),
+            Dialect::Cmd => cmd(name, &value, change)?,
+            _ => sh(name, &value, change),
+        };
+        text.push('\n');
+    }
+    Ok(text)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Change {
+    Set,
+    Prepend,
+}
+
+fn sh(name: &str, value: &str, change: Change) -> String {
+    let rest = if change == Change::Prepend { format!("\"${{{name}:+:${name}}}\"") } else { String::new() };
+    format!("export {name}={}{rest}", quote(value))
+}
+
+fn fish(name: &str, value: &str, change: Change) -> String {
+    let quoted = format!("'{}'", value.replace('\\', r"\\").replace('\'', r"\'"));
+    match change {
+        Change::Set => format!("set -gx --unpath {name} {quoted}"),
+        Change::Prepend => format!("set -gx --path {name} {quoted} (string match -v '' -- ${name}); or true"),
+    }
+}
+
+fn powershell(name: &str, value: &str, change: Change) -> String {
+    // PowerShell takes typographic quotes for plain ones, and any of them doubled for itself.
+    let doubled = |c| if matches!(c, '\'' | '\u{2018}'..='\u{201b}') { vec![c, c] } else { vec![c] };
+    let quoted = format!("'{}'", value.chars().flat_map(doubled).collect::<String>());
+    match change {
+        Change::Set => format!("$env:{name} = {quoted}"),
+        Change::Prepend => {
+            format!("$env:{name} = {quoted} + $(if ($env:{name}) {{ [IO.Path]::PathSeparator + $env:{name} }})")
+        }
+    }
+}
+
+/// For a batch file.
+fn cmd(name: &str, value: &str, change: Change) -> Result<String, PrefixError> {
+    if let Some(character) = value.chars().find(|c| matches!(c, '"' | '\n' | '\r')) {
+        return Err(PrefixError::Unprintable { name: name.to_owned(), dialect: "cmd", character });
+    }
+    let rest = if change == Change::Prepend { format!(";%{name}%") } else { String::new() };
+    Ok(format!("@set \"{name}={}{rest}\"", value.replace('%', "%%")))
+}
+
+fn github(name: &str, value: &str) -> String {
+    if !value.contains(['\n', '\r']) {
+        return format!("{name}={value}\n");
+    }
+    // No text holds its own hash.
+    let end = blake3::hash(value.as_bytes());
+    format!("{name}<<{end}\n{value}\n{end}\n")
+}

@@ -1,0 +1,97 @@
+//! What a user should hear about a prefix that was just composed. None of it is an error.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Prefix, PrefixError};
+use crate::build::{BuildError, Builder, Outcome, PinnedSource, Plan, Step, merge_recipes};
+use crate::inspect::{Host, loader};
+use crate::platform::Platform;
+use crate::relocate;
+use crate::tree::{Tree, TreePath};
+
+/// How many findings of one kind are listed; `forge inspect` has them all.
+const LISTED: usize = 6;
+
+/// Reports on `merged`, and says whether this machine can load it.
+pub(super) fn report(
+    builder: &Builder,
+    plan: &Plan,
+    members: &[(&Arc<Step>, Outcome)],
+    merged: &Tree,
+) -> Result<bool, PrefixError> {
+    let (name, reporter) = (plan.root.name(), builder.reporter());
+    let (load, dangling) =
+        rayon::join(|| loader::check(builder.store(), merged), || relocate::dangling(builder.store(), merged));
+    let load = load?;
+    let dangling: Vec<_> = dangling
+        .map_err(BuildError::from)?
+        .iter()
+        .map(|finding| relocate::abbreviate(&finding.to_string(), relocate::PREFIX))
+        .collect();
+    for (findings, what, hint) in [
+        (
+            dangling,
+            "names paths that it does not have",
+            "a recipe's `move`, `link`, `substitute` or `relocate` mends this",
+        ),
+        (load.problems(), "has libraries that will not load as they should", "`move` or `link` them into lib/"),
+    ] {
+        if !findings.is_empty() {
+            let lines: String = findings.iter().take(LISTED).map(|finding| format!("\n  {finding}")).collect();
+            let more = if findings.len() > LISTED {
+                format!("\n  and {} more", findings.len() - LISTED)
+            } else {
+                String::new()
+            };
+            reporter.warn(&format!("the prefix of `{name}` {what}:{lines}{more}\nhint: {hint}"));
+        }
+    }
+    let packages =
+        members.iter().flat_map(|(step, _)| &step.sources).flat_map(PinnedSource::system_needs).map(String::as_str);
+    for (kind, needs) in [
+        ("libraries", Vec::from_iter(load.unexpected_from_host().into_keys())),
+        ("packages", Vec::from_iter(BTreeSet::from_iter(packages))),
+    ] {
+        if !needs.is_empty() {
+            reporter.status("Note", &format!("parts of {name} need these {kind} from the host: {}", needs.join(", ")));
+        }
+    }
+    Ok(obstacle(builder, plan, members, &load)?.is_none())
+}
+
+/// Says in one line why this machine cannot load what was built, if it cannot.
+pub fn warn_if_unloadable(builder: &Builder, plan: &Plan, prefix: &Prefix) -> Result<(), PrefixError> {
+    if prefix.composition.loadable {
+        return Ok(());
+    }
+    // The machine may have gained the library since.
+    let members = builder.realize_closure([&plan.root])?;
+    let load = loader::check(builder.store(), &merge_recipes(&members).map_err(BuildError::from)?)?;
+    obstacle(builder, plan, &members, &load)?.inspect(|obstacle| builder.reporter().warn(obstacle));
+    Ok(())
+}
+
+/// Looks at what builds made and at the recipe's own programs and libraries. A vendor's plug-ins,
+/// which serve hardware that most machines lack, are left out.
+fn obstacle(
+    builder: &Builder,
+    plan: &Plan,
+    members: &[(&Arc<Step>, Outcome)],
+    load: &loader::LoadReport,
+) -> Result<Option<String>, PrefixError> {
+    if plan.root.platform != Platform::HOST {
+        return Ok(None);
+    }
+    let mut made = Tree::default();
+    for (step, outcome) in members {
+        let is_plug_in = |path: &TreePath| ["plugin", "providers"].iter().any(|word| path.file_name().contains(word));
+        let counts = |path: &TreePath| step.stage().is_some() || (step.key == plan.root.key && !is_plug_in(path));
+        for (path, file) in outcome.tree.files().filter(|(path, _)| counts(path)) {
+            // A path that another recipe overrode is not there to load.
+            made.insert(path.clone(), crate::tree::Entry::File(*file)).ok();
+        }
+    }
+    let library_path = builder.services.env.get("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
+    Ok(Host::this_machine(library_path.collect()).cannot_load(load, &made))
+}

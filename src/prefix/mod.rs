@@ -1,0 +1,124 @@
+//! Prefixes: the trees of a recipe and of all it needs, in one real directory.
+//!
+//! ```text
+//! forge/toolchain.cmake   for CMake's --toolchain; it moves with the prefix
+//! forge/env.sh            the environment, for sh
+//! forge/prefix.json       what was composed
+//! forge/manifest          every file, to check the prefix against
+//! ```
+//!
+//! A prefix does not need the store that it came from.
+
+mod compose;
+mod environment;
+mod findings;
+mod replace;
+mod shell;
+mod test;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use compose::compose;
+pub use environment::{Dialect, print_environment};
+pub use findings::warn_if_unloadable;
+pub use shell::{Session, enter, enter_failed};
+pub use test::{push_test, test, test_key};
+
+use crate::build::{BuildError, Exports};
+use crate::digest::{Key, TreeId};
+use crate::inspect::InspectError;
+use crate::platform::Platform;
+use crate::store::{Stamp, StoreError};
+use crate::tree::{TreeError, TreePath};
+
+const FORMAT: u32 = 1;
+const DESCRIPTION: &str = "forge/prefix.json";
+const MANIFEST: &str = "forge/manifest";
+
+#[derive(Debug, thiserror::Error)]
+pub enum PrefixError {
+    #[error(
+        "{} exists, and is not a prefix that forge made\nhint: remove it, or choose another directory with --prefix",
+        .0.display()
+    )]
+    NotOurs(PathBuf),
+    #[error("{} cannot be a prefix, because {why}\nhint: choose another directory with --prefix", path.display())]
+    BadPath { path: PathBuf, why: &'static str },
+    #[error(
+        "the recipes of `{0}` have a `forge` at their top, where forge keeps its own files\nhint: `move` or `exclude` it"
+    )]
+    Reserved(String),
+    #[error(
+        "{name} cannot be set for {dialect}, because its value contains {character:?}\nhint: change the export, or use `forge run`"
+    )]
+    Unprintable { name: String, dialect: &'static str, character: char },
+    #[error(transparent)]
+    Build(#[from] BuildError),
+    #[error(transparent)]
+    Inspect(#[from] InspectError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<io::Error> for PrefixError {
+    fn from(error: io::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+impl From<TreeError> for PrefixError {
+    fn from(error: TreeError) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+/// A prefix that has just been composed or checked.
+pub struct Prefix {
+    /// Absolute, and UTF-8.
+    path: String,
+    pub composition: Composition,
+}
+
+/// `forge/prefix.json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Composition {
+    format: u32,
+    pub name: String,
+    pub platform: Platform,
+    /// The merged trees, before anything is patched to the prefix's path.
+    pub tree: TreeId,
+    /// Each after its needs.
+    pub recipes: Vec<Composed>,
+    exports: Exports,
+    /// Stands for all that decides the files, the path included.
+    key: Key,
+    /// The tree that `forge/manifest` lists.
+    placed: TreeId,
+    /// The files that changed from an earlier prefix here, and so have an mtime of their own.
+    stamps: BTreeMap<TreePath, Stamp>,
+    /// Whether the machine that composed it could load it.
+    loadable: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Composed {
+    pub name: String,
+    pub version: Option<String>,
+    pub key: Key,
+    pub tree: TreeId,
+}
+
+impl Prefix {
+    pub fn path(&self) -> &Path {
+        Path::new(&self.path)
+    }
+
+    pub fn exports(&self) -> Exports {
+        self.composition.exports.at(&self.path)
+    }
+}

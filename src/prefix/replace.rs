@@ -1,0 +1,78 @@
+//! Putting a new directory in a prefix's place, at once, and never in the place of another's.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{DESCRIPTION, MANIFEST, PrefixError};
+use crate::store::{optional, remove_all};
+
+/// The absolute path with no symlink in it, since files that name the prefix must agree on one.
+pub(super) fn settle_path(directory: &Path) -> Result<String, PrefixError> {
+    let refuse = |why| PrefixError::BadPath { path: directory.to_owned(), why };
+    let absolute = std::path::absolute(directory)?;
+    let path = match (optional(fs_err::canonicalize(&absolute))?, absolute.parent(), absolute.file_name()) {
+        (Some(real), ..) => real,
+        (None, Some(parent), Some(name)) => {
+            fs_err::create_dir_all(parent).and_then(|()| fs_err::canonicalize(parent))?.join(name)
+        }
+        _ => return Err(refuse("it names no directory")),
+    };
+    match path.into_os_string().into_string() {
+        Ok(path) if path.contains(';') => Err(refuse("CMake would split it at its `;`")),
+        Ok(path) if path.contains('\n') => Err(refuse("it holds a line break")),
+        Ok(path) => Ok(path),
+        Err(_) => Err(refuse("it is not UTF-8")),
+    }
+}
+
+/// A directory beside the prefix, which takes its place on commit and is otherwise removed.
+/// Its name is fixed, so the next run clears what a killed one left. The caller holds the prefix's lock.
+pub(super) struct Replacement {
+    draft: PathBuf,
+    prefix: PathBuf,
+}
+
+impl Replacement {
+    pub fn begin(prefix: &Path) -> Result<Self, PrefixError> {
+        let is_ours = [DESCRIPTION, MANIFEST].iter().any(|marker| prefix.join(marker).is_file());
+        let is_empty = || std::fs::read_dir(prefix).is_ok_and(|mut entries| entries.next().is_none());
+        if prefix.symlink_metadata().is_ok() && !is_ours && !is_empty() {
+            return Err(PrefixError::NotOurs(prefix.to_owned()));
+        }
+        let name = blake3::hash(prefix.as_os_str().as_encoded_bytes()).to_hex();
+        let draft = prefix.with_file_name(format!(".forge-draft-{}", &name[..16]));
+        remove_all(&draft)?;
+        fs_err::create_dir(&draft)?;
+        Ok(Self { draft, prefix: prefix.to_owned() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.draft
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        if exchange(&self.draft, &self.prefix) {
+            return Ok(());
+        }
+        // There is no old prefix, or the file system cannot exchange two names.
+        let old = self.draft.with_added_extension("old");
+        remove_all(&old)?;
+        let moved = optional(fs_err::rename(&self.prefix, &old))?;
+        if let Err(error) = fs_err::rename(&self.draft, &self.prefix) {
+            moved.map(|()| fs_err::rename(&old, &self.prefix)).transpose()?;
+            return Err(error);
+        }
+        remove_all(&old)
+    }
+}
+
+impl Drop for Replacement {
+    fn drop(&mut self) {
+        remove_all(&self.draft).ok();
+    }
+}
+
+fn exchange(a: &Path, b: &Path) -> bool {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE).is_ok()
+}

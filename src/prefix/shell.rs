@@ -1,0 +1,70 @@
+//! Running a person's command where a recipe builds: in its base, with its tools.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use super::test::scene_around;
+use super::{Prefix, PrefixError};
+use crate::build::{Attendance, BuildError, Builder, Plan, Scene, Stage};
+use crate::sandbox::Mount;
+
+/// What to run, and where.
+pub struct Session<'a> {
+    /// If empty, an interactive bash.
+    pub command: &'a [OsString],
+    /// Shown at its own path, and writable.
+    pub directory: &'a Path,
+}
+
+/// With no prefix, the plan's recipe is itself a base.
+pub fn enter(
+    builder: &Builder,
+    plan: &Plan,
+    prefix: Option<&Prefix>,
+    session: &Session,
+) -> Result<ExitStatus, PrefixError> {
+    let stage = stage_of(plan);
+    builder.realize_all(&stage.inputs().map(|(_, input)| input).collect::<Vec<_>>())?;
+    let scratch = builder.store().scratch()?;
+    let mut scene = scene_around(builder, plan, &stage, prefix, scratch.path(), Attendance::Interactive)?;
+    let directory = fs_err::canonicalize(session.directory)?;
+    if let Some(sandbox) = scene.sandbox.as_mut().filter(|_| directory.parent().is_some()) {
+        // Before the prefix, which may lie inside it.
+        let place = sandbox.mounts.len() - usize::from(prefix.is_some());
+        sandbox.mounts.insert(place, Mount::Writable { from: directory.clone(), to: directory.clone() });
+    }
+    attach(&scene, plan, session, directory)
+}
+
+/// In `$SRC` of the recipe's build that failed, as it was left.
+pub fn enter_failed(builder: &Builder, plan: &Plan, session: &Session) -> Result<ExitStatus, PrefixError> {
+    let workspace = builder.failed_workspace(&plan.root)?;
+    attach(&workspace.scene, plan, session, workspace.scene.env["SRC"].clone().into())
+}
+
+/// The recipe's own stage: its build's, or else its test's. One with neither borrows the base of the
+/// nearest need that has one.
+fn stage_of(plan: &Plan) -> Stage {
+    let own = plan.root.stage().or(plan.test.as_ref().map(|test| &test.stage));
+    let mut stage = own.cloned().unwrap_or_default();
+    stage.needs.clear();
+    if plan.root.layer().is_some() {
+        stage.base = Some(plan.root.clone());
+    } else if own.is_none() {
+        stage.base = plan
+            .chosen_base
+            .clone()
+            .or_else(|| plan.members().into_iter().rev().find_map(|member| member.stage()?.base.clone()));
+    }
+    stage
+}
+
+fn attach(scene: &Scene, plan: &Plan, session: &Session, directory: PathBuf) -> Result<ExitStatus, PrefixError> {
+    let mut job = match session.command {
+        [program, args @ ..] => scene.job(program.clone(), args.to_vec(), directory),
+        [] => scene.job("bash".into(), vec!["--norc".into()], directory),
+    };
+    job.env.insert("PS1".to_owned(), format!("({}) \\w\\$ ", plan.root.name()));
+    Ok(job.attach().map_err(BuildError::from)?)
+}

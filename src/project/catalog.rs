@@ -1,0 +1,54 @@
+//! This repository's recipes and their pins, compiled in. A recipe's own files, if it has any, are
+//! in the directory of its name.
+
+use std::io;
+use std::path::Path;
+
+use include_dir::{Dir, DirEntry, include_dir};
+
+use crate::document::Document;
+use crate::lockfile::Lockfile;
+
+static RECIPES: Dir = include_dir!("$CARGO_MANIFEST_DIR/recipes");
+static LOCKFILE: &[u8] = include_bytes!("../../lockfile.toml");
+
+pub(super) fn names() -> Vec<String> {
+    let name = |file: &include_dir::File| Some(file.path().to_str()?.strip_suffix(".toml")?.to_owned());
+    let mut names: Vec<_> = RECIPES.files().filter_map(name).collect();
+    names.sort();
+    names
+}
+
+pub(super) fn recipe(name: &str) -> Option<&'static [u8]> {
+    Some(RECIPES.get_file(format!("{name}.toml"))?.contents())
+}
+
+/// Empty if this forge was compiled beside a damaged lockfile, which then only costs a lookup.
+pub(super) fn lockfile() -> Lockfile {
+    let document = Document::from_bytes(Path::new("lockfile.toml"), LOCKFILE);
+    document.and_then(|document| Lockfile::parse(&document)).unwrap_or_default()
+}
+
+/// The recipe comes last, so a copy that is cut short is taken up again.
+pub(super) fn copy(name: &str, recipes: &Path) -> io::Result<()> {
+    fs_err::create_dir_all(recipes)?;
+    let entries = [name.to_owned(), format!("{name}.toml")].map(|path| RECIPES.get_entry(path));
+    entries.into_iter().flatten().try_for_each(|entry| copy_entry(entry, recipes))
+}
+
+/// A file that is there already is the user's, and stays.
+fn copy_entry(entry: &DirEntry, recipes: &Path) -> io::Result<()> {
+    let path = recipes.join(entry.path());
+    match entry {
+        DirEntry::Dir(directory) => {
+            fs_err::create_dir_all(path)?;
+            directory.entries().iter().try_for_each(|entry| copy_entry(entry, recipes))
+        }
+        DirEntry::File(_) if path.exists() => Ok(()),
+        DirEntry::File(file) => {
+            let draft = path.with_added_extension(format!("{}.new", std::process::id()));
+            fs_err::write(&draft, file.contents())?;
+            fs_err::rename(draft, path)
+        }
+    }
+}

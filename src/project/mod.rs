@@ -1,0 +1,125 @@
+//! A project: a directory with `recipes/`, `lockfile.toml` and an optional `forge.toml`.
+
+mod catalog;
+mod config;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use config::Config;
+
+use crate::document::{Diagnostic, Document};
+use crate::lockfile::{LockfileError, Locking, Pins};
+use crate::recipe::{Graph, HOST, RecipeError, Shelf, Template};
+use crate::report::did_you_mean;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProjectError {
+    #[error(transparent)]
+    Invalid(#[from] Diagnostic),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub struct Project {
+    root: PathBuf,
+    pub config: Config,
+    templates: Mutex<BTreeMap<String, Arc<Template>>>,
+    /// Recipes that were read from the catalog, and are not in the project yet.
+    borrowed: Mutex<BTreeSet<String>>,
+}
+
+impl Project {
+    /// The project that `directory` is in. If it is in none, it becomes one.
+    pub fn find(directory: &Path) -> Result<Self, ProjectError> {
+        let is_root = |root: &&Path| {
+            root.join("forge.toml").is_file() || root.join("lockfile.toml").is_file() || root.join("recipes").is_dir()
+        };
+        let root = directory.ancestors().find(is_root).unwrap_or(directory).to_owned();
+        Ok(Self { config: Config::read(&root)?, root, templates: Mutex::default(), borrowed: Mutex::default() })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// `.forge`, where prefixes go. It is made if need be.
+    pub fn state_directory(&self) -> io::Result<PathBuf> {
+        crate::lockfile::state_directory(&self.root)
+    }
+
+    pub fn pins(&self, locking: Locking) -> Result<Pins, LockfileError> {
+        Pins::open(&self.root.join("lockfile.toml"), locking, catalog::lockfile)
+    }
+
+    /// The project's own recipes, in order.
+    pub fn names(&self) -> Result<Vec<String>, ProjectError> {
+        let mut names = Vec::new();
+        for entry in crate::store::optional(fs_err::read_dir(self.root.join("recipes")))?.into_iter().flatten() {
+            let file = entry?.file_name();
+            names.extend(
+                file.to_str()
+                    .and_then(|file| file.strip_suffix(".toml"))
+                    .filter(|name| is_name(name))
+                    .map(str::to_owned),
+            );
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    /// The recipes that are compiled into forge, in order.
+    pub fn catalog_names() -> Vec<String> {
+        catalog::names()
+    }
+
+    /// Copies into the project the catalog's recipes that `graph` uses, and gives their names.
+    pub fn adopt(&self, graph: &Graph) -> Result<Vec<String>, ProjectError> {
+        let mut borrowed = self.borrowed.lock();
+        let names: Vec<_> = graph.nodes.iter().filter_map(|node| borrowed.take(&node.recipe.name)).collect();
+        names.iter().try_for_each(|name| catalog::copy(name, &self.root.join("recipes")))?;
+        Ok(names)
+    }
+
+    fn document(&self, name: &str) -> Result<Document, RecipeError> {
+        let unknown = |hint| RecipeError::Unknown { name: name.to_owned(), hint };
+        if !is_name(name) {
+            let rule = "a recipe is named by its file in recipes/, less `.toml`, in letters, digits and `-_.+`";
+            return Err(unknown(format!("\nhint: {rule}; `{HOST}` means this machine")));
+        }
+        let path = self.root.join("recipes").join(format!("{name}.toml"));
+        if let Some(document) = Document::read(&path)? {
+            return Ok(document);
+        }
+        if let Some(text) = catalog::recipe(name) {
+            self.borrowed.lock().insert(name.to_owned());
+            return Ok(Document::from_bytes(&path, text)?);
+        }
+        Err(unknown(match did_you_mean(name, self.names().unwrap_or_default().into_iter().chain(catalog::names())) {
+            none if none.is_empty() => format!("\nhint: write {}, or see `forge list --catalog`", path.display()),
+            near => near,
+        }))
+    }
+}
+
+impl Shelf for Project {
+    fn template(&self, name: &str) -> Result<Arc<Template>, RecipeError> {
+        if let Some(template) = self.templates.lock().get(name) {
+            return Ok(template.clone());
+        }
+        let template = Arc::new(Template::parse(name, self.document(name)?)?);
+        self.templates.lock().insert(name.to_owned(), template.clone());
+        Ok(template)
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|c| c.is_alphanumeric() || "-_.+".contains(c))
+        && !name.ends_with(".toml")
+        && name != HOST
+}
