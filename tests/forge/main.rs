@@ -1,0 +1,7 @@
+//! Tests of the `forge` program, as its users run it.
+
+#[path = "../support/mod.rs"]
+mod support;
+mod world;
+
+mod building;
