@@ -7,6 +7,7 @@ mod care;
 mod context;
 mod explain;
 mod graph;
+mod inspect;
 mod lock;
 mod run;
 mod terminal;
@@ -87,6 +88,7 @@ enum Command {
     Graph(graph::Graph),
     Log(explain::Log),
     Why(explain::Why),
+    Inspect(inspect::Inspect),
     Push(cache::Push),
     Plan(cache::Plan),
     /// Manage the keys that sign results
@@ -138,6 +140,7 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         Command::Graph(command) => command.run(&context),
         Command::Log(command) => command.run(&context),
         Command::Why(command) => command.run(&context),
+        Command::Inspect(command) => command.run(&context),
         Command::Push(command) => command.run(&context),
         Command::Plan(command) => command.run(&context),
         Command::Key(command) => command.run(&context),

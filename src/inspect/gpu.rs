@@ -22,6 +22,16 @@ pub struct GpuFile {
     pub code: BTreeSet<GpuCode>,
 }
 
+/// Whether a prefix serves one card.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Answer {
+    pub target: String,
+    /// There is code for cards of the target's maker, and every file of it has some for this one.
+    pub served: bool,
+    pub files: Vec<Served>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Served {

@@ -13,7 +13,7 @@ mod windows;
 
 use std::io;
 
-pub use gpu::{GpuFile, Served, Service};
+pub use gpu::{Answer, GpuFile, Served, Service};
 pub use host::Host;
 pub use report::{Floor, Report, Size, report};
 pub use target::GpuTarget;

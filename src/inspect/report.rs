@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::gpu::{self, GpuFile, Served};
+use super::gpu::{self, Answer, GpuFile, Served, Service};
 use super::loader::{self, LoadReport, Supply};
 use super::{GpuTarget, InspectError};
 use crate::digest::TreeId;
@@ -101,10 +101,12 @@ impl Report {
         findings
     }
 
-    /// An answer for each file that has code for cards of the target's maker; none if there is no such file.
-    pub fn serves(&self, target: &GpuTarget) -> Vec<Served> {
+    /// Looks at each file that has code for cards of the target's maker.
+    pub fn answer(&self, target: &GpuTarget) -> Answer {
         let served = |file: &GpuFile| Some(Served { path: file.path.clone(), service: target.service(&file.code)? });
-        self.gpu.iter().filter_map(served).collect()
+        let files: Vec<_> = self.gpu.iter().filter_map(served).collect();
+        let served = !files.is_empty() && files.iter().all(|file| file.service != Service::Unserved);
+        Answer { target: target.to_string(), served, files }
     }
 }
 

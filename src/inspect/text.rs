@@ -4,15 +4,20 @@ use std::fmt;
 
 use bytesize::ByteSize;
 
-use super::Report;
 use super::loader::{Need, Supply};
+use super::{Answer, Report};
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Tree {}", self.tree)?;
         let width = self.sizes.iter().map(|size| size.recipe.len()).max().unwrap_or(0);
         let sizes = self.sizes.iter().map(|size| {
-            format!("{:width$} {:>10} {:>7} files", size.recipe, ByteSize(size.bytes).to_string(), size.files)
+            format!(
+                "{:width$} {:>10} {:>7} files",
+                size.recipe,
+                ByteSize(size.bytes).display().iec().to_string(),
+                size.files
+            )
         });
         section(f, "Sizes", sizes)?;
 
@@ -37,6 +42,14 @@ impl fmt::Display for Report {
         let in_binaries = self.leftovers.iter().filter(|it| it.in_binary).map(|it| format!("{}: {}", it.file, it.path));
         section(f, "Build paths in binaries", in_binaries)?;
         section(f, "Findings", self.findings().into_iter())
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let title = format!("{} is {}", self.target, if self.served { "served" } else { "not served" });
+        let none = self.files.is_empty().then(|| "no file has code for its maker's cards".to_owned());
+        section(f, &title, self.files.iter().map(ToString::to_string).chain(none))
     }
 }
 

@@ -71,7 +71,7 @@ fn tensiles_kernels_count_as_one_directory_and_need_their_index() {
     }
     let report = report(&import, &tree, &[]).unwrap();
     assert!(report.to_string().ends_with("GPU targets\n  library: gfx1030 gfx1100\n"), "{report}");
-    let served = serde_json::to_string(&report.serves(&"gfx1100".parse().unwrap())).unwrap();
+    let served = serde_json::to_string(&report.answer(&"gfx1100".parse().unwrap()).files).unwrap();
     assert_eq!(served, r#"[{"path":"library","service":"native","by":"gfx1100"}]"#);
 }
 

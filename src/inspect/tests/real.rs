@@ -143,7 +143,7 @@ fn debians_rocblas_has_the_targets_that_llvm_sees() {
     let processors = targets(&report, "library").into_iter().map(|it| it.split(':').next().unwrap().to_owned());
     assert_eq!(BTreeSet::from_iter(processors), lines(&bash(&directory, flags)));
     let services =
-        |target: &str| Vec::from_iter(report.serves(&target.parse().unwrap()).into_iter().map(|it| it.service));
+        |target: &str| Vec::from_iter(report.answer(&target.parse().unwrap()).files.into_iter().map(|it| it.service));
     assert_eq!(services("gfx1030"), vec![Service::Native("gfx1030".into()); 2]);
     assert_eq!(services("gfx1031"), vec![Service::Unserved; 2]);
 }

@@ -1,0 +1,68 @@
+//! `forge inspect`: what a prefix's binaries hold and need.
+
+use clap::Args;
+use serde::Serialize;
+
+use super::build::Built;
+use super::context::Context;
+use super::{Result, print, print_json};
+use crate::build::merge_recipes;
+use crate::inspect::{self, Answer, GpuTarget, Report};
+use crate::report::count;
+
+/// Show what a prefix really holds and needs: libraries, GPU targets, the oldest glibc, sizes
+#[derive(Args)]
+#[command(after_help = "Example:\n  forge inspect ort-tensorrt --strict --gpu-target sm_89")]
+pub struct Inspect {
+    name: String,
+    /// Fail if there is any finding
+    #[arg(long)]
+    strict: bool,
+    /// Fail unless every library with GPU code serves this card, such as sm_89 or gfx1031
+    #[arg(long, value_name = "TARGET", value_delimiter = ',')]
+    gpu_target: Vec<GpuTarget>,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Document<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    report: &'a Report,
+    findings: &'a [String],
+    gpu_targets: &'a [Answer],
+}
+
+impl Inspect {
+    pub fn run(self, context: &Context) -> Result {
+        let built = Built::new(context, &self.name)?;
+        built.prefix()?;
+        let members = built.builder.realize_closure([&built.plan.root])?;
+        let owners: Vec<_> = members.iter().map(|(step, outcome)| (step.name(), &*outcome.tree)).collect();
+        let report = inspect::report(built.builder.store(), &merge_recipes(&members)?, &owners)?;
+        let findings = report.findings();
+        let answers: Vec<_> = self.gpu_target.iter().map(|target| report.answer(target)).collect();
+        if self.json {
+            print_json(&Document { name: &self.name, report: &report, findings: &findings, gpu_targets: &answers })?;
+        } else {
+            print(answers.iter().fold(report.to_string(), |text, answer| format!("{text}{answer}")))?;
+        }
+
+        let unserved: Vec<_> = answers.iter().filter(|answer| !answer.served).map(|answer| &*answer.target).collect();
+        if !unserved.is_empty() {
+            let hint = "build for that target too, or pin a release that has it";
+            return Err(format!("`{}` does not serve {}\nhint: {hint}", self.name, unserved.join(", ")).into());
+        }
+        if self.strict && !findings.is_empty() {
+            let lines: String = findings.iter().map(|finding| format!("\n  {finding}")).collect();
+            let hint = "add the recipe that has a missing library to `needs`, or list the library in `from-host`";
+            return Err(
+                format!("`{}` has {}:{lines}\nhint: {hint}", self.name, count(findings.len(), "finding")).into()
+            );
+        }
+        Ok(std::process::ExitCode::SUCCESS)
+    }
+}
