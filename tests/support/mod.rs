@@ -6,6 +6,8 @@ pub mod archives;
 
 pub mod git;
 
+pub mod images;
+
 pub mod material;
 
 pub mod registry;

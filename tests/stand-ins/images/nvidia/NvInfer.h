@@ -1,0 +1,6 @@
+#include "NvInferVersion.h"
+
+#ifdef __cplusplus
+extern "C"
+#endif
+int getInferLibVersion(void);
