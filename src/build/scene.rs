@@ -13,7 +13,7 @@ use super::{BuildError, Builder, Exports, Isolation, Location, PinnedSource, Sta
 use crate::platform::{Os, Platform};
 use crate::recipe::Places;
 use crate::relocate::{self, PREFIX};
-use crate::sandbox::{self, Job, Mount, Network, Root, Sandbox, SandboxError, User};
+use crate::sandbox::{self, Gpu, Job, Mount, Network, Root, Sandbox, SandboxError, User};
 use crate::store::{FIXED_MTIME, Sharing};
 
 const INSIDE: &str = "/forge";
@@ -46,6 +46,7 @@ pub enum Access {
     Read,
 }
 
+#[derive(Clone)]
 pub struct Scene {
     /// On this machine.
     pub directory: PathBuf,
@@ -218,6 +219,27 @@ impl Scene {
     /// Shows a file or directory of this machine at its own path.
     pub fn show(&mut self, mount: Mount) {
         self.sandbox.iter_mut().for_each(|sandbox| sandbox.mounts.push(mount.clone()));
+    }
+
+    /// Gives the job the devices, and puts the driver before any that its base has.
+    pub fn add_gpu(&mut self, gpu: Gpu) {
+        gpu.devices.into_iter().for_each(|device| self.show(Mount::Writable { from: device.clone(), to: device }));
+        for (variable, name, files) in [("LD_LIBRARY_PATH", "lib", gpu.libraries), ("PATH", "bin", gpu.programs)] {
+            let directory = Path::new(&self.inside).join("driver").join(name);
+            for file in &files {
+                let to = directory.join(file.file_name().unwrap_or_default());
+                self.show(Mount::ReadOnly { from: file.clone(), to });
+            }
+            // Without a sandbox, the files serve from where they are.
+            let first =
+                files.first().and_then(|file| if self.sandbox.is_some() { Some(&*directory) } else { file.parent() });
+            if let Some(first) = first.map(Path::to_string_lossy) {
+                let path =
+                    self.env.get(variable).iter().fold(first.into_owned(), |first, rest| format!("{first}:{rest}"));
+                self.env.insert(variable.to_owned(), path);
+            }
+        }
+        self.env.extend(gpu.variables);
     }
 
     /// Points CMake, pkg-config, the compiler and the linker at `self.prefix`, and completes the

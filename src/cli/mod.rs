@@ -2,6 +2,7 @@
 //! Status goes to stderr and data to stdout.
 
 mod build;
+mod bundle;
 mod cache;
 mod care;
 mod context;
@@ -81,6 +82,7 @@ enum Command {
     Run(run::Run),
     Env(run::Env),
     Shell(run::Shell),
+    Bundle(bundle::Bundle),
     Lock(lock::Lock),
     Update(lock::Update),
     Add(lock::Add),
@@ -133,6 +135,7 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         Command::Run(command) => command.run(&context),
         Command::Env(command) => command.run(&context),
         Command::Shell(command) => command.run(&context),
+        Command::Bundle(command) => command.run(&context),
         Command::Lock(command) => command.run(&context),
         Command::Update(command) => command.run(&context),
         Command::Add(command) => command.run(&context),

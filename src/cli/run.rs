@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use super::build::Built;
 use super::context::Context;
 use super::{Result, print, print_json};
-use crate::prefix::{self, Dialect, Prefix, Session};
+use crate::prefix::{self, Dialect, Hardware, Prefix, Session};
 
 /// Build a recipe, then run a command in its prefix's environment
 #[derive(Args)]
@@ -53,6 +53,9 @@ pub struct Shell {
     /// Enter the directory of the recipe's failed build
     #[arg(long)]
     failed: bool,
+    /// Bring in this machine's GPUs and their driver
+    #[arg(long)]
+    gpu: bool,
     /// The command [default: bash]
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -108,7 +111,8 @@ impl Env {
 
 impl Shell {
     pub fn run(self, context: &Context) -> Result {
-        let session = Session { command: &self.command, directory: &context.directory };
+        let hardware = if self.gpu { Hardware::WithGpu } else { Hardware::ProcessorsOnly };
+        let session = Session { command: &self.command, directory: &context.directory, hardware };
         let status = if self.failed {
             let (builder, plan) = context.plan_one(&self.name)?;
             prefix::enter_failed(&builder, &plan, &session)?

@@ -9,6 +9,7 @@
 //!
 //! A prefix does not need the store that it came from.
 
+mod bundle;
 mod compose;
 mod environment;
 mod findings;
@@ -22,10 +23,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use bundle::{Bundle, BundleError, Wishes, bundle};
 pub use compose::compose;
 pub use environment::{Dialect, print_environment};
 pub use findings::warn_if_unloadable;
-pub use shell::{Session, enter, enter_failed};
+pub use shell::{Hardware, Session, enter, enter_failed};
 pub use test::{push_test, test, test_key};
 
 use crate::build::{BuildError, Exports};
@@ -56,6 +58,10 @@ pub enum PrefixError {
         "{name} cannot be set for {dialect}, because its value contains {character:?}\nhint: change the export, or use `forge run`"
     )]
     Unprintable { name: String, dialect: &'static str, character: char },
+    #[error(
+        "this machine has no GPU: /dev has no nvidia*, kfd or dri\nhint: load the driver, or give the container the devices"
+    )]
+    NoGpu,
     #[error(transparent)]
     Build(#[from] BuildError),
     #[error(transparent)]

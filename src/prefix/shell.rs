@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use super::test::scene_around;
+use super::test::{find_gpu, scene_around};
 use super::{Prefix, PrefixError};
 use crate::build::{Attendance, BuildError, Builder, Plan, Scene, Stage};
 use crate::sandbox::Mount;
@@ -15,6 +15,13 @@ pub struct Session<'a> {
     pub command: &'a [OsString],
     /// Shown at its own path, and writable.
     pub directory: &'a Path,
+    pub hardware: Hardware,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hardware {
+    ProcessorsOnly,
+    WithGpu,
 }
 
 /// With no prefix, the plan's recipe is itself a base.
@@ -34,13 +41,13 @@ pub fn enter(
         let place = sandbox.mounts.len() - usize::from(prefix.is_some());
         sandbox.mounts.insert(place, Mount::Writable { from: directory.clone(), to: directory.clone() });
     }
-    attach(&scene, plan, session, directory)
+    attach(builder, scene, plan, session, directory)
 }
 
 /// In `$SRC` of the recipe's build that failed, as it was left.
 pub fn enter_failed(builder: &Builder, plan: &Plan, session: &Session) -> Result<ExitStatus, PrefixError> {
     let workspace = builder.failed_workspace(&plan.root)?;
-    attach(&workspace.scene, plan, session, workspace.scene.env["SRC"].clone().into())
+    attach(builder, workspace.scene.clone(), plan, session, workspace.scene.env["SRC"].clone().into())
 }
 
 /// The recipe's own stage: its build's, or else its test's. One with neither borrows the base of the
@@ -60,7 +67,16 @@ fn stage_of(plan: &Plan) -> Stage {
     stage
 }
 
-fn attach(scene: &Scene, plan: &Plan, session: &Session, directory: PathBuf) -> Result<ExitStatus, PrefixError> {
+fn attach(
+    builder: &Builder,
+    mut scene: Scene,
+    plan: &Plan,
+    session: &Session,
+    directory: PathBuf,
+) -> Result<ExitStatus, PrefixError> {
+    if session.hardware == Hardware::WithGpu {
+        scene.add_gpu(find_gpu(builder).ok_or(PrefixError::NoGpu)?);
+    }
     let mut job = match session.command {
         [program, args @ ..] => scene.job(program.clone(), args.to_vec(), directory),
         [] => scene.job("bash".into(), vec!["--norc".into()], directory),

@@ -5,7 +5,7 @@ use super::compose::content_fields;
 use super::{Prefix, PrefixError};
 use crate::build::{Access, Attendance, BuildError, Builder, Logged, Plan, Scene, Stage, TestStep, closure};
 use crate::digest::{Fields, Key};
-use crate::sandbox::Mount;
+use crate::sandbox::{Gpu, Mount};
 use crate::store::{Record, Step};
 use crate::tree::Tree;
 
@@ -18,7 +18,14 @@ pub fn test(builder: &Builder, plan: &Plan, prefix: &Prefix) -> Result<(), Prefi
         .store()
         .lock(key, || builder.reporter().status("Waiting", &format!("for another test of {}", plan.root.label())))?;
     if builder.recall(key, is_host_bound(test))?.is_none() {
-        run(builder, plan, test, prefix)?;
+        let wants_gpu = plan.root.recipe.test.as_ref().is_some_and(|test| test.gpu);
+        let gpu = wants_gpu.then(|| find_gpu(builder)).flatten();
+        if wants_gpu && gpu.is_none() {
+            let name = plan.root.name();
+            builder.reporter().warn(&format!("the test of `{name}` was not run, because this machine has no GPU"));
+            return Ok(());
+        }
+        run(builder, plan, test, prefix, gpu)?;
         let nothing = builder.store().import()?.commit(Tree::default())?;
         builder.store().publish(&[key], &Record::new(Step::Test, plan.root.name(), nothing.id(), Fields::default()))?;
     }
@@ -51,10 +58,11 @@ fn is_host_bound(test: &TestStep) -> bool {
     test.stage.base.is_none() || closure(test.inputs().map(|(_, input)| input)).iter().any(|input| input.host_bound)
 }
 
-fn run(builder: &Builder, plan: &Plan, test: &TestStep, prefix: &Prefix) -> Result<(), PrefixError> {
+fn run(builder: &Builder, plan: &Plan, test: &TestStep, prefix: &Prefix, gpu: Option<Gpu>) -> Result<(), PrefixError> {
     builder.realize_all(&test.inputs().map(|(_, input)| input).collect::<Vec<_>>())?;
     let directory = builder.store().scratch()?;
-    let scene = scene_around(builder, plan, &test.stage, Some(prefix), directory.path(), Attendance::Unattended)?;
+    let mut scene = scene_around(builder, plan, &test.stage, Some(prefix), directory.path(), Attendance::Unattended)?;
+    gpu.into_iter().for_each(|gpu| scene.add_gpu(gpu));
     builder.add_sources(&scene, &plan.root, &test.sources)?;
     fs_err::write(directory.path().join(SCRIPT), script(plan).map_or("", String::as_str))?;
     let (subject, job) = (plan.root.label(), scene.script_job(SCRIPT));
@@ -68,6 +76,10 @@ fn run(builder: &Builder, plan: &Plan, test: &TestStep, prefix: &Prefix) -> Resu
         scene: &scene,
         job,
     })?)
+}
+
+pub(super) fn find_gpu(builder: &Builder) -> Option<Gpu> {
+    Gpu::find(&builder.services.env, "/".as_ref())
 }
 
 /// A scene that has the prefix, read-only, at its real path.

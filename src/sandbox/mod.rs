@@ -2,6 +2,7 @@
 //!
 //! However forge ends, its jobs end with it, and so does everything they started.
 
+mod gpu;
 mod layer;
 mod namespaces;
 mod remedy;
@@ -16,6 +17,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
+pub use gpu::Gpu;
 pub use layer::Layer;
 
 use crate::store::{Store, StoreError};

@@ -5,3 +5,4 @@ mod support;
 mod world;
 
 mod building;
+mod bundling;

@@ -1,0 +1,109 @@
+//! Bundles: the part of a prefix that a program needs in order to run, with no forge and no store.
+//!
+//! A bundle keeps the prefix's layout, so the run paths in its files hold and none is rewritten.
+
+mod archive;
+mod select;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::replace::{Replacement, settle_path};
+use super::{DESCRIPTION, MANIFEST, PrefixError};
+use crate::build::{BuildError, Builder, Plan, merge_recipes, patched_for};
+use crate::document::Diagnostic;
+use crate::inspect::{InspectError, loader};
+use crate::recipe::Globs;
+use crate::store::{Sharing, StoreError};
+use crate::tree::{Tree, TreeError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum BundleError {
+    #[error(
+        "the prefix of `{0}` has no `bin/{0}`\nhint: name what to bundle with --program, or with `programs` in [bundle]"
+    )]
+    NoProgram(String),
+    #[error("`{0}` matches nothing in the prefix\nhint: name paths from the top of the prefix, such as `bin/NAME`")]
+    NoMatch(String),
+    #[error("{} exists, and is not a bundle that forge made\nhint: remove it, or choose another path with --output", .0.display())]
+    NotOurs(PathBuf),
+    #[error("could not write {}", path.display())]
+    Archive { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Glob(#[from] globset::Error),
+    #[error(transparent)]
+    Invalid(#[from] Diagnostic),
+    #[error(transparent)]
+    Build(#[from] BuildError),
+    #[error(transparent)]
+    Inspect(#[from] InspectError),
+    #[error(transparent)]
+    Prefix(#[from] PrefixError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Tree(#[from] TreeError),
+}
+
+/// Globs from the command line. `programs` replace the recipe's, and the others add to its.
+#[derive(Default)]
+pub struct Wishes {
+    pub programs: Vec<String>,
+    pub files: Vec<String>,
+    pub exclude: Globs,
+}
+
+pub struct Bundle {
+    pub path: PathBuf,
+    pub tree: Tree,
+    /// The libraries that it leaves to the machine, beyond the C and C++ runtimes and the driver.
+    pub from_host: Vec<String>,
+}
+
+/// Writes the bundle to `output`: an archive if it is named like one, and otherwise a directory.
+pub fn bundle(builder: &Builder, plan: &Plan, wishes: &Wishes, output: &Path) -> Result<Bundle, BundleError> {
+    let (store, members) = (builder.store(), builder.realize_closure([&plan.root])?);
+    let merged = merge_recipes(&members).map_err(BuildError::from)?;
+    let tree = select::select(&merged, &loader::check(store, &merged)?, &members, wishes)?;
+
+    let load = loader::check(store, &tree)?;
+    load.problems().iter().for_each(|problem| builder.reporter().warn(&format!("in the bundle, {problem}")));
+    let path = PathBuf::from(settle_path(output)?);
+    let format = archive::Format::of(&path);
+    let tied: Vec<_> = tree.files().filter(|(_, file)| file.mention.is_some()).map(|(path, _)| path.as_str()).collect();
+    if !tied.is_empty() {
+        let effect =
+            if format.is_some() { "will not find it once unpacked" } else { "will not find it if the bundle moves" };
+        builder
+            .reporter()
+            .warn(&format!("these files have their prefix written in them, and {effect}: {}", tied.join(", ")));
+    }
+    match format {
+        Some(format) => {
+            format.write(store, &tree, &path).map_err(|source| BundleError::Archive { path: path.clone(), source })?
+        }
+        None => write_directory(builder, &tree, &path)?,
+    }
+    Ok(Bundle { path, from_host: load.unexpected_from_host().into_keys().map(str::to_owned).collect(), tree })
+}
+
+fn write_directory(builder: &Builder, tree: &Tree, path: &Path) -> Result<(), BundleError> {
+    let store = builder.store();
+    let _writer = store.lock(crate::digest::Fields::default().with("path", path.display()).key("bundle"), || ())?;
+    let replacement = match Replacement::begin(path) {
+        Ok(replacement) if !path.join(DESCRIPTION).exists() => replacement,
+        Ok(_) | Err(PrefixError::NotOurs(_)) => return Err(BundleError::NotOurs(path.to_owned())),
+        Err(error) => return Err(error.into()),
+    };
+    let import = store.import()?;
+    let patched = patched_for(&import, tree.clone(), path)?;
+    let patched = import.commit(patched)?;
+    // People sign, strip and edit a release, so its files are not the store's.
+    store.place(&patched, replacement.path(), Sharing::WritableCopies, &|_| false)?;
+    let finish = || {
+        fs_err::create_dir_all(replacement.path().join("forge"))?;
+        fs_err::write(replacement.path().join(MANIFEST), patched.to_manifest())?;
+        replacement.commit()
+    };
+    Ok(finish().map_err(StoreError::from)?)
+}

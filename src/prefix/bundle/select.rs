@@ -1,0 +1,98 @@
+//! Choosing a bundle's files: the programs, what they link to, and what those recipes load.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use toml::Spanned;
+
+use super::{BundleError, Wishes};
+use crate::build::{Outcome, Step};
+use crate::inspect::loader::{LoadReport, Supply};
+use crate::recipe::{Globs, Recipe};
+use crate::tree::{Entry, Links, Tree, TreePath};
+
+/// `members` are those of the prefix, its own recipe last.
+pub(super) fn select(
+    prefix: &Tree,
+    load: &LoadReport,
+    members: &[(&Arc<Step>, Outcome)],
+    wishes: &Wishes,
+) -> Result<Tree, BundleError> {
+    let root = &members.last().expect("a prefix has its own recipe").0.recipe;
+    let excluded = |path: &TreePath| wishes.exclude.matches(path) || root.bundle.exclude.matches(path);
+    let links_to: HashMap<_, _> = load.files.iter().map(|file| (&file.path, &file.needs)).collect();
+
+    let mut pending = asked_for(prefix, root, wishes)?;
+    pending.extend(matching(prefix, &root.bundle.loaded));
+    let (mut chosen, mut unused) = (BTreeSet::new(), Vec::from_iter(members));
+    while let Some(path) = pending.pop() {
+        if excluded(&path) || !chosen.insert(path.clone()) {
+            continue;
+        }
+        pending.extend(prefix.resolve(&path, Links::Contained).filter(|target| prefix.get(target).is_some()));
+        pending.extend(links_to.get(&path).into_iter().copied().flatten().filter_map(|need| match &need.supply {
+            Supply::Prefix { file } | Supply::Unreachable { file, .. } => Some(file.clone()),
+            _ => None,
+        }));
+        // A recipe's first file brings its licence, and what its libraries load at run time.
+        let is_theirs = |(_, outcome): &mut &(&Arc<Step>, Outcome)| {
+            outcome.tree.get(&path).is_some_and(|entry| entry.as_file().is_some())
+        };
+        for (step, _) in unused.extract_if(.., is_theirs) {
+            pending.extend(matching(prefix, &step.recipe.bundle.loaded));
+            pending.extend(
+                prefix.below(&TreePath::new("share/licenses")?.join(step.name())?).map(|(path, _)| path.clone()),
+            );
+        }
+    }
+
+    let mut bundle = Tree::default();
+    for (path, entry) in
+        prefix.iter().filter(|(path, entry)| chosen.contains(*path) && !matches!(entry, Entry::Symlink(_)))
+    {
+        bundle.insert(path.clone(), entry.clone())?;
+    }
+    // A library is opened by one of its links' names, and perhaps through a linked directory.
+    for (path, _) in prefix.iter().filter(|(path, entry)| matches!(entry, Entry::Symlink(_)) && !excluded(path)) {
+        let Some(target) = prefix.resolve(path, Links::Contained) else { continue };
+        let wanted = match bundle.get(&target) {
+            Some(Entry::Directory) => chosen.contains(path) || bundle.get(path.parent()).is_some(),
+            other => other.is_some(),
+        };
+        if wanted {
+            bundle.insert(path.clone(), Entry::Symlink(target.relative_from(&path.parent())))?;
+        }
+    }
+    Ok(bundle)
+}
+
+/// The programs and the chosen files. A glob that matches nothing is an error.
+fn asked_for(prefix: &Tree, root: &Recipe, wishes: &Wishes) -> Result<Vec<TreePath>, BundleError> {
+    let expand = |pattern: &String| match matching(prefix, &Globs::try_from(vec![pattern.clone()])?) {
+        none if none.is_empty() => Err(BundleError::NoMatch(pattern.clone())),
+        paths => Ok(paths),
+    };
+    let of_recipe =
+        |pattern: &Spanned<String>| expand(pattern.get_ref()).map_err(|error| root.error(pattern.span(), error).into());
+    let programs = root.bundle.programs.iter().filter(|_| wishes.programs.is_empty());
+    let declared = programs.chain(&root.bundle.files).map(of_recipe);
+    let mut paths = declared
+        .chain(wishes.programs.iter().chain(&wishes.files).map(expand))
+        .collect::<Result<Vec<_>, _>>()?
+        .concat();
+    if wishes.programs.is_empty() && root.bundle.programs.is_empty() {
+        let usual =
+            ["", ".exe"].into_iter().filter_map(|ending| TreePath::new(&format!("bin/{}{ending}", root.name)).ok());
+        paths.push(
+            usual
+                .into_iter()
+                .find(|path| prefix.get(path).is_some())
+                .ok_or_else(|| BundleError::NoProgram(root.name.clone()))?,
+        );
+    }
+    Ok(paths)
+}
+
+fn matching(prefix: &Tree, globs: &Globs) -> Vec<TreePath> {
+    prefix.iter().map(|(path, _)| path).filter(|path| globs.matches(path)).cloned().collect()
+}
