@@ -59,7 +59,10 @@ fn is_host_bound(test: &TestStep) -> bool {
 }
 
 fn run(builder: &Builder, plan: &Plan, test: &TestStep, prefix: &Prefix, gpu: Option<Gpu>) -> Result<(), PrefixError> {
-    builder.realize_all(&test.inputs().map(|(_, input)| input).collect::<Vec<_>>())?;
+    // What is realized here is also pushed, and a base goes only with `push --sources`.
+    builder.realize_all(
+        &test.inputs().map(|(_, input)| input).filter(|input| input.layer().is_none()).collect::<Vec<_>>(),
+    )?;
     let directory = builder.store().scratch()?;
     let mut scene = scene_around(builder, plan, &test.stage, Some(prefix), directory.path(), Attendance::Unattended)?;
     gpu.into_iter().for_each(|gpu| scene.add_gpu(gpu));
