@@ -8,7 +8,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
 use super::setup::last_errno;
 
-/// For a job with no namespaces: a supervisor kills its process group when it, or forge, ends.
+/// For a job with no namespaces: a supervisor kills all that it started when it, or forge, ends.
 pub(super) fn attach_to(command: &duct::Expression) -> duct::Expression {
     let forge = process::getpid();
     command.before_spawn(move |command| {
@@ -32,6 +32,7 @@ fn supervise(forge: Pid) -> Result<(), Errno> {
         libc::sigprocmask(libc::SIG_BLOCK, &awaited, std::ptr::null_mut());
         awaited
     };
+    process::set_child_subreaper(Some(process::getpid())).ok();
     follow(forge, Signal::TERM)?;
     let Some(job) = fork()? else {
         // SAFETY: as above.
@@ -46,12 +47,27 @@ fn supervise(forge: Pid) -> Result<(), Errno> {
         if unsafe { libc::sigwaitinfo(&awaited, std::ptr::null_mut()) } == libc::SIGTERM {
             break 128 + libc::SIGTERM;
         }
-        if let Ok(Some((_, status))) = process::waitpid(Some(job), WaitOptions::NOHANG) {
+        let mut ended = std::iter::from_fn(|| process::wait(WaitOptions::NOHANG).ok()?);
+        if let Some((_, status)) = ended.find(|(child, _)| *child == job) {
             break exit_code(status);
         }
     };
     process::kill_process_group(job, Signal::KILL).ok();
+    while kill_children() == Some(true) && process::wait(WaitOptions::empty()).is_ok() {}
     exit(code)
+}
+
+/// Whether there were any. Those that left the job's group, as Ninja's commands do, become this
+/// process's children when their parents die.
+fn kill_children() -> Option<bool> {
+    use rustix::fs::{Mode, OFlags, open};
+    let mut buffer = [0; 4096];
+    let list = open(c"/proc/thread-self/children", OFlags::RDONLY, Mode::empty()).ok()?;
+    let length = rustix::io::read(list, &mut buffer).ok()?;
+    // Each id ends in a space, unless the buffer has cut it short.
+    let (whole, _) = str::from_utf8(&buffer[..length]).ok()?.rsplit_once(' ')?;
+    let children = whole.split(' ').filter_map(|id| Pid::from_raw(id.parse().ok()?));
+    Some(children.fold(false, |any, child| process::kill_process(child, Signal::KILL).is_ok() | any))
 }
 
 /// Asks for `signal` when `parent` dies, which it may already have.
