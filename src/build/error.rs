@@ -29,6 +29,11 @@ pub enum BuildError {
     )]
     NoCompiler { recipe: String },
     #[error(
+        "`{recipe}` has ccache = true, and its build has no `ccache` program\n\
+         hint: add \"ccache\" to `tools` or to `apt` in [build], or install it for a host build"
+    )]
+    NoCcache { recipe: String },
+    #[error(
         "`{recipe}` runs in a pinned base, which needs the sandbox\nhint: --base host uses this machine's compilers instead"
     )]
     NoSandbox { recipe: String, source: Option<Arc<SandboxError>> },

@@ -1,39 +1,16 @@
 //! Running one build, and taking its result: what it added to the prefix.
-//!
-//! A build's directory is named by its sources, inputs and options but not by its commands, so a
-//! failed build can be resumed after its script is mended. It is removed on success.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::ccache::CompilerCache;
 use super::realize::{Ingredients, declared_roots};
-use super::script::{self, JOBSERVER, MAIN};
-use super::step::source_fields;
-use super::{Access, Attendance, BuildError, Builder, Exports, Logged, Scene, Stage, Step, host};
-use crate::digest::Key;
+use super::script::{JOBSERVER, MAIN};
+use super::workspace::{self, Purpose, Workspace};
+use super::{BuildError, Builder, Logged, Stage, Step, host};
 use crate::recipe::{Build, Command};
 use crate::relocate;
-use crate::sandbox::{Layer, Mount};
-use crate::store::{self, Lock, Maker, Sharing, StoredTree};
+use crate::store::{Maker, StoredTree};
 use crate::tree::{Entry, Tree, TreePath};
-
-/// A file in the directory that says it is whole, and names the trees that it was made from.
-const READY: &str = "ready";
-
-/// Where a build's changes to its prefix end up.
-enum Changes {
-    Layer(Layer),
-    /// In a copy of the needs, which is compared with them afterwards.
-    Directory(PathBuf),
-}
-
-/// A build's directory, locked and ready to run in.
-pub struct Workspace {
-    pub scene: Scene,
-    needs: StoredTree,
-    changes: Changes,
-    resumed: bool,
-    _lock: Lock,
-}
 
 impl Builder {
     /// Refuses, before anything is downloaded for it, a build that this machine cannot run.
@@ -57,115 +34,76 @@ impl Builder {
         ingredients: &Ingredients,
         reason: &str,
     ) -> Result<(StoredTree, Maker), BuildError> {
-        // Fetching a base needs no jobs, and may take long.
+        let purpose = if self.settings.resume { Purpose::Resume } else { Purpose::Build };
+        self.run_build(step, stage, ingredients, purpose, reason)
+    }
+
+    /// Builds with nothing that an earlier build left.
+    pub(super) fn execute_again(&self, step: &Step, stage: &Stage) -> Result<StoredTree, BuildError> {
+        Ok(self.run_build(step, stage, &self.ingredients(step, stage)?, Purpose::Check, "to check it")?.0)
+    }
+
+    fn run_build(
+        &self,
+        step: &Step,
+        stage: &Stage,
+        ingredients: &Ingredients,
+        purpose: Purpose,
+        reason: &str,
+    ) -> Result<(StoredTree, Maker), BuildError> {
+        // Fetching needs no jobs, and may take long.
         stage.base.as_ref().map(|base| self.realize(base)).transpose()?;
         let build = build_of(step);
-        let by_memory = build.memory_per_job.zip(host::memory(Path::new("/"))).map(|(each, all)| (all / each).max(1));
-        let share =
-            self.budget.acquire(step.key, by_memory.and_then(|jobs| jobs.try_into().ok()).unwrap_or(usize::MAX));
+        let ccache = self.compiler_cache_for(step, purpose)?;
+        ccache.iter().try_for_each(|cache| self.fetch_compiler_cache(step, cache))?;
+        let share = self.budget.acquire(step.key, jobs_in_memory(build));
         self.check_not_cancelled(step)?;
 
-        let workspace = self.workspace(step, stage, ingredients, Attendance::Unattended, share.jobs)?;
+        let workspace = self.workspace(step, stage, ingredients, purpose, share.jobs, ccache)?;
         let scene = &workspace.scene;
         if matches!(build.command, Command::CMake(_)) {
             share.serve(jobserver(&scene.directory.join(JOBSERVER))?);
         }
-        let verb = if workspace.resumed { "Resuming" } else { "Building" };
+        let (verb, reason) = match purpose {
+            _ if workspace.resumed => ("Resuming", ""),
+            Purpose::Resume => ("Building", "no stopped build has these sources, inputs and options"),
+            _ => ("Building", reason),
+        };
         let subject = if reason.is_empty() { step.label() } else { format!("{} ({reason})", step.label()) };
-        let ran = self.run_logged(Logged {
-            what: "build",
-            verb,
-            subject: &subject,
-            step,
-            key: step.key,
-            scene,
-            job: scene.script_job(MAIN),
-        });
+        let job = if build.ccache { scene.ccache_job(MAIN, &build.command)? } else { scene.script_job(MAIN) };
+        let ran = self.run_logged(Logged { what: "build", verb, subject: &subject, step, key: step.key, scene, job });
         drop(share);
+        if build.ccache && matches!(ran, Err(BuildError::Failed { .. })) && !scene.found_ccache() {
+            return Err(BuildError::NoCcache { recipe: step.name().to_owned() });
+        }
+        // What a failed build compiled is as good as any.
+        if let Some(cache) = &workspace.ccache {
+            self.report_compiler_cache(step, scene);
+            self.push_compiler_cache(step, cache);
+        }
         ran.map_err(|error| self.blame_missing_compiler(step, stage, error))?;
 
         let result = self.take_result(step, &workspace)?;
-        store::remove_all(&scene.directory)?;
+        workspace::remove(&scene.directory)?;
         Ok((result, if workspace.resumed { Maker::Resumed } else { Maker::ThisMachine }))
     }
 
     /// The directory of the step's build that failed or was stopped, for a person to work in.
     pub fn failed_workspace(&self, step: &Step) -> Result<Workspace, BuildError> {
-        let none = || BuildError::NoFailedBuild { recipe: step.name().to_owned() };
-        let stage = step
-            .stage()
-            .filter(|_| self.store().build_directory(self.workspace_key(step)).join(READY).exists())
-            .ok_or_else(none)?;
-        self.workspace(step, stage, &self.ingredients(step, stage)?, Attendance::Interactive, self.settings.jobs)
+        let stage = step.stage().filter(|stage| self.has_workspace(step, stage));
+        let stage = stage.ok_or_else(|| BuildError::NoFailedBuild { recipe: step.name().to_owned() })?;
+        let jobs = self.settings.jobs.min(jobs_in_memory(build_of(step)));
+        let ccache = self.compiler_cache_for(step, Purpose::Visit)?;
+        self.workspace(step, stage, &self.ingredients(step, stage)?, Purpose::Visit, jobs, ccache)
     }
 
-    fn workspace_key(&self, step: &Step) -> Key {
-        let mut fields = source_fields(&step.sources).with("name", step.name()).with("platform", step.platform);
-        step.recipe.options.iter().for_each(|(name, value)| fields.set(format!("option.{name}"), value));
-        step.inputs().for_each(|(part, input)| fields.set(format!("{part}.{}", input.name()), input.closure_key));
-        fields.with("sandbox", self.has_sandbox()).key("workspace")
-    }
-
-    fn workspace(
-        &self,
-        step: &Step,
-        stage: &Stage,
-        ingredients: &Ingredients,
-        attendance: Attendance,
-        jobs: usize,
-    ) -> Result<Workspace, BuildError> {
-        let key = self.workspace_key(step);
-        let lock = self
-            .store()
-            .lock(key, || self.reporter().status("Waiting", &format!("for the directory of {}", step.label())))?;
-        let directory = self.store().build_directory(key);
-        let inputs = ingredients.needs.iter().chain(&ingredients.tools).map(|(_, outcome)| outcome.tree.id());
-        let made_from: String = inputs.chain([ingredients.sources.tree.id()]).map(|id| format!("{id}\n")).collect();
-        let wanted = self.settings.resume || attendance == Attendance::Interactive;
-        let resumed = wanted && fs_err::read_to_string(directory.join(READY)).is_ok_and(|found| found == made_from);
-        if !resumed {
-            store::remove_all(&directory)?;
-        }
-
-        let mut scene = self.scene(step, stage, &directory, attendance)?;
-        scene.env.insert("JOBS".to_owned(), jobs.to_string());
-        let needs = self.merged_at(&ingredients.needs, Path::new(&scene.prefix))?;
-        let changes = if !needs.is_empty() && self.has_layers() {
-            let layer = Layer::new(&directory.join("layer"))?;
-            scene.show(Mount::Overlay {
-                lower: self.store().checkout(&needs, "needs")?,
-                layer: layer.clone(),
-                to: scene.prefix.clone().into(),
-            });
-            Changes::Layer(layer)
-        } else {
-            let copy = directory.join(&scene.prefix[scene.inside.len() + 1..]);
-            if !resumed {
-                fs_err::create_dir_all(&copy)?;
-                self.store().place(&needs, &copy, Sharing::WritableCopies, &|_| false)?;
-            }
-            Changes::Directory(copy)
-        };
-        let members: Vec<_> = ingredients.needs.iter().map(|(need, _)| *need).collect();
-        scene.point_at_prefix(Exports::gather(&members, &needs, step.platform)?, step.platform, Access::Install)?;
-        for (name, script) in script::files(&build_of(step).command, &|text| scene.localize(text)) {
-            fs_err::write(directory.join(name), script)?;
-        }
-        if !resumed {
-            self.store()
-                .place(&ingredients.sources.tree, &directory.join("src"), Sharing::WritableCopies, &|_| false)?;
-            fs_err::write(directory.join(READY), made_from)?;
-        }
-        Ok(Workspace { scene, needs, changes, resumed, _lock: lock })
+    fn compiler_cache_for(&self, step: &Step, purpose: Purpose) -> Result<Option<CompilerCache>, BuildError> {
+        (build_of(step).ccache && purpose != Purpose::Check).then(|| self.open_compiler_cache(step)).transpose()
     }
 
     fn take_result(&self, step: &Step, workspace: &Workspace) -> Result<StoredTree, BuildError> {
         let import = self.store().import()?;
-        let after = match &workspace.changes {
-            Changes::Layer(layer) => layer.over(&workspace.needs, &import)?,
-            Changes::Directory(directory) => import.add_directory(directory)?,
-        };
-        let added = additions(step, &workspace.needs, &after)?;
+        let added = additions(step, &workspace.needs, &workspace.import_prefix(&import)?)?;
         if added.is_empty() {
             self.reporter().warn(&format!(
                 "the build of `{}` installed nothing\nhint: a build's result is what it adds to $PREFIX",
@@ -189,8 +127,14 @@ impl Builder {
     }
 }
 
-fn build_of(step: &Step) -> &Build {
+pub(super) fn build_of(step: &Step) -> &Build {
     step.recipe.build().expect("a step with a stage has a [build]")
+}
+
+/// How many of the build's jobs this machine has the memory for. One runs in any case.
+fn jobs_in_memory(build: &Build) -> usize {
+    let jobs = build.memory_per_job.and_then(|each| host::memory(Path::new("/"))?.checked_div(each));
+    jobs.and_then(|jobs| jobs.max(1).try_into().ok()).unwrap_or(usize::MAX)
 }
 
 /// What `after` has that `before` lacks. Any other difference must be among the recipe's overrides.
@@ -219,7 +163,6 @@ fn additions(step: &Step, before: &Tree, after: &Tree) -> Result<Tree, BuildErro
 
 /// Opened for reading too, so that it keeps its tokens while no build tool has it open.
 fn jobserver(path: &Path) -> std::io::Result<fs_err::File> {
-    store::optional(fs_err::remove_file(path))?;
     rustix::fs::mkfifoat(rustix::fs::CWD, path, rustix::fs::Mode::from_raw_mode(0o600))?;
     fs_err::OpenOptions::new().read(true).write(true).open(path)
 }

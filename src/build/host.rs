@@ -16,7 +16,7 @@ pub(super) const SYSTEM_PATH: [&str; 6] =
 /// What goes into the fingerprint. `ldd` stands for the C library, which it comes with.
 const COMPILERS: [&str; 10] = ["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc", "hipcc", "ld", "ldd"];
 /// Found where the user has them too, but not fingerprinted: a recipe that cares names its tools.
-const BUILD_TOOLS: [&str; 3] = ["cmake", "ninja", "make"];
+const BUILD_TOOLS: [&str; 4] = ["cmake", "ninja", "make", "ccache"];
 /// Variables that name a compiler, if `pass-env` lets them in.
 const COMPILER_VARIABLES: [&str; 4] = ["CC", "CXX", "CUDACXX", "HIPCXX"];
 

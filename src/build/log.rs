@@ -14,14 +14,18 @@ const TAIL_LINES: usize = 25;
 const TAIL_WIDTH: usize = 400;
 
 /// What compilers and shells print when the kernel kills a process for its memory.
-const OUT_OF_MEMORY: [&str; 7] = [
+const OUT_OF_MEMORY: [&str; 11] = [
     "Killed signal terminated program",
     "internal compiler error: Killed",
     "unable to execute command: Killed",
     "died due to signal 9",
     "terminated with signal 9",
     "virtual memory exhausted",
+    "out of memory allocating",
+    "LLVM ERROR: out of memory",
     "[code=137]",
+    "] Error 137",
+    "] Killed",
 ];
 
 /// A job, and what to call it.
@@ -99,7 +103,7 @@ impl Digest {
             progress.set_total(total);
             progress.advance(done - std::mem::replace(&mut self.steps_done, done));
         }
-        self.out_of_memory |= OUT_OF_MEMORY.iter().any(|sign| line.contains(sign));
+        self.out_of_memory |= line == "Killed" || OUT_OF_MEMORY.iter().any(|sign| line.contains(sign));
         if let Some(start) = line.strip_suffix(": command not found") {
             self.missing_program = start.rsplit(' ').next().map(str::to_owned);
         }

@@ -5,6 +5,7 @@
 
 mod base;
 mod budget;
+mod ccache;
 mod confirm;
 mod error;
 mod execute;
@@ -22,6 +23,7 @@ mod step;
 mod survey;
 mod toolchain;
 mod why;
+mod workspace;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -30,7 +32,6 @@ use parking_lot::Mutex;
 
 pub use base::Layer;
 pub use error::BuildError;
-pub use execute::Workspace;
 pub use exports::Exports;
 pub use host::Host;
 pub use log::Logged;
@@ -44,6 +45,7 @@ pub use sources::{Material, PinnedSource};
 pub use step::{Stage, Step, TestStep, Work, closure};
 pub use toolchain::{Location, toolchain_file};
 pub use why::Cause;
+pub use workspace::Workspace;
 
 use crate::cache::{Caches, SigningKey};
 use crate::digest::Key;

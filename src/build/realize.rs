@@ -105,7 +105,7 @@ impl Builder {
         let second = match &step.work {
             Work::Sources => self.relocate_sources(step)?,
             Work::Root(layer) => self.prepare_root(step, layer)?,
-            Work::Build(stage) => self.execute(step, stage, &self.ingredients(step, stage)?, "to check it")?.0,
+            Work::Build(stage) => self.execute_again(step, stage)?,
         };
         let paths = first.iter().chain(second.iter()).map(|(path, _)| path);
         let differing: std::collections::BTreeSet<_> =

@@ -179,6 +179,10 @@ fn push_record(target: &Target, store: &Store, key: Key, new: &Record, signer: &
 /// An older record stays, so that all runners go on getting the same build, unless a pack that
 /// only it names is gone or damaged.
 fn still_serves(remote: &Remote, store: &Store, old: &Record, new: &Record) -> Result<bool, CacheError> {
+    if new.step == crate::store::Step::CompilerCache {
+        // It is no build, and the latest has the most in it.
+        return Ok(old.tree == new.tree);
+    }
     let is_ours = |tree| tree == new.tree || new.needs.values().any(|&need| need == tree);
     for &tree in [&old.tree].into_iter().chain(old.needs.values()) {
         if !is_ours(tree) && !remote.has_sound_pack(store, tree)? {

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lock, Record, Store, StoreError, blob_name, disk};
+use super::{Lock, Record, Store, StoreError, blob_name, compiler_cache, disk};
 use crate::digest::{Fields, TreeId};
 
 /// What `gc` spares of the results that nothing holds. With neither limit, it spares none.
@@ -34,6 +34,7 @@ pub struct Freed {
     /// The names of the results and downloads.
     pub results: Vec<String>,
     pub failed_builds: usize,
+    pub compiler_caches: usize,
     pub files: usize,
     pub bytes: u64,
     pub kept_bytes: u64,
@@ -110,6 +111,7 @@ impl Store {
                 None => drop(logs.insert(name.into())),
             }
         }
+        self.choose_compiler_caches(&mut garbage, retention)?;
         let short_ids: HashSet<_> = kept.trees.iter().map(TreeId::short).collect();
         let mut drop_unless = |directory, keep: &dyn Fn(&str, &Path) -> bool| {
             let unwanted = self.listing(directory)?.into_iter().filter(|(name, path)| !keep(name, path));
@@ -127,6 +129,28 @@ impl Store {
             garbage.paths.push(path);
         }
         Ok(garbage)
+    }
+
+    /// They are spared as results are, with what room those leave.
+    fn choose_compiler_caches(&self, garbage: &mut Garbage, retention: Retention) -> io::Result<()> {
+        let mut caches = disk::optional(self.listing(compiler_cache::DIRECTORY))?.unwrap_or_default();
+        caches.sort_by_cached_key(|(_, path)| idle_time(path));
+        for (name, path) in caches {
+            let bytes = disk::size_of_directory(&path);
+            let spared = (retention.max_age.is_some() || retention.max_size.is_some())
+                && retention.max_age.is_none_or(|limit| idle_time(&path) < limit)
+                && retention.max_size.is_none_or(|limit| garbage.summary.kept_bytes + bytes <= limit);
+            match Lock::try_exclusive(&self.root.join("locks").join(name))?.filter(|_| !spared) {
+                Some(lock) => {
+                    garbage.summary.compiler_caches += 1;
+                    garbage.summary.bytes += bytes;
+                    garbage.paths.push(path);
+                    garbage._locks.push(lock);
+                }
+                None => garbage.summary.kept_bytes += bytes,
+            }
+        }
+        Ok(())
     }
 
     fn held_trees(&self, garbage: &mut Garbage) -> io::Result<HashSet<TreeId>> {

@@ -8,6 +8,7 @@
 //! checkouts/HASH-NAME/   trees laid out as hard links, made when needed
 //! logs/KEY               build logs
 //! builds/KEY/            the directories of running and failed builds
+//! ccaches/KEY/           compiler caches
 //! memos/KEY              shortcuts, any of which may be deleted
 //! roots/HASH             the prefixes that exist, and what each uses
 //! locks/                 never deleted
@@ -21,6 +22,7 @@
 //! collection lock, which imports share and `gc` takes alone.
 
 mod collect;
+mod compiler_cache;
 mod disk;
 mod import;
 mod place;

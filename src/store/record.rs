@@ -42,6 +42,8 @@ pub enum Step {
     Recipe,
     /// A test that passed. Its tree is empty.
     Test,
+    /// A copy of a compiler cache. In a cache, a later one replaces it.
+    CompilerCache,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

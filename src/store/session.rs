@@ -39,7 +39,7 @@ impl Lock {
         }
     }
 
-    fn shared(path: &Path) -> io::Result<Self> {
+    pub(super) fn shared(path: &Path) -> io::Result<Self> {
         let lock = Self::open(path)?;
         lock.0.file().lock_shared().map_err(|error| disk::naming(path, "lock", error))?;
         Ok(lock)

@@ -6,3 +6,5 @@ mod world;
 
 mod building;
 mod bundling;
+mod compiler_cache;
+mod long_builds;

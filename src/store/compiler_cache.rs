@@ -1,0 +1,22 @@
+//! Compiler caches: directories that builds write to, and that outlive them. Any number of builds
+//! share one, and `gc` takes it only when none does.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::{Lock, Store, StoreError};
+use crate::digest::Key;
+
+pub(super) const DIRECTORY: &str = "ccaches";
+
+impl Store {
+    /// The directory for `key`, made if need be. It stays for as long as the lock is held.
+    pub fn compiler_cache(&self, key: Key) -> Result<(PathBuf, Lock), StoreError> {
+        let lock = Lock::shared(&self.keyed("locks", key))?;
+        let directory = self.keyed(DIRECTORY, key);
+        fs_err::create_dir_all(&directory)?;
+        // Another user's cannot be touched, and then only looks older to `gc`.
+        fs_err::File::open(&directory).and_then(|opened| opened.file().set_modified(SystemTime::now())).ok();
+        Ok((directory, lock))
+    }
+}
