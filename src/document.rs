@@ -139,7 +139,7 @@ impl Document {
     }
 }
 
-/// Stars out the `user:password` of every URL, moving no byte.
+/// Stars out the `user:password` of every URL and the values in its query, moving no byte.
 fn mask_passwords(text: &str) -> String {
     let mut masked = text.to_owned();
     for (at, separator) in text.match_indices("://") {
@@ -147,6 +147,12 @@ fn mask_passwords(text: &str) -> String {
         let authority = text[start..].split(['/', '"', '\'', ' ', '\n']).next().unwrap_or_default();
         if let Some(length) = authority.rfind('@') {
             masked.replace_range(start..start + length, &"*".repeat(length));
+        }
+        let url = text[start..].split(['"', '\'', '`', ' ', '\n']).next().unwrap_or_default();
+        let query = url.find('?').unwrap_or(url.len());
+        for value in url.match_indices('=').map(|(at, _)| at + 1).filter(|value| *value > query) {
+            let length = url[value..].find(['&', '{']).unwrap_or(url.len() - value);
+            masked.replace_range(start + value..start + value + length, &"*".repeat(length));
         }
     }
     masked
@@ -191,7 +197,7 @@ mod tests {
 
     #[test]
     fn an_excerpt_shows_no_password() {
-        let error = parse(b"ulr = 'https://me:hunter2@example.com/a'").unwrap_err();
-        assert!(error.contains("https://**********@example.com/a"), "{error}");
+        let error = parse(b"ulr = 'https://me:hunter2@example.com/a?sig=s3cret'").unwrap_err();
+        assert!(error.contains("https://**********@example.com/a?sig=******'"), "{error}");
     }
 }

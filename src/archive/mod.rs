@@ -95,7 +95,13 @@ pub fn unpack_file(import: &Import, path: &Path, name: &str) -> Result<Unpacked,
 /// parent is implied and no link is followed. The caller checks the layer's digest, because a
 /// layer need not mark its end.
 pub fn tar_members(import: &Import, input: impl Read + Send, name: &str) -> Result<Vec<Member>, ArchiveError> {
-    watching(input, name, |input| stream::read_ahead(input, |input| tar::read(import, input, tar::End::Optional)))
+    watching(input, name, |input| stream::read_ahead(input, |input| tar::read_layer(import, input)))
+}
+
+/// Whether the file at `path` is a deb, by its first bytes.
+pub fn is_deb(path: &Path) -> bool {
+    let head = fs_err::File::open(path).and_then(|file| Ok(stream::peek(file, deb::MAGIC.len())?.0));
+    head.is_ok_and(|head| head.starts_with(deb::MAGIC))
 }
 
 /// Tells a failure of the input, which a retry may mend, from the damage that it looks like to

@@ -136,6 +136,16 @@ fn a_layer_needs_no_padding_and_keeps_its_order() {
 }
 
 #[test]
+fn only_a_layer_may_name_its_members_from_the_root() {
+    let (store, rooted) = (TestStore::default(), make::tar(&["/a = x", "//b => /a"]));
+    let members = tar_members(&store.import().unwrap(), &rooted[..], "layer").unwrap();
+    let link = Member { path: path("b"), kind: MemberKind::HardLink(path("a")) };
+    assert_eq!(members, [Member { path: path("a"), kind: MemberKind::Entry(file("x")) }, link]);
+    assert!(tar_members(&store.import().unwrap(), &make::tar(&["/../a"])[..], "layer").is_err());
+    assert!(unpack(&store.import().unwrap(), &rooted[..], "x.tar").is_err());
+}
+
+#[test]
 fn only_a_nupkg_is_percent_decoded() {
     let names = ["Third%20Party.txt", "lib/a%2Bb/x.dll", "include/c++/y.h", "z%2520.txt"];
     let decoded = tree(&["Third Party.txt", "lib/a+b/x.dll", "include/c++/y.h", "z%20.txt"]);

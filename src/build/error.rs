@@ -24,7 +24,7 @@ pub enum BuildError {
     #[error("`{recipe}` was not built, because an earlier step failed")]
     Cancelled { recipe: String },
     #[error(
-        "`{recipe}` builds with this machine's compilers, and it has none\n\
+        "`{recipe}` builds with this machine's compilers, and one for C or C++ is missing\n\
          hint: install a C and C++ compiler, such as with `sudo apt install build-essential`"
     )]
     NoCompiler { recipe: String },

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::{BuildError, Builder};
 use crate::digest::Fields;
 use crate::environment::Environment;
-use crate::recipe::Version;
+use crate::recipe::{Command, Graph, Node, Version};
 use crate::store::{Stamp, Store};
 
 pub(super) const SYSTEM_PATH: [&str; 6] =
@@ -19,6 +20,9 @@ const COMPILERS: [&str; 10] = ["cc", "c++", "gcc", "g++", "clang", "clang++", "n
 const BUILD_TOOLS: [&str; 4] = ["cmake", "ninja", "make", "ccache"];
 /// Variables that name a compiler, if `pass-env` lets them in.
 const COMPILER_VARIABLES: [&str; 4] = ["CC", "CXX", "CUDACXX", "HIPCXX"];
+
+const C: [&str; 3] = ["cc", "gcc", "clang"];
+const CXX: [&str; 3] = ["c++", "g++", "clang++"];
 
 pub struct Host {
     /// The directories of the user's `PATH` that hold a compiler or a build tool, then the system's.
@@ -94,8 +98,13 @@ impl Host {
         Version::find(number).map(|version| version.to_string())
     }
 
+    /// Whether it compiles both C and C++.
     pub fn has_compiler(&self) -> bool {
-        ["cc", "c++", "gcc", "g++", "clang"].iter().any(|name| self.compilers.contains_key(*name))
+        self.has_any(&C) && self.has_any(&CXX)
+    }
+
+    fn has_any(&self, programs: &[&str]) -> bool {
+        programs.iter().any(|name| self.compilers.contains_key(*name))
     }
 
     /// What a sandbox must show, beyond the system's directories, for these programs to run: the
@@ -113,6 +122,36 @@ impl Host {
             .map(around)
             .collect()
     }
+}
+
+impl Builder {
+    /// Refuses, before anything is pinned or fetched, a CMake build that has no compiler to find.
+    pub fn check_compilers(&self, graph: &Graph) -> Result<(), BuildError> {
+        let has_none = || !self.host().has_any(&[C, CXX].concat());
+        match graph.nodes.iter().find(|node| counts_on_host_compiler(graph, node)).filter(|_| has_none()) {
+            Some(node) => Err(BuildError::NoCompiler { recipe: node.recipe.name.clone() }),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Where that is in doubt, as with a script or a tool that may be a compiler, the build is tried.
+fn counts_on_host_compiler(graph: &Graph, node: &Node) -> bool {
+    let Some(build) = node.recipe.build().filter(|_| node.inputs.base.is_none()) else { return false };
+    let Command::CMake(cmake) = &build.command else { return false };
+    let names_one = |text: &String| {
+        COMPILER_VARIABLES.contains(&text.as_str()) || text.contains("_COMPILER") || text.contains("TOOLCHAIN")
+    };
+    let exports_one = |node: &Node| {
+        let export = &node.recipe.export;
+        export.toolchain.is_some() || export.env.keys().chain(export.cmake.keys()).any(names_one)
+    };
+    let mut own =
+        cmake.defines.keys().chain(&cmake.args).chain(build.setting.env.keys()).chain(&build.setting.pass_env);
+    build.setting.tools.iter().all(|tool| BUILD_TOOLS.contains(&tool.get_ref().as_str()))
+        && cmake.before.is_none()
+        && !own.any(names_one)
+        && !graph.nodes.iter().any(exports_one)
 }
 
 fn find(path: &[PathBuf], name: &str) -> Option<PathBuf> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::notices::shelve_licences;
 use super::{BuildError, Outcome, Step, closure};
 use crate::recipe::Globs;
 use crate::relocate;
@@ -154,33 +155,6 @@ pub fn patched_for(import: &Import, mut tree: Tree, path: &Path) -> Result<Tree,
     Ok(tree)
 }
 
-/// The tree with its top-level licence and read-me files in `share/licenses/NAME/`, if it has any.
-fn shelve_licences(name: &str, tree: &Tree) -> Result<Option<Tree>, TreeError> {
-    const STARTS: [&str; 10] = [
-        "license",
-        "licence",
-        "copying",
-        "copyright",
-        "notice",
-        "readme",
-        "eula",
-        "thirdparty",
-        "third_party",
-        "third-party",
-    ];
-    let is_notice = |path: &TreePath| STARTS.iter().any(|start| path.as_str().to_ascii_lowercase().starts_with(start));
-    let notices: Vec<_> =
-        tree.children(&TreePath::ROOT).filter(|(path, entry)| entry.as_file().is_some() && is_notice(path)).collect();
-    let shelf = tree.resolve(format!("share/licenses/{name}"), Links::Contained).filter(|_| !notices.is_empty());
-    let Some(shelf) = shelf else { return Ok(None) };
-    let mut shelved = tree.clone();
-    for (path, entry) in notices {
-        shelved.remove(path);
-        shelved.insert(shelf.join(path)?, entry.clone())?;
-    }
-    Ok(Some(shelved))
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -219,15 +193,6 @@ mod tests {
         for (path, contents) in [("cuda.h", "c"), ("z.h", "z"), ("sub/a.h", "a"), ("sub/b.h", "b")] {
             assert_eq!(prefix.follow(format!("include/{path}"), Links::Contained), Some(&file(contents)), "{path}");
         }
-    }
-
-    #[test]
-    fn top_level_notices_are_shelved_by_recipe() {
-        let shelved = shelve_licences("ort", &tree(&["LICENSE = l", "README.md = r", "docs/README = d"])).unwrap();
-        assert_eq!(
-            shelved,
-            Some(tree(&["share/licenses/ort/LICENSE = l", "share/licenses/ort/README.md = r", "docs/README = d"]))
-        );
     }
 
     proptest! {

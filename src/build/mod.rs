@@ -13,6 +13,7 @@ mod exports;
 mod host;
 mod log;
 mod merge;
+mod notices;
 mod planner;
 mod realize;
 mod scene;

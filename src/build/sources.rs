@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::notices::number_notices;
 use super::{BuildError, Builder, Member, Step, Work, merge};
 use crate::digest::{Fields, Key};
 use crate::lockfile::{Freshness, Pin, Pins, PrefetchPin};
@@ -49,8 +50,22 @@ pub(super) fn request(origin: &Origin, platform: Platform) -> Option<Fields> {
     })
 }
 
-/// The origin in words, with nothing of this machine and all that decides its files.
+/// The origin in words, with no credential and all that decides its files.
 pub(super) fn describe(origin: &Origin) -> String {
+    describe_at(origin, public_url)
+}
+
+/// The same for a key, without the directories of this machine. The pin stands for what is there.
+fn identify(origin: &Origin) -> String {
+    let local = match origin {
+        Origin::Url(source) => url::local_path(source).and_then(|path| Some(path.file_name()?.display().to_string())),
+        Origin::Git(source) => git::is_local(source).then(|| "a local repository".to_owned()),
+        _ => None,
+    };
+    describe_at(origin, |url| local.clone().unwrap_or_else(|| public_url(url)))
+}
+
+fn describe_at(origin: &Origin, place: impl Fn(&str) -> String) -> String {
     let handled = |handling| match handling {
         Handling::Unpack => "",
         Handling::Keep => ", kept whole",
@@ -58,10 +73,10 @@ pub(super) fn describe(origin: &Origin) -> String {
     };
     let unless = |taken, what| if taken { "" } else { what };
     match origin {
-        Origin::Url(source) => format!("{}{}", public_url(&source.urls[0]), handled(source.handling)),
+        Origin::Url(source) => format!("{}{}", place(&source.urls[0]), handled(source.handling)),
         Origin::Git(source) => {
             let left_out = [unless(source.submodules, ", no submodules"), unless(source.lfs, ", no LFS")].concat();
-            format!("{} at {}{left_out}", public_url(&source.url), source.rev)
+            format!("{} at {}{left_out}", place(&source.url), source.rev)
         }
         Origin::Apt(source) => format!("apt {}", source.packages.join(", ")),
         Origin::Image(reference) => format!("image {reference}"),
@@ -96,7 +111,7 @@ pub(super) fn pin_fields(pin: &Pin) -> Fields {
 impl PinnedSource {
     pub(super) fn new(recipe: &Recipe, source: &Source, material: Material) -> Result<Self, BuildError> {
         let mut fields = reshape::fields(&source.reshape).map_err(|error| reshape_error(recipe, &error))?;
-        fields.set("origin", describe(&source.origin));
+        fields.set("origin", identify(&source.origin));
         match &material {
             Material::Pinned(pin) => fields.nest("", &pin_fields(pin)),
             Material::Local(tree, links) => {
@@ -172,7 +187,7 @@ impl Builder {
     ) -> Result<Material, BuildError> {
         let imported = path::import(self.store(), local)
             .map_err(|error| recipe.error(source.span.clone(), crate::report::describe(&error)))?;
-        let is_deb = local.handling == Handling::Unpack && local.path.extension().is_some_and(|it| it == "deb");
+        let is_deb = local.handling == Handling::Unpack && crate::archive::is_deb(&local.path);
         Ok(Material::Local(imported, if is_deb { Links::Rooted } else { Links::Contained }))
     }
 
@@ -189,7 +204,7 @@ impl Builder {
             if let Material::Recipe(step) = &source.material { step.key.to_string() } else { String::new() };
         let identity = format!(
             "{} ({})",
-            describe(&source.source.origin),
+            identify(&source.source.origin),
             source.fields.clone().with("recipe", of_recipe).key("source").short()
         );
         let resolve = || {
@@ -212,6 +227,7 @@ impl Builder {
         for (source, original) in sources.iter().zip(originals) {
             trees.push(shape(&import, recipe, source, original, &mut roots)?);
         }
+        let trees = number_notices(trees, &recipe.overrides)?;
         let labels: Vec<_> = (1..=trees.len()).map(|number| format!("source {number} of {}", recipe.name)).collect();
         let member =
             |(index, (name, tree))| Member { name, tree, overrides: &recipe.overrides, above: (0..index).collect() };
@@ -298,7 +314,7 @@ fn shape(
     source: &PinnedSource,
     original: Original,
     roots: &mut Vec<Root>,
-) -> Result<Tree, BuildError> {
+) -> Result<reshape::Reshaped, BuildError> {
     let reshaped = reshape::apply(import, &original.tree, &source.source.reshape, original.links);
     let mut reshaped = reshaped.map_err(|error| reshape_error(recipe, &error))?;
     if original.links == Links::Rooted {
@@ -309,5 +325,5 @@ fn shape(
     if let Some(listed) = &original.listed {
         reshaped.tree.graft(&TreePath::ROOT, listed)?;
     }
-    Ok(reshaped.tree)
+    Ok(reshaped)
 }

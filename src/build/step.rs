@@ -27,6 +27,8 @@ pub struct Step {
     pub work: Work,
     /// Whether it, or anything that it is made from, is built with this machine's compilers.
     pub host_bound: bool,
+    /// Whether that holds for it or for anything that it needs.
+    closure_host_bound: bool,
     pub redistributable: bool,
 }
 
@@ -79,6 +81,7 @@ impl Step {
             needs,
             work,
             host_bound: false,
+            closure_host_bound: false,
             redistributable: true,
         };
         let mut fields = step.own.clone();
@@ -91,8 +94,8 @@ impl Step {
         step.closure_key = brought.key("closure");
 
         let on_host = matches!(&step.work, Work::Build(stage) if stage.base.is_none());
-        step.host_bound =
-            on_host || closure(step.inputs().map(|(_, input)| input)).iter().any(|input| input.host_bound);
+        step.host_bound = on_host || step.inputs().any(|(_, input)| input.closure_host_bound);
+        step.closure_host_bound = step.host_bound || step.needs.iter().any(|need| need.closure_host_bound);
         step.redistributable = step.recipe.redistributable.unwrap_or_else(|| match &step.work {
             Work::Root(layer) => layer.is_redistributable(),
             _ => step.sources.iter().all(PinnedSource::is_redistributable),

@@ -60,6 +60,7 @@ impl Built {
         let started = Instant::now();
         let selections = context.select(&[name.to_owned()], Variants::Default)?;
         let (builder, pins) = (context.builder(context.settings())?, context.pins()?);
+        builder.check_compilers(&selections[0].graph)?;
         let plan = context.plan(&builder, &pins, &selections)?.remove(0);
         builder.realize_all(&[&plan.root])?;
         let prefix = compose(context, &builder, &selections[0], &plan, None)?;
@@ -97,6 +98,8 @@ impl Build {
             ..context.settings()
         })?;
         let pins = context.pins()?;
+        self.prefix.as_deref().map(prefix::check_replaceable).transpose()?;
+        selections.iter().try_for_each(|selection| builder.check_compilers(&selection.graph))?;
         let plans = context.plan(&builder, &pins, &selections)?;
         builder.realize_all(&plans.iter().map(|plan| &plan.root).collect::<Vec<_>>())?;
         if plans.iter().all(|plan| builder.realize_closure([&plan.root]).is_ok()) {

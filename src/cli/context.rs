@@ -64,7 +64,11 @@ impl Context {
             let cache = self.env.path(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" });
             Some(cache.or_else(|| Some(self.env.home()?.join(".cache")))?.join("forge"))
         };
-        let path = self.env.path("FORGE_STORE").or_else(|| self.project.config.store.clone()).or_else(users);
+        let path = match self.env.path("FORGE_STORE").or_else(|| self.project.config.store.clone()) {
+            // Neither TOML nor a CI system's YAML expands it.
+            Some(path) => path.strip_prefix("~").map_or(Some(path.clone()), |rest| Some(self.env.home()?.join(rest))),
+            None => users(),
+        };
         Ok(path.ok_or("there is no home directory to keep the store in\nhint: set FORGE_STORE")?)
     }
 

@@ -112,10 +112,11 @@ impl Pins {
             .collect()
     }
 
-    /// Saves the new pins that took a download or a lookup. One that only repeats a recipe waits
-    /// for [`Pins::save`], so that a mistyped hash never reaches the file.
+    /// Saves the new pins that took a download or a lookup. One that only repeats a recipe or the
+    /// catalog waits for [`Pins::save`], so that a mistyped hash or a missing pip changes nothing.
     pub fn save_resolved(&self) -> Result<(), LockfileError> {
-        self.write(self.changes().into_iter().map(|(_, pin)| pin).filter(|pin| !pin.repeats_recipe()).collect(), &[])
+        let was_resolved = |pin: &Pin| !pin.repeats_recipe() && self.inherited.pins.get(&pin.request()) != Some(pin);
+        self.write(self.changes().into_iter().map(|(_, pin)| pin).filter(was_resolved).collect(), &[])
     }
 
     /// Saves all new pins, and removes `dropped`.

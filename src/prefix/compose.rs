@@ -1,20 +1,17 @@
 //! Composing a prefix, or finding that it is as it should be.
 
-use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
-
-use rayon::prelude::*;
 
 use super::environment::{Dialect, print_environment};
+use super::previous::{Previous, place};
 use super::replace::Replacement;
 use super::{Composed, Composition, DESCRIPTION, FORMAT, MANIFEST, Prefix, PrefixError, findings};
 use crate::build::{BuildError, Builder, Exports, Location, Outcome, Plan, Step, merge_recipes, toolchain_file};
 use crate::digest::Fields;
-use crate::store::{self, Contents, Sharing, Stamp, Store, StoredTree};
-use crate::tree::{Entry, File, Mode, Tree, TreePath};
+use crate::store::StoredTree;
+use crate::tree::{Entry, Mode, Tree, TreePath};
 
 /// Makes `directory` the prefix of the plan's recipe. One that is already right is left alone.
 pub fn compose(builder: &Builder, plan: &Plan, directory: &Path) -> Result<Prefix, PrefixError> {
@@ -28,18 +25,19 @@ pub fn compose(builder: &Builder, plan: &Plan, directory: &Path) -> Result<Prefi
         .for_each(|(step, _)| fields.set(format!("{} key", step.name()), format!("{} {}", step.key, step.label())));
     let key = fields.key("prefix");
 
-    let _composer = store.lock(Fields::default().with("path", &path).key("prefix"), || ())?;
+    let path_key = Fields::default().with("path", &path).key("prefix");
+    let _composer = store.lock(path_key, || ())?;
     let previous = Previous::read(directory);
     let composition = match previous {
-        Some(previous) if previous.composition.key == key && previous.is_intact(directory) => previous.composition,
+        Some(previous) if previous.composition.key == key && previous.is_intact() => previous.composition,
         previous => {
             let replacement = Replacement::begin(directory)?;
             let merged = merge_recipes(&members).map_err(BuildError::from)?;
             let exports = Exports::gather(&plan.members(), &merged, plan.root.platform)?;
             let placed = with_own_files(builder, plan, &merged, &exports, &path)?;
             let loadable = findings::report(builder, plan, &members, &merged)?;
-            let stamps =
-                place(store, &placed, replacement.path(), previous.as_ref().map(|previous| (previous, directory)))?;
+            let previous = previous.or_else(|| Previous::recall(store, path_key));
+            let stamps = place(store, &placed, replacement.path(), previous.as_ref())?;
             let composed = |(step, outcome): &(&Arc<Step>, Outcome)| Composed {
                 name: step.name().to_owned(),
                 version: step.recipe.version.clone(),
@@ -58,12 +56,12 @@ pub fn compose(builder: &Builder, plan: &Plan, directory: &Path) -> Result<Prefi
                 stamps,
                 loadable,
             };
-            fs_err::write(replacement.path().join(MANIFEST), placed.to_manifest())?;
-            fs_err::write(
-                replacement.path().join(DESCRIPTION),
-                serde_json::to_vec_pretty(&composition).map_err(io::Error::other)?,
-            )?;
+            let description = serde_json::to_vec_pretty(&composition).map_err(io::Error::other)?;
+            let manifest = placed.to_manifest();
+            fs_err::write(replacement.path().join(MANIFEST), &manifest)?;
+            fs_err::write(replacement.path().join(DESCRIPTION), &description)?;
             replacement.commit()?;
+            Previous::remember(store, path_key, &description, &manifest)?;
             composition
         }
     };
@@ -105,68 +103,4 @@ fn with_own_files(
         tree.insert(TreePath::new(name)?, Entry::File(import.add_bytes(text.as_bytes(), Mode::Plain)?))?;
     }
     Ok(import.commit(tree)?)
-}
-
-/// What is at a prefix's path already.
-pub(super) struct Previous {
-    pub composition: Composition,
-    pub tree: Tree,
-}
-
-impl Previous {
-    pub fn read(directory: &Path) -> Option<Self> {
-        let composition: Composition =
-            serde_json::from_slice(&std::fs::read(directory.join(DESCRIPTION)).ok()?).ok()?;
-        let manifest = std::fs::read(directory.join(MANIFEST)).ok()?;
-        let sound = composition.format == FORMAT && composition.placed == blake3::hash(&manifest).into();
-        Some(Self { tree: Tree::from_manifest(&manifest).ok().filter(|_| sound)?, composition })
-    }
-
-    fn is_intact(&self, directory: &Path) -> bool {
-        store::is_placed(&self.tree, directory, &self.composition.stamps, &[DESCRIPTION, MANIFEST])
-    }
-
-    /// Whether the prefix holds this very file at `path`, untouched.
-    fn holds(&self, directory: &Path, path: &TreePath, file: &File) -> bool {
-        let stamp = self.composition.stamps.get(path).copied().unwrap_or(Stamp::stored(file));
-        self.tree.get(path).and_then(Entry::as_file).is_some_and(|old| (old.id, old.mode) == (file.id, file.mode))
-            && std::fs::symlink_metadata(directory.join(path.as_str()))
-                .is_ok_and(|found| stamp.matches(&found, file.mode))
-    }
-}
-
-/// Places the tree. Ninja and Make go by mtimes, so a file that differs from the previous prefix's
-/// becomes a copy with the present time, and keeps that time for as long as it stays the same.
-fn place(
-    store: &Store,
-    tree: &Tree,
-    directory: &Path,
-    previous: Option<(&Previous, &Path)>,
-) -> Result<BTreeMap<TreePath, Stamp>, PrefixError> {
-    let now = SystemTime::now();
-    let files: Vec<_> = tree.files().filter(|_| previous.is_some()).collect();
-    let own_stamp = |(path, file): &(&TreePath, &File)| {
-        let (previous, old) = previous?;
-        let kept = previous.holds(old, path, file);
-        let stamp =
-            if kept { *previous.composition.stamps.get(*path)? } else { Stamp { size: file.size, modified: now } };
-        Some(((*path).clone(), (**file, stamp, kept.then(|| old.join(path.as_str())))))
-    };
-    let copies: BTreeMap<_, _> = files.par_iter().with_min_len(256).filter_map(own_stamp).collect();
-    store.place(tree, directory, Sharing::ReflinksElseHardLinks, &|path| copies.contains_key(path))?;
-
-    let copy = |(path, (file, stamp, kept)): (TreePath, (File, Stamp, Option<std::path::PathBuf>))| {
-        let destination = directory.join(path.as_str());
-        if kept.is_none_or(|old| std::fs::hard_link(old, &destination).is_err()) {
-            let mut output = fs_err::File::create(&destination)?;
-            io::copy(store.open(&file)?.file_mut(), output.file_mut())
-                .and_then(|_| output.flush())
-                .map_err(|error| store::naming(&destination, "write", error))?;
-            output.file().set_modified(stamp.modified)?;
-            output.set_permissions(store::read_only(file.mode))?;
-        }
-        // The file system may have rounded the time.
-        Ok((path, Stamp::of(&fs_err::metadata(&destination)?)?))
-    };
-    copies.into_par_iter().map(copy).collect()
 }

@@ -13,6 +13,7 @@ mod bundle;
 mod compose;
 mod environment;
 mod findings;
+mod previous;
 mod replace;
 mod shell;
 mod test;
@@ -27,6 +28,7 @@ pub use bundle::{Bundle, BundleError, Wishes, bundle};
 pub use compose::compose;
 pub use environment::{Dialect, print_environment};
 pub use findings::warn_if_unloadable;
+pub use replace::check_replaceable;
 pub use shell::{Hardware, Session, enter, enter_failed};
 pub use test::{push_test, test, test_key};
 

@@ -25,6 +25,16 @@ pub(super) fn settle_path(directory: &Path) -> Result<String, PrefixError> {
     }
 }
 
+/// Refuses a path that holds anything but a prefix or an empty directory.
+pub fn check_replaceable(prefix: &Path) -> Result<(), PrefixError> {
+    let is_ours = [DESCRIPTION, MANIFEST].iter().any(|marker| prefix.join(marker).is_file());
+    let is_empty = || std::fs::read_dir(prefix).is_ok_and(|mut entries| entries.next().is_none());
+    if prefix.symlink_metadata().is_ok() && !is_ours && !is_empty() {
+        return Err(PrefixError::NotOurs(prefix.to_owned()));
+    }
+    Ok(())
+}
+
 /// A directory beside the prefix, which takes its place on commit and is otherwise removed.
 /// Its name is fixed, so the next run clears what a killed one left. The caller holds the prefix's lock.
 pub(super) struct Replacement {
@@ -34,11 +44,7 @@ pub(super) struct Replacement {
 
 impl Replacement {
     pub fn begin(prefix: &Path) -> Result<Self, PrefixError> {
-        let is_ours = [DESCRIPTION, MANIFEST].iter().any(|marker| prefix.join(marker).is_file());
-        let is_empty = || std::fs::read_dir(prefix).is_ok_and(|mut entries| entries.next().is_none());
-        if prefix.symlink_metadata().is_ok() && !is_ours && !is_empty() {
-            return Err(PrefixError::NotOurs(prefix.to_owned()));
-        }
+        check_replaceable(prefix)?;
         let name = blake3::hash(prefix.as_os_str().as_encoded_bytes()).to_hex();
         let draft = prefix.with_file_name(format!(".forge-draft-{}", &name[..16]));
         remove_all(&draft)?;

@@ -17,7 +17,7 @@ const FORMAT: u32 = 1;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     format: Option<u32>,
-    /// Absolute once read.
+    /// Absolute once read, unless it starts at `~`.
     pub store: Option<PathBuf>,
     /// What `forge lock` pins; if none is listed, this machine's.
     pub platforms: Vec<Platform>,
@@ -34,7 +34,7 @@ impl Config {
         document.check_format(table.get_ref(), FORMAT)?;
         let config: Self = document.deserialize(table)?;
         Ok(Self {
-            store: config.store.map(|store| root.join(store)),
+            store: config.store.map(|store| if store.starts_with("~") { store } else { root.join(store) }),
             caches: config.caches.into_iter().map(|cache| cache.relative_to(root)).collect(),
             ..config
         })

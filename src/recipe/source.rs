@@ -50,7 +50,10 @@ pub enum Handling {
 
 #[derive(Clone, Debug)]
 pub struct GitSource {
+    /// As written.
     pub url: String,
+    /// The recipe's directory, where a relative path starts.
+    pub directory: PathBuf,
     /// A commit, tag or branch; `HEAD` if the recipe names none.
     pub rev: String,
     pub submodules: bool,
@@ -287,6 +290,7 @@ impl SourceTable {
             }),
             "git" => Origin::Git(GitSource {
                 url: first,
+                directory: directory.to_owned(),
                 rev: trimmed(&self.rev).unwrap_or_else(|| "HEAD".to_owned()),
                 submodules: unless_false(&self.submodules),
                 lfs: unless_false(&self.lfs),

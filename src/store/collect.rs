@@ -9,8 +9,11 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lock, Record, Store, StoreError, blob_name, compiler_cache, disk};
+use super::{HISTORIES, Lock, Record, Store, StoreError, blob_name, compiler_cache, disk};
 use crate::digest::{Fields, TreeId};
+
+/// A build directory that has gone this long without its prefix being composed is taken for dead.
+const HISTORY_LIFE: Duration = Duration::from_secs(180 * 24 * 60 * 60);
 
 /// What `gc` spares of the results that nothing holds. With neither limit, it spares none.
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,21 +87,21 @@ impl Store {
         let kept = self.choose(held, &records, retention)?;
         garbage.summary.kept_bytes = kept.files.values().sum();
 
-        let mut logs = HashSet::new();
+        // Whether to keep the log of each key that has a record.
+        let mut logs = HashMap::new();
         for (path, record, _) in &records {
-            match record {
-                Some(record) if kept.trees.contains(&record.tree) => {
-                    logs.extend(path.file_name().map(ToOwned::to_owned))
-                }
-                _ => {
-                    garbage.summary.results.extend(record.as_ref().map(|record| record.name.clone()));
-                    garbage.paths.push(path.clone());
-                }
+            let stays = record.as_ref().is_some_and(|record| kept.trees.contains(&record.tree));
+            logs.extend(path.file_name().map(|name| (name, stays)));
+            if !stays {
+                garbage.summary.results.extend(record.as_ref().map(|record| record.name.clone()));
+                garbage.paths.push(path.clone());
             }
         }
         garbage.summary.results.sort();
         garbage.summary.results.dedup();
 
+        // Any other log may be that of a build or a test that is running, or of a build that is spared.
+        let mut unfinished = self.listing("tmp")?.len() > 1;
         for (name, path) in self.listing("builds")? {
             let recent = retention.max_age.is_some_and(|limit| idle_time(&path) < limit);
             match Lock::try_exclusive(&self.root.join("locks").join(&name))?.filter(|_| !recent) {
@@ -108,7 +111,7 @@ impl Store {
                     garbage.paths.push(path);
                     garbage._locks.push(lock);
                 }
-                None => drop(logs.insert(name.into())),
+                None => unfinished = true,
             }
         }
         self.choose_compiler_caches(&mut garbage, retention)?;
@@ -118,7 +121,8 @@ impl Store {
             garbage.paths.extend(unwanted.map(|(_, path)| path));
             Ok::<_, io::Error>(())
         };
-        drop_unless("logs", &|name, _| logs.contains(std::ffi::OsStr::new(name)))?;
+        drop_unless("logs", &|name, _| *logs.get(std::ffi::OsStr::new(name)).unwrap_or(&unfinished))?;
+        disk::optional(drop_unless(HISTORIES, &|_, path| idle_time(path) < HISTORY_LIFE))?;
         drop_unless("memos", &|_, path| retention.max_age.is_some_and(|limit| idle_time(path) < limit))?;
         drop_unless("checkouts", &|name, _| name.split('-').next().is_some_and(|id| short_ids.contains(id)))?;
         drop_unless("trees", &|name, _| name.parse().is_ok_and(|id| kept.trees.contains(&id)))?;

@@ -11,6 +11,7 @@
 //! ccaches/KEY/           compiler caches
 //! memos/KEY              shortcuts, any of which may be deleted
 //! roots/HASH             the prefixes that exist, and what each uses
+//! histories/HASH         what was last composed at a path, which outlives the prefix
 //! locks/                 never deleted
 //! tmp/PROCESS/           one process's unfinished files, and the trees it is using
 //! ```
@@ -53,6 +54,10 @@ use crate::digest::{Key, TreeId};
 use crate::tree::{File, Mode, Tree, TreeError};
 
 const FORMAT: u32 = 1;
+const DIRECTORIES: [&str; 10] =
+    ["files", "trees", "records", "checkouts", "logs", "builds", "memos", "roots", "locks", "tmp"];
+/// Made on first use.
+const HISTORIES: &str = "histories";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -70,6 +75,12 @@ pub enum StoreError {
         root.display()
     )]
     Format { root: PathBuf, found: String },
+    #[error(
+        "{} is not a store, and forge would remove what its `{name}` holds\n\
+         hint: give the store a directory of its own, with FORGE_STORE or `store` in forge.toml",
+        root.display()
+    )]
+    Occupied { root: PathBuf, name: &'static str },
     #[error("{} changed after it was stored\nhint: run `forge verify --repair`", .0.display())]
     Damaged(PathBuf),
 }
@@ -134,6 +145,17 @@ fn blob_name(file: &File) -> String {
     name
 }
 
+/// The marker comes first, so that directories without one are known to be somebody else's.
+fn lay_out(root: &Path, marker: &Path) -> Result<(), StoreError> {
+    let is_filled = |name: &&str| std::fs::read_dir(root.join(name)).is_ok_and(|mut entries| entries.next().is_some());
+    if let Some(name) = DIRECTORIES.into_iter().chain([HISTORIES]).find(is_filled).filter(|_| !marker.exists()) {
+        return Err(StoreError::Occupied { root: root.to_owned(), name });
+    }
+    fs_err::create_dir_all(root)?;
+    fs_err::OpenOptions::new().create(true).append(true).open(marker)?;
+    Ok(DIRECTORIES.iter().try_for_each(|name| fs_err::create_dir_all(root.join(name)))?)
+}
+
 impl Store {
     /// Opens the store at `root`, making it if need be, and reclaims what dead processes left.
     pub fn open(root: &Path) -> Result<Self, StoreError> {
@@ -143,13 +165,7 @@ impl Store {
         match found.as_deref().map(str::trim) {
             Some(found) if found == FORMAT.to_string() => {}
             // A power cut can leave the marker empty.
-            None | Some("") => {
-                for name in
-                    ["files", "trees", "records", "checkouts", "logs", "builds", "memos", "roots", "locks", "tmp"]
-                {
-                    fs_err::create_dir_all(root.join(name))?;
-                }
-            }
+            None | Some("") => lay_out(&root, &marker)?,
             Some(found) => return Err(StoreError::Format { found: found.to_owned(), root }),
         }
         let store = Self {
@@ -195,6 +211,16 @@ impl Store {
 
     pub fn set_memo(&self, key: Key, bytes: &[u8]) -> Result<(), StoreError> {
         self.write_atomically(&self.keyed("memos", key), bytes)
+    }
+
+    /// Like a memo, but `gc` keeps it for months.
+    pub fn history(&self, key: Key) -> Option<Vec<u8>> {
+        fs_err::read(self.keyed(HISTORIES, key)).ok()
+    }
+
+    pub fn set_history(&self, key: Key, bytes: &[u8]) -> Result<(), StoreError> {
+        fs_err::create_dir_all(self.root.join(HISTORIES))?;
+        self.write_atomically(&self.keyed(HISTORIES, key), bytes)
     }
 
     pub fn log_path(&self, key: Key) -> PathBuf {

@@ -8,7 +8,7 @@ use std::io::{self, BufRead, Read};
 use tar::{EntryType, Header};
 
 use super::sparse::{self, SparseMap};
-use super::{BLOCK, End};
+use super::{Absolute, BLOCK, End};
 use crate::archive::Fault;
 use crate::archive::stream::Exactly;
 use crate::tree::TreePath;
@@ -47,13 +47,14 @@ struct Extensions {
 
 pub(super) struct Headers {
     end: End,
+    absolute: Absolute,
     started: bool,
     block: Vec<u8>,
 }
 
 impl Headers {
-    pub fn new(end: End) -> Self {
-        Self { end, started: false, block: Vec::with_capacity(BLOCK) }
+    pub fn new(end: End, absolute: Absolute) -> Self {
+        Self { end, absolute, started: false, block: Vec::with_capacity(BLOCK) }
     }
 
     pub fn next(&mut self, input: &mut impl BufRead) -> Result<Option<Stated>, Fault> {
@@ -67,7 +68,7 @@ impl Headers {
                 // A global header, such as `git archive`'s commit id, and a volume label.
                 b'g' => drop(self.extension(input, &header)?),
                 b'V' => extensions = Extensions::default(),
-                _ => return stated(&header, extensions, input).map(Some),
+                _ => return stated(&header, extensions, self.absolute, input).map(Some),
             }
         }
         if extensions == Extensions::default() { Ok(None) } else { Err(Fault::Truncated { entry: None }) }
@@ -112,7 +113,7 @@ impl Headers {
     }
 }
 
-fn stated(header: &Header, extensions: Extensions, input: &mut impl Read) -> Result<Stated, Fault> {
+fn stated(header: &Header, extensions: Extensions, absolute: Absolute, input: &mut impl Read) -> Result<Stated, Fault> {
     let records = pax_records(&extensions.pax)?;
     let pax = |key: &str| records.iter().rfind(|record| record.0 == key.as_bytes()).map(|record| record.1);
     let fixed_name = header.path_bytes();
@@ -129,7 +130,7 @@ fn stated(header: &Header, extensions: Extensions, input: &mut impl Read) -> Res
         kind if (b'1'..=b'6').contains(&kind.as_byte()) => (kind, 0),
         kind => (kind, stated_size?),
     };
-    let path = if name == b"/" { TreePath::ROOT } else { TreePath::from_bytes(name)? };
+    let path = absolute.path(name)?;
     let sparse = match kind {
         EntryType::GNUSparse => SparseMap::from_gnu(header, input).map(Some),
         _ => SparseMap::from_pax(&records),

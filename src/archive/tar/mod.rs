@@ -29,13 +29,37 @@ pub(super) enum End {
     Optional,
 }
 
+/// What becomes of a name that begins with `/`.
+#[derive(Clone, Copy)]
+enum Absolute {
+    Refused,
+    /// The tar is a root file system, so the name is already inside it.
+    Rooted,
+}
+
+impl Absolute {
+    fn path(self, name: &[u8]) -> Result<TreePath, TreeError> {
+        let slashes = name.iter().take_while(|byte| **byte == b'/').count();
+        TreePath::from_bytes(if matches!(self, Self::Rooted) || name == b"/" { &name[slashes..] } else { name })
+    }
+}
+
 /// Reads a tar, compressed or not, and whatever follows it in `input`.
 pub(super) fn read(import: &Import, input: impl Read + Send, end: End) -> Result<Vec<Member>, Fault> {
+    read_members(import, input, end, Absolute::Refused)
+}
+
+/// The same for an image's layer. Bazel and ko, among others, write its names from `/`.
+pub(super) fn read_layer(import: &Import, input: impl Read + Send) -> Result<Vec<Member>, Fault> {
+    read_members(import, input, End::Optional, Absolute::Rooted)
+}
+
+fn read_members(import: &Import, input: impl Read + Send, end: End, absolute: Absolute) -> Result<Vec<Member>, Fault> {
     let mut bounded = decompress(input).take(MAX_EXPANDED_BYTES);
     let members = stream::read_ahead(&mut bounded, |input| {
         std::thread::scope(|scope| {
             let mut writers = Writers::new(import, scope);
-            let outcome = Parser { import, members: vec![], skipped: HashSet::new(), expanded: 0 }.parse(
+            let outcome = Parser { import, absolute, members: vec![], skipped: HashSet::new(), expanded: 0 }.parse(
                 input,
                 end,
                 &mut writers,
@@ -55,6 +79,7 @@ pub(super) fn read(import: &Import, input: impl Read + Send, end: End) -> Result
 
 struct Parser<'a> {
     import: &'a Import<'a>,
+    absolute: Absolute,
     members: Vec<Member>,
     /// Devices and FIFOs, whose hard links are skipped with them.
     skipped: HashSet<TreePath>,
@@ -63,7 +88,7 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn parse(mut self, input: &mut impl BufRead, end: End, writers: &mut Writers) -> Result<Vec<Member>, Fault> {
-        let mut headers = Headers::new(end);
+        let mut headers = Headers::new(end, self.absolute);
         while let Some(stated) = headers.next(input)? {
             if self.members.len() + self.skipped.len() >= MAX_ENTRIES {
                 return Err(TreeError::TooManyEntries.into());
@@ -93,7 +118,7 @@ impl Parser<'_> {
             EntryType::Directory => Entry::Directory,
             EntryType::Symlink => members::symlink(&stated.path, stated.link)?,
             EntryType::Link => {
-                let target = TreePath::from_bytes(&stated.link)?;
+                let target = self.absolute.path(&stated.link)?;
                 return Ok((!self.skipped.contains(&target)).then_some(MemberKind::HardLink(target)));
             }
             EntryType::Char | EntryType::Block | EntryType::Fifo => return Ok(None),

@@ -102,6 +102,23 @@ pub fn request(source: &GitSource) -> Fields {
     GitPin::request_for(&public_url(&source.url), &source.rev)
 }
 
+/// Whether the repository is on this machine.
+pub fn is_local(source: &GitSource) -> bool {
+    Location::parse(&source.url).is_ok_and(|location| location.is_local())
+}
+
+/// The URL to fetch from. The pin keeps a relative path as written, so that checkouts share it.
+fn address(source: &GitSource) -> String {
+    match Location::parse(&source.url) {
+        Ok(Location::Local(path)) if path.is_relative() => {
+            let path = source.directory.join(path);
+            // Submodules' URLs climb from it by names, so it must not end in `..`.
+            std::fs::canonicalize(&path).unwrap_or(path).to_string_lossy().into_owned()
+        }
+        _ => source.url.clone(),
+    }
+}
+
 /// The commit that `rev` names now. A whole commit id needs no network.
 pub fn pin(fetcher: &Fetcher, source: &GitSource) -> Result<GitPin, GitError> {
     let url = public_url(&source.url);
@@ -111,7 +128,7 @@ pub fn pin(fetcher: &Fetcher, source: &GitSource) -> Result<GitPin, GitError> {
             return Ok(commit);
         }
         fetcher.reporter.status("Resolving", &format!("{url} at {}", source.rev));
-        Remote::open(fetcher, &source.url)?.list()?.resolve(&source.rev)
+        Remote::open(fetcher, &address(source))?.list()?.resolve(&source.rev)
     };
     let commit = resolve().map_err(|failure| failure.at(&source.url))?;
     Ok(GitPin { url, rev: source.rev.clone(), commit: commit.to_string() })
@@ -119,7 +136,7 @@ pub fn pin(fetcher: &Fetcher, source: &GitSource) -> Result<GitPin, GitError> {
 
 pub fn fetch(fetcher: &Fetcher, source: &GitSource, pin: &GitPin) -> Result<StoredTree, GitError> {
     let assembly = Assembly { fetcher, source, submodules: AtomicUsize::new(0) };
-    let tree = assembly.tree(&source.url, &pin.commit, 0)?;
+    let tree = assembly.tree(&address(source), &pin.commit, 0)?;
     let stored = fetcher.store.import().and_then(|import| import.commit(tree));
     stored.map_err(|error| Failure::from(error).at(&source.url))
 }

@@ -42,7 +42,7 @@ impl Machine {
 }
 
 fn source(url: &str, rev: &str) -> GitSource {
-    GitSource { url: url.into(), rev: rev.into(), submodules: true, lfs: true }
+    GitSource { url: url.into(), directory: Default::default(), rev: rev.into(), submodules: true, lfs: true }
 }
 
 fn cold(url: &str, rev: &str) -> Result<Tree, String> {

@@ -87,6 +87,19 @@ pub(super) fn patch(import: &Import, tree: &mut Tree, path: &Path) -> Result<(),
     Err(fault)
 }
 
+/// Whether `patch` dates the new `name` at the start of 1970, in any time zone, as `diff -N` does
+/// for a file that is not there.
+fn is_dated_absent(patch: &[u8], name: &[u8]) -> bool {
+    let date = |line: &[u8]| {
+        let (named, date) =
+            line.strip_prefix(b"+++ ")?.split_at_checked(memchr::memrchr(b'\t', line)?.checked_sub(4)?)?;
+        let quoted = named.strip_prefix(b"\"").and_then(|named| named.strip_suffix(b"\""));
+        let date = str::from_utf8(date).ok().filter(|_| quoted.unwrap_or(named) == name)?;
+        chrono::DateTime::parse_from_str(date.trim(), "%Y-%m-%d %H:%M:%S%.f %z").ok()
+    };
+    patch.split(|byte| *byte == b'\n').filter_map(date).any(|date| date.timestamp() == 0)
+}
+
 struct Patcher<'a> {
     import: &'a Import<'a>,
     name: String,
@@ -102,12 +115,12 @@ impl Patcher<'_> {
         let options = if from_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
         let mut patched = tree.clone();
         for change in PatchSet::parse_bytes(text, options) {
-            self.change(tree, &mut patched, &change.map_err(|error| self.fault(error, REMAKE))?)?;
+            self.change(tree, &mut patched, &change.map_err(|error| self.fault(error, REMAKE))?, text)?;
         }
         Ok(patched)
     }
 
-    fn change(&self, unpatched: &Tree, tree: &mut Tree, change: &FilePatch<[u8]>) -> Result<(), Fault> {
+    fn change(&self, unpatched: &Tree, tree: &mut Tree, change: &FilePatch<[u8]>, whole: &[u8]) -> Result<(), Fault> {
         let place = |name: &[u8]| arrange::through_links(tree, TreePath::from_bytes(name)?);
         // `-p1`. The names of a rename or a copy have no prefix.
         let stripped = |name: &[u8]| place(memchr::memchr(b'/', name).map_or(name, |slash| &name[slash + 1..]));
@@ -121,13 +134,13 @@ impl Patcher<'_> {
             FileOperation::Modify { original, modified } => {
                 let names = [stripped(modified)?, stripped(original)?];
                 let present = names.iter().find(|name| tree.get(name).is_some());
-                // `diff -N` shows a new file as a change to an empty one.
-                let adds = change
-                    .patch()
-                    .as_text()
-                    .is_some_and(|text| matches!(text.hunks(), [hunk] if hunk.old_range().end() == 0));
+                // `diff -N` shows a new or a deleted file as a change from or to an empty one.
+                let hunks = change.patch().as_text().map(|text| text.hunks()).unwrap_or_default();
+                let deletes =
+                    matches!(hunks, [hunk] if hunk.new_range().end() == 0) && is_dated_absent(whole, modified);
+                let adds = matches!(hunks, [hunk] if hunk.old_range().end() == 0);
                 let path = present.unwrap_or(&names[0]).clone();
-                ((present.is_some() || !adds).then(|| path.clone()), Some(path))
+                ((present.is_some() || !adds).then(|| path.clone()), (!deletes).then_some(path))
             }
         };
         let path = from.as_ref().or(to.as_ref()).expect("a change names a file").clone();

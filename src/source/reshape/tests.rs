@@ -1,7 +1,9 @@
+use proptest::prelude::*;
+
 use super::*;
 use crate::recipe::Substitution;
 use crate::store::tests::TestStore;
-use crate::tree::tests::{path, tree};
+use crate::tree::tests::{any_tree, path, seeded, tree};
 
 fn given(text: &str) -> Spanned<String> {
     Spanned::new(3..7, text.to_owned())
@@ -77,6 +79,20 @@ fn a_git_patch_makes_renames_and_deletes_files() {
 }
 
 #[test]
+fn diff_n_makes_and_deletes_files_and_keeps_an_emptied_one() {
+    let directory = tempfile::tempdir().unwrap();
+    for zone in ["UTC0", "PST8"] {
+        let script = "mkdir -p a b; echo g | tee a/gone 'a/gone too' a/emptied >b/new; : >b/emptied";
+        let patch =
+            crate::support::material::bash(directory.path(), &format!("{script}; TZ={zone} diff -ruN a b || :"));
+        assert_eq!(
+            patched(&["gone = g\n", "gone too = g\n", "emptied = g\n"], &patch),
+            Ok(tree(&["emptied", "new = g\n"]))
+        );
+    }
+}
+
+#[test]
 fn line_endings_are_named_when_they_stop_a_patch() {
     let patch = "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-x\n+y\n";
     assert_eq!(patched(&["f = x\n"], patch), Ok(tree(&["f = y\n"])));
@@ -94,4 +110,64 @@ fn a_patch_is_keyed_by_name_and_contents() {
     };
     assert_eq!(keyed("a"), keyed("a"));
     assert_ne!(keyed("a").get("patch.0 fix.patch"), keyed("b").get("patch.0 fix.patch"));
+}
+
+/// No rule here reads a file, so the trees need no contents.
+fn rearranged(tree: &Tree, reshape: &Reshape, links: Links) -> Option<Tree> {
+    thread_local!(static STORE: TestStore = TestStore::default());
+    STORE.with(|store| Some(apply(&store.import().unwrap(), tree, reshape, links).ok()?.tree))
+}
+
+const GLOB: &str = r"(a|b|a-|a\*|\*|\*\*|\.\.|\{a,b\})(/(a|b|\*|\*\*))?";
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn include_and_exclude_split_the_files_between_them(source in any_tree(), glob in "(a|b|a.|[*])(/(a|[*]))?") {
+        let taken = rearranged(&source, &Reshape { include: vec![given(&glob)], ..Default::default() }, Links::Contained);
+        let left = rearranged(&source, &Reshape { exclude: vec![given(&glob)], ..Default::default() }, Links::Contained);
+        prop_assert_eq!(taken.is_some(), left.is_some());
+        if let Some((taken, left)) = taken.zip(left) {
+            let mut both: Vec<_> = taken.files().chain(left.files()).collect();
+            both.sort();
+            prop_assert_eq!(both, source.files().collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn subdir_undoes_into(source in any_tree()) {
+        let inside = rearranged(&source, &Reshape { into: Some(given("x/y")), ..Default::default() }, Links::Contained);
+        let back = Reshape { subdir: Some(given("x/*")), ..Default::default() };
+        prop_assert_eq!(rearranged(&inside.unwrap(), &back, Links::Contained), Some(source));
+    }
+
+    #[test]
+    fn a_move_leaves_every_name_with_the_file_that_it_had(source in any_tree()) {
+        let reshape = Reshape { moves: pairs(&[("a", "x/y")]), ..Default::default() };
+        if let Some(moved) = rearranged(&source, &reshape, Links::Contained) {
+            for (name, _) in source.iter() {
+                let now = name.within(&path("a")).map_or_else(|| name.clone(), |rest| path("x/y").join(rest).unwrap());
+                if let Some(file) = source.follow_file(name, Links::Contained) {
+                    prop_assert_eq!(moved.follow_file(now, Links::Contained), Some(file));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn no_rules_invent_a_file_or_panic(
+        source in any_tree(),
+        globs in prop::array::uniform5(prop::option::weighted(0.4, GLOB)),
+        to in r"(a|b|x|\.|\.\.)(/(a|x)?)?",
+        links in prop::sample::select(&[Links::Contained, Links::Rooted][..]),
+    ) {
+        let [subdir, include, exclude, moved, copied] = globs.map(|glob| glob.as_deref().map(given));
+        let route = |glob: Option<Spanned<String>>| glob.map(|glob| (glob, to.clone())).into_iter().collect();
+        let (include, exclude) = (Vec::from_iter(include), Vec::from_iter(exclude));
+        let reshape = Reshape { subdir, include, exclude, moves: route(moved), copies: route(copied), ..Default::default() };
+        for (_, file) in rearranged(&source, &reshape, links).unwrap_or_default().files() {
+            prop_assert!(source.files().any(|(_, old)| old == file));
+        }
+    }
 }

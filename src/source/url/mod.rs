@@ -107,11 +107,22 @@ pub fn request(source: &UrlSource) -> Fields {
     UrlPin::request_for(&public_url(&source.urls[0]), strong_hash(source))
 }
 
+/// The file that the source names, if it is on this machine.
+pub fn local_path(source: &UrlSource) -> Option<std::path::PathBuf> {
+    url::Url::parse(&source.urls[0]).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
+}
+
 /// Downloads only if the recipe states no strong hash, and then keeps the files for [`fetch`].
 pub fn pin(fetcher: &Fetcher, source: &UrlSource) -> Result<UrlPin, UrlError> {
     let url = public_url(&source.urls[0]);
     Ok(match strong_hash(source) {
-        Some(hash) => UrlPin { url, hash: hash.clone(), stated: true },
+        Some(hash) => {
+            // A local file's directory is in no recipe key, so only this can catch a stale hash.
+            if local_path(source).is_some_and(|path| path.exists()) {
+                transfer(source).fetch(fetcher, hash)?;
+            }
+            UrlPin { url, hash: hash.clone(), stated: true }
+        }
         None => UrlPin { url, hash: transfer(source).pin(fetcher)?, stated: false },
     })
 }
