@@ -313,11 +313,36 @@ impl Scope<'_> {
         let span = value.span();
         match value.get_mut() {
             DeValue::String(text) => self.render(text, span)?.into_iter().for_each(|rendered| *text = rendered.into()),
-            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.render_value(item, name))?,
+            DeValue::Array(items) => {
+                for mut item in Vec::from_iter(std::mem::replace(items, DeArray::new()).iter().cloned()) {
+                    if let Some(texts) = self.spread(&item)? {
+                        texts.for_each(|text| items.push(Spanned::new(item.span(), DeValue::String(text.into()))));
+                    } else {
+                        self.render_value(&mut item, name)?;
+                        items.push(item);
+                    }
+                }
+            }
             DeValue::Table(table) => *table = self.render_table(std::mem::take(table), name)?,
             _ => {}
         }
         Ok(())
+    }
+
+    /// The items that a list's item stands for, if it is one `{{ expression }}` that gives a list.
+    fn spread(&self, item: &Spanned<DeValue>) -> Result<Option<std::vec::IntoIter<String>>, Diagnostic> {
+        let inside = item.get_ref().as_str().and_then(|text| text.strip_prefix("{{")?.strip_suffix("}}"));
+        let Some(Ok(expression)) = inside.map(|text| JINJA.compile_expression_owned(text.to_owned())) else {
+            return Ok(None);
+        };
+        self.check_names(expression.undeclared_variables(false), item.span())?;
+        let fail = |error| self.explain(&error, item.span());
+        let value = expression.eval(self.names.clone()).map_err(fail)?;
+        if !matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable) {
+            return Ok(None);
+        }
+        let texts: Result<Vec<_>, _> = value.try_iter().map_err(fail)?.map(|item| plain_text(&item)).collect();
+        Ok(Some(texts.map_err(fail)?.into_iter()))
     }
 
     /// Also finds a misspelling in a branch that is not taken.

@@ -63,6 +63,16 @@ fn strings_are_rendered_and_scripts_are_not() {
 }
 
 #[test]
+fn a_list_option_spreads_into_a_list() {
+    let text = r#"
+        options = { flags = ["-a", "-b"], nothing = [] }
+        [build.cmake]
+        args = ["-1", "{{ flags }}", "{{ nothing }}", "-D{{ flags }}", "{{ flags }}{{ flags[0] }}", "{{ flags[1] }}"]
+    "#;
+    assert_eq!(cmake(&recipe(text, &[])).args, ["-1", "-a", "-b", "-D-a;-b", "-a;-b-a", "-b"]);
+}
+
+#[test]
 fn conditions_merge_tables_append_arrays_and_replace_values_in_file_order() {
     let text = r#"
         options = { gpu = false }
