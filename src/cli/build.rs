@@ -57,6 +57,15 @@ pub struct Built {
 impl Built {
     /// Builds `name` for a command that goes on to use it.
     pub fn new(context: &Context, name: &str) -> Result<Self> {
+        Self::finished_by(context, name, |builder, plan, prefix| Ok(prefix::test(builder, plan, prefix)?))
+    }
+
+    /// Leaves out the recipe's `[test]`, for a command that helps to find why it fails.
+    pub fn untested(context: &Context, name: &str) -> Result<Self> {
+        Self::finished_by(context, name, |_, _, _| Ok(()))
+    }
+
+    fn finished_by(context: &Context, name: &str, test: fn(&Builder, &Plan, &Prefix) -> Result<()>) -> Result<Self> {
         let started = Instant::now();
         let selections = context.select(&[name.to_owned()], Variants::Default)?;
         let (builder, pins) = (context.builder(context.settings())?, context.pins()?);
@@ -65,7 +74,7 @@ impl Built {
         builder.realize_all(&[&plan.root])?;
         let prefix = compose(context, &builder, &selections[0], &plan, None)?;
         pins.save(&[])?;
-        prefix.iter().try_for_each(|prefix| prefix::test(&builder, &plan, prefix))?;
+        prefix.iter().try_for_each(|prefix| test(&builder, &plan, prefix))?;
         if builder.tally().keys().any(|provenance| *provenance != Provenance::Stored) {
             report_finished(context, &builder, started);
         }

@@ -79,6 +79,8 @@ pub struct Recipe {
     pub overrides: Globs,
     /// Install roots whose mentions count as mentions of the prefix.
     pub relocate: Vec<String>,
+    /// The libraries that its files are meant to find on the host, by name.
+    pub from_host: Globs,
     pub redistributable: Option<bool>,
 }
 

@@ -44,6 +44,8 @@ pub(super) struct RecipeTable {
     bundle: BundleTable,
     overrides: Globs,
     relocate: List,
+    #[serde(rename = "from-host")]
+    from_host: Globs,
     redistributable: Option<bool>,
 }
 
@@ -194,6 +196,7 @@ impl RecipeTable {
             },
             bundle: Bundle { programs: programs.0, loaded, files: files.0, exclude },
             overrides: self.overrides,
+            from_host: self.from_host,
             relocate: self.relocate.trimmed().collect(),
             redistributable: self.redistributable,
             version,

@@ -51,7 +51,8 @@ const LISTS: [&str; 22] = [
     "platforms",
 ];
 /// What says nothing about a recipe's result.
-const INCIDENTAL: [&str; 7] = ["description", "license", "options", "matrix", "test", "bundle", "requires"];
+const INCIDENTAL: [&str; 10] =
+    ["description", "license", "options", "matrix", "test", "bundle", "requires", "provides", "confirm", "from-host"];
 
 /// What `prefix`, `src` and `tools` render as.
 #[derive(Clone, Copy)]
