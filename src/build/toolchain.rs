@@ -61,6 +61,8 @@ pub fn toolchain_file(exports: &Exports, platform: Platform, location: Location)
     if let Location::Building(_) = location {
         lines.push(r#"set(CMAKE_INSTALL_PREFIX "${FORGE_PREFIX}" CACHE PATH "")"#.to_owned());
         lines.push(r#"set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "")"#.to_owned());
+        // Or the length of the build's directory decides the room that binaries keep for a run path.
+        lines.push(r#"set(CMAKE_BUILD_RPATH_USE_ORIGIN ON CACHE BOOL "")"#.to_owned());
     }
     lines.extend(exports.env.iter().map(|(name, value)| format!("set(ENV{{{name}}} {})", quoted(value))));
     let search_paths = exports.prepend.iter().filter(|(_, paths)| !paths.is_empty());

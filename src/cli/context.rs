@@ -12,7 +12,7 @@ use crate::net::{Connectivity, Net};
 use crate::platform::Platform;
 use crate::project::Project;
 use crate::recipe::{Choices, Graph, HOST, RecipeError, Shelf, Target, Variant, check_compatibility};
-use crate::report::{Reporter, describe};
+use crate::report::{Reporter, describe, did_you_mean};
 use crate::store::Store;
 
 pub struct Context {
@@ -184,9 +184,24 @@ impl Context {
     }
 
     pub fn check_option_names(&self, selections: &[Selection]) -> Result<()> {
-        let Some(first) = selections.first().filter(|_| !self.global.with.is_empty()) else { return Ok(()) };
+        let is_unset = self.global.with.is_empty() && self.project.config.options.is_empty();
+        let Some(first) = selections.first().filter(|_| !is_unset) else { return Ok(()) };
         let declared: Vec<_> = selections.iter().flat_map(|selection| selection.graph.options().into_keys()).collect();
+        for name in self.project.config.options.keys().filter(|name| !declared.contains(&name.as_str())) {
+            self.warn_unless_declared(name);
+        }
         Ok(first.target.choices.check_names(declared.iter().copied())?)
+    }
+
+    /// An option in `forge.toml` may be for other recipes than those selected, but not for none.
+    fn warn_unless_declared(&self, option: &str) {
+        let names = self.project.names().unwrap_or_default();
+        let templates: Vec<_> = names.iter().filter_map(|name| self.project.template(name).ok()).collect();
+        let declared = || templates.iter().flat_map(|template| template.options.keys());
+        if declared().all(|name| name != option) {
+            let hint = did_you_mean(option, declared());
+            self.terminal.warn(&format!("forge.toml sets the option `{option}`, which no recipe here has{hint}"));
+        }
     }
 
     /// The names given or, if none is, all of the project's.

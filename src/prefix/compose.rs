@@ -29,7 +29,10 @@ pub fn compose(builder: &Builder, plan: &Plan, directory: &Path) -> Result<Prefi
     let _composer = store.lock(path_key, || ())?;
     let previous = Previous::read(directory);
     let composition = match previous {
-        Some(previous) if previous.composition.key == key && previous.is_intact() => previous.composition,
+        Some(previous) if previous.composition.key == key && previous.is_intact() => {
+            Replacement::clear(directory)?;
+            previous.composition
+        }
         previous => {
             let replacement = Replacement::begin(directory)?;
             let merged = merge_recipes(&members).map_err(BuildError::from)?;
@@ -60,8 +63,9 @@ pub fn compose(builder: &Builder, plan: &Plan, directory: &Path) -> Result<Prefi
             let manifest = placed.to_manifest();
             fs_err::write(replacement.path().join(MANIFEST), &manifest)?;
             fs_err::write(replacement.path().join(DESCRIPTION), &description)?;
-            replacement.commit()?;
+            // First, so that a full store fails the command with the prefix as it was.
             Previous::remember(store, path_key, &description, &manifest)?;
+            replacement.commit()?;
             composition
         }
     };

@@ -45,11 +45,17 @@ pub(super) struct Replacement {
 impl Replacement {
     pub fn begin(prefix: &Path) -> Result<Self, PrefixError> {
         check_replaceable(prefix)?;
-        let name = blake3::hash(prefix.as_os_str().as_encoded_bytes()).to_hex();
-        let draft = prefix.with_file_name(format!(".forge-draft-{}", &name[..16]));
-        remove_all(&draft)?;
+        Self::clear(prefix)?;
+        let draft = draft_of(prefix);
         fs_err::create_dir(&draft)?;
         Ok(Self { draft, prefix: prefix.to_owned() })
+    }
+
+    /// Removes what a killed run left beside the prefix.
+    pub fn clear(prefix: &Path) -> io::Result<()> {
+        let draft = draft_of(prefix);
+        remove_all(&draft.with_added_extension("old"))?;
+        remove_all(&draft)
     }
 
     pub fn path(&self) -> &Path {
@@ -62,7 +68,6 @@ impl Replacement {
         }
         // There is no old prefix, or the file system cannot exchange two names.
         let old = self.draft.with_added_extension("old");
-        remove_all(&old)?;
         let moved = optional(fs_err::rename(&self.prefix, &old))?;
         if let Err(error) = fs_err::rename(&self.draft, &self.prefix) {
             moved.map(|()| fs_err::rename(&old, &self.prefix)).transpose()?;
@@ -76,6 +81,11 @@ impl Drop for Replacement {
     fn drop(&mut self) {
         remove_all(&self.draft).ok();
     }
+}
+
+fn draft_of(prefix: &Path) -> PathBuf {
+    let name = blake3::hash(prefix.as_os_str().as_encoded_bytes()).to_hex();
+    prefix.with_file_name(format!(".forge-draft-{}", &name[..16]))
 }
 
 fn exchange(a: &Path, b: &Path) -> bool {

@@ -148,7 +148,12 @@ fn blob_name(file: &File) -> String {
 /// The marker comes first, so that directories without one are known to be somebody else's.
 fn lay_out(root: &Path, marker: &Path) -> Result<(), StoreError> {
     let is_filled = |name: &&str| std::fs::read_dir(root.join(name)).is_ok_and(|mut entries| entries.next().is_some());
-    if let Some(name) = DIRECTORIES.into_iter().chain([HISTORIES]).find(is_filled).filter(|_| !marker.exists()) {
+    if let Some(name) = DIRECTORIES
+        .into_iter()
+        .chain([HISTORIES, compiler_cache::DIRECTORY])
+        .find(is_filled)
+        .filter(|_| !marker.exists())
+    {
         return Err(StoreError::Occupied { root: root.to_owned(), name });
     }
     fs_err::create_dir_all(root)?;

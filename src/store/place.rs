@@ -149,8 +149,12 @@ impl Placer<'_> {
             let failed = |errno: rustix::io::Errno| disk::naming(&root.join(path.as_str()), "create", errno.into());
             match entry {
                 Entry::Directory => {
-                    rustix::fs::mkdirat(&handle, path.file_name(), rustix::fs::Mode::from_raw_mode(0o755))
-                        .map_err(failed)?;
+                    let mode = rustix::fs::Mode::from_raw_mode(0o755);
+                    rustix::fs::mkdirat(&handle, path.file_name(), mode).map_err(failed)?;
+                    // A build must not see the user's umask, which could reach its result.
+                    if self.sharing != Sharing::ReflinksElseHardLinks {
+                        rustix::fs::chmodat(&handle, path.file_name(), mode, AtFlags::empty()).map_err(failed)?;
+                    }
                     directories.push(path.as_str());
                 }
                 Entry::Symlink(target) => rustix::fs::symlinkat(target, &handle, path.file_name()).map_err(failed)?,

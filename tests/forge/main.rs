@@ -4,7 +4,14 @@
 mod support;
 mod world;
 
+mod bad_input;
 mod building;
 mod bundling;
+mod care;
 mod compiler_cache;
+mod composing;
+mod downstream;
+mod exports;
+mod lockfiles;
 mod long_builds;
+mod origins;

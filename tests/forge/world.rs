@@ -118,6 +118,11 @@ impl World {
         self.forge(&format!("build {arguments}")).success().stdout.trim_end().into()
     }
 
+    /// Builds, and gives the recipe's key and the id of its own tree.
+    pub fn identity(&self, arguments: &str) -> [String; 2] {
+        self.forge(&format!("build --json {arguments}")).success().identity()
+    }
+
     /// Runs a bash script in the project, with `forge` on its `PATH`.
     pub fn shell(&self, script: &str) -> Ran {
         let script = format!("PATH='{}':$PATH\n{script}", self.program().parent().unwrap().display());
@@ -184,6 +189,11 @@ impl Ran {
 
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    /// The key and the tree id that `build --json` printed for its one recipe.
+    pub fn identity(&self) -> [String; 2] {
+        ["key", "tree"].map(|field| self.json()[0][field].as_str().unwrap().to_owned())
     }
 
     /// The first word after each status line's `verb`, sorted: the recipes that were `Building`.

@@ -113,7 +113,7 @@ impl Transfer<'_> {
         let progress = fetcher.reporter.start("Fetching", &name, Unit::Bytes);
         if let Some(length) = body.length() {
             if let Some(free) = free_bytes(fetcher.store.root()).filter(|free| *free < length) {
-                return Err(UrlError::NoRoom { url, length, free });
+                return Err(UrlError::NoRoom { url, length, store: fetcher.store.root().to_owned(), free });
             }
             progress.set_total(length);
         }
