@@ -7,6 +7,7 @@ pub mod archives;
 pub mod git;
 
 pub mod images;
+pub mod likwid;
 
 pub mod material;
 
