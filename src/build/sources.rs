@@ -97,10 +97,9 @@ pub(super) fn pin_fields(pin: &Pin) -> Fields {
             .packages
             .iter()
             .for_each(|deb| fields.set(format!("pin.{}", deb.name), format!("{} {}", deb.version, deb.hash))),
-        Pin::Pip(pin) => pin
-            .packages
-            .iter()
-            .for_each(|it| fields.set(format!("pin.{}", it.name), format!("{} {}", it.version, it.hash))),
+        Pin::Pip(pin) => {
+            pin.files().for_each(|(name, it)| fields.set(format!("pin.{name}"), format!("{} {}", it.version, it.hash)))
+        }
         Pin::Prefetch(pin) => {
             pin.files.iter().for_each(|it| fields.set(format!("pin.{}", it.name), format!("{} {}", it.url, it.hash)))
         }

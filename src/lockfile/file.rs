@@ -98,6 +98,7 @@ impl Pin {
     pub fn succeeded_by(&self, new: &Self) -> bool {
         match (self, new) {
             (Self::Apt(old), Self::Apt(new)) => (&old.request, old.platform) == (&new.request, new.platform),
+            (Self::Pip(old), Self::Pip(new)) => (&old.requirements, old.platform) == (&new.requirements, new.platform),
             (Self::Prefetch(old), Self::Prefetch(new)) => old.list == new.list,
             _ => false,
         }

@@ -12,10 +12,17 @@ use crate::platform::Platform;
 pub struct PipPin {
     /// Sorted.
     pub requirements: Vec<String>,
+    /// Asked for by a source, and found in a base.
     pub python: String,
     pub platform: Platform,
     pub dependencies: bool,
+    /// What the packages are installed on, unless they are a source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<String>,
     pub packages: Vec<PipFile>,
+    /// Wheels that install or build the packages, and are not themselves installed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<PipFile>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,11 +32,26 @@ pub struct PipFile {
     pub version: String,
     pub file: String,
     pub hash: Checksum,
+    /// For a tool, the package whose source archive it builds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub builds: Option<String>,
+}
+
+impl PipPin {
+    /// Each package and tool, under a name that is its alone.
+    pub fn files(&self) -> impl Iterator<Item = (String, &PipFile)> {
+        let tool = |it: &PipFile| format!("{} for {}", it.name, it.builds.as_deref().unwrap_or("installing"));
+        self.packages.iter().map(|it| (it.name.clone(), it)).chain(self.tools.iter().map(move |it| (tool(it), it)))
+    }
 }
 
 impl Pinned for PipPin {
     fn request(&self) -> Fields {
-        let fields = Fields::default().with("pip", self.requirements.join("\n")).with("python", &self.python);
+        let fields = Fields::default().with("pip", self.requirements.join("\n"));
+        let fields = match &self.root {
+            Some(root) => fields.with("root", root),
+            None => fields.with("python", &self.python),
+        };
         fields.with("platform", self.platform).with("dependencies", self.dependencies)
     }
 
@@ -38,6 +60,6 @@ impl Pinned for PipPin {
     }
 
     fn versions(&self) -> BTreeMap<String, String> {
-        self.packages.iter().map(|package| (package.name.clone(), package.version.clone())).collect()
+        self.files().map(|(name, file)| (name, file.version.clone())).collect()
     }
 }

@@ -7,11 +7,11 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::process::ExitStatus;
+use std::collections::BTreeMap;
 
 use globset::{Glob, GlobSet};
 
+use super::installer::{self, Failure};
 use crate::archive::{self, ArchiveError};
 use crate::lockfile::{AptPin, DebPin};
 use crate::parallel;
@@ -47,15 +47,12 @@ const VARYING: [&str; 14] = [
     "var/tmp/*",
 ];
 
-const ENVIRONMENT: [(&str, &str); 7] = [
+const ENVIRONMENT: [(&str, &str); 5] = [
     ("PATH", "/usr/sbin:/usr/bin:/sbin:/bin:/tmp/bin"),
     ("HOME", "/tmp"),
     ("LC_ALL", "C"),
     ("DEBIAN_FRONTEND", "noninteractive"),
     ("DEBCONF_NONINTERACTIVE_SEEN", "true"),
-    // Dates /etc/shadow, and makes Python check its bytecode by hash, as a tree keeps no times.
-    ("SOURCE_DATE_EPOCH", "1700000000"),
-    ("PYTHONHASHSEED", "0"),
 ];
 
 const PREAMBLE: &str = r#"
@@ -69,17 +66,14 @@ run() { dpkg --force-unsafe-io --force-confdef --force-confold --abort-after=1 "
 step() { run --force-depends --force-breaks --force-conflicts "$@"; }
 "#;
 
-/// How many of dpkg's last lines an error quotes.
-const QUOTED_LINES: usize = 30;
-
 #[derive(Debug, thiserror::Error)]
 pub enum DebsError {
     #[error(
-        "dpkg could not install the base's packages ({status}):\n{output}\
+        "dpkg could not install the base's packages {0}\
          hint: scripts run with no network and no user but root; leave out a package that needs more, \
          or take it from an image"
     )]
-    Dpkg { status: ExitStatus, output: String },
+    Dpkg(Failure),
     #[error(
         "the base is for {0}, and its packages' scripts cannot run on this machine\nhint: prepare it on a {0} machine"
     )]
@@ -153,7 +147,7 @@ fn run_dpkg(reporter: &dyn Reporter, pin: &AptPin, sandbox: Sandbox) -> Result<(
     let job = Job {
         program: "/bin/sh".into(),
         args: shell.into_iter().chain(script(pin).into_iter().map(Into::into)).collect(),
-        env: ENVIRONMENT.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+        env: installer::environment(ENVIRONMENT),
         directory: DEBS.into(),
         sandbox: Some(sandbox),
     };
@@ -161,17 +155,12 @@ fn run_dpkg(reporter: &dyn Reporter, pin: &AptPin, sandbox: Sandbox) -> Result<(
     reporter.status("Installing", &subject);
     let progress = reporter.start("Installing", &subject, Unit::Steps);
     progress.set_total(2 * pin.packages.len() as u64);
-    let mut last = VecDeque::new();
-    let status = job.run(|line| {
+    let count = |line: &[u8]| {
         if line.starts_with(b"Unpacking ") || line.starts_with(b"Setting up ") {
             progress.advance(1);
         }
-        if last.len() == QUOTED_LINES {
-            last.pop_front();
-        }
-        last.push_back(format!("  {}\n", String::from_utf8_lossy(line).trim_end()));
-    })?;
-    if status.success() { Ok(()) } else { Err(DebsError::Dpkg { status, output: last.into_iter().collect() }) }
+    };
+    installer::run(&job, count)?.map_err(DebsError::Dpkg)
 }
 
 /// Shell commands, in order.

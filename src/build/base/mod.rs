@@ -2,6 +2,8 @@
 //! tree, so recipes that add different packages to one image share the work below them.
 
 mod debs;
+mod installer;
+mod python;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,11 +11,11 @@ use std::sync::Arc;
 use super::sources::pin_fields;
 use super::{BuildError, Builder, Planner, Step, Work};
 use crate::digest::Key;
-use crate::lockfile::{AptPin, ImagePin, Pin};
+use crate::lockfile::{AptPin, ImagePin, Pin, Pinned, PipPin};
 use crate::platform::Platform;
 use crate::recipe::{Base, Kind, Origin, Recipe, Repository};
 use crate::source::apt::{self, RootPackages};
-use crate::source::{Fetcher, image};
+use crate::source::{Fetcher, image, pip};
 use crate::store::StoredTree;
 
 #[expect(clippy::large_enum_variant, reason = "a step holds its layer in a box")]
@@ -25,6 +27,10 @@ pub enum Layer {
         repository: Option<Repository>,
         pin: AptPin,
     },
+    Python {
+        below: Arc<Step>,
+        pin: PipPin,
+    },
 }
 
 impl Layer {
@@ -32,6 +38,7 @@ impl Layer {
         match self {
             Self::Image(_) => None,
             Self::Debs { below, .. } => below.as_ref(),
+            Self::Python { below, .. } => Some(below),
         }
     }
 
@@ -39,6 +46,7 @@ impl Layer {
         match self {
             Self::Image(pin) => pin.clone().into(),
             Self::Debs { pin, .. } => pin.clone().into(),
+            Self::Python { pin, .. } => pin.clone().into(),
         }
     }
 
@@ -47,12 +55,19 @@ impl Layer {
             Self::Debs { below: Some(_), pin, .. } => {
                 format!("{} with {}", recipe.label(), crate::report::count(pin.packages.len(), "more package"))
             }
+            Self::Python { pin, .. } => {
+                format!("{} with {}", recipe.label(), crate::report::count(pin.packages.len(), "Python package"))
+            }
             _ => recipe.label(),
         }
     }
 
     pub(super) fn is_redistributable(&self) -> bool {
-        let own = matches!(self, Self::Debs { pin, .. } if pin.url.is_none());
+        let own = match self {
+            Self::Image(_) => false,
+            Self::Debs { pin, .. } => pin.url.is_none(),
+            Self::Python { .. } => true,
+        };
         own && self.below().is_none_or(|below| below.redistributable)
     }
 
@@ -71,6 +86,7 @@ impl Layer {
         Ok(match self {
             Self::Image(pin) => image::fetch(fetcher, pin)?,
             Self::Debs { repository, pin, .. } => apt::fetch_debs(fetcher, repository.as_ref(), pin)?,
+            Self::Python { pin, .. } => pip::fetch_files(fetcher, pin)?,
         })
     }
 }
@@ -114,10 +130,23 @@ impl Planner<'_> {
             };
             base = self.add_debs(&base.recipe.clone(), base.platform, Some(base), user, apt, repository)?;
         }
-        if !pip.is_empty() {
-            return Err(BuildError::of_source("extend the base", &user.name)("`pip` in a base is not supported"));
+        if pip.is_empty() { Ok(base) } else { self.add_python(base, user, pip) }
+    }
+
+    fn add_python(&self, below: Arc<Step>, user: &Recipe, requirements: &[String]) -> Result<Arc<Step>, BuildError> {
+        let question = pip::root_question(requirements, identity(&below), below.platform);
+        let resolve = || {
+            self.builder.require_sandbox(&user.name)?;
+            let (lower, env) = (self.builder.realize(&below)?.tree, self.builder.base_env(&below)?);
+            let pinned = self.builder.fetching(|fetcher| python::pin(fetcher, &lower, &env, question.clone())).0;
+            pinned.map_err(BuildError::of_source("pin the base's Python packages", &user.name))
+        };
+        let what = format!("the Python packages in the base of `{}`", user.name);
+        let pin: PipPin = self.pins.get(question.request(), &what, self.freshness(user), resolve)?;
+        if pin.packages.is_empty() {
+            return Ok(below);
         }
-        Ok(base)
+        Ok(self.layer_step(&below.recipe.clone(), below.platform, Layer::Python { below, pin }))
     }
 
     fn add_debs(
@@ -129,7 +158,7 @@ impl Planner<'_> {
         packages: &[String],
         repository: Option<Repository>,
     ) -> Result<Arc<Step>, BuildError> {
-        let identity = below.as_ref().map(|below| format!("{} ({})", below.name(), below.key.short()));
+        let identity = below.as_deref().map(identity);
         let wanted = RootPackages { packages, repository: repository.as_ref(), below: identity.as_deref(), platform };
         let resolve = || {
             let lower = below.as_ref().map(|below| self.builder.realize(below)).transpose()?;
@@ -154,6 +183,11 @@ impl Planner<'_> {
     }
 }
 
+/// How a pin names the root that it was made for.
+fn identity(root: &Step) -> String {
+    format!("{} ({})", root.name(), root.key.short())
+}
+
 impl Builder {
     pub(super) fn prepare_root(&self, step: &Step, layer: &Layer) -> Result<StoredTree, BuildError> {
         if !matches!(layer, Layer::Image(_)) {
@@ -163,11 +197,18 @@ impl Builder {
             .fetching(|fetcher| layer.fetch(fetcher))
             .0
             .map_err(BuildError::of_source("fetch the base", step.name()))?;
-        let lower = layer.below().map(|below| self.realize(below)).transpose()?.map(|lower| lower.tree);
         match layer {
             Layer::Image(_) => Ok(files),
-            Layer::Debs { pin, .. } => debs::install(self.store(), self.reporter(), lower.as_ref(), pin, &files)
-                .map_err(BuildError::of_source("install the base's packages", step.name())),
+            Layer::Debs { below, pin, .. } => {
+                let lower = below.as_ref().map(|below| self.realize(below)).transpose()?.map(|lower| lower.tree);
+                debs::install(self.store(), self.reporter(), lower.as_ref(), pin, &files)
+                    .map_err(BuildError::of_source("install the base's packages", step.name()))
+            }
+            Layer::Python { below, pin } => {
+                let (lower, env) = (self.realize(below)?.tree, self.base_env(below)?);
+                python::install(self.store(), self.reporter(), &lower, &env, pin, &files)
+                    .map_err(BuildError::of_source("install the base's Python packages", step.name()))
+            }
         }
     }
 

@@ -4,67 +4,97 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::target::Target;
-use super::{PipError, WheelName, without_secrets};
+use super::{FileName, PipError, hash_of, without_secrets};
 use crate::digest::Algorithm;
-use crate::lockfile::{Pinned, PipFile, PipPin};
+use crate::lockfile::PipFile;
 use crate::source::Fetcher;
 use crate::store::StoreError;
 
 const RUN_PIP: &str = include_str!("run_pip.py");
 /// What `run_pip.py` exits with when there is no pip.
 const NO_PIP: i32 = 77;
+const ONLY_WHEELS: &str = "--only-binary=:all:";
 const SHOWN_LINES: usize = 20;
 
 pub(super) struct Pip<'a> {
     pub fetcher: &'a Fetcher<'a>,
     pub target: &'a Target,
-    /// An empty directory, which receives the wheels.
+    /// An empty directory, which receives the files.
     pub directory: &'a Path,
+    /// What is known of a base, as `run_pip.py` describes. With none, only wheels are taken.
+    pub facts: Option<&'a Path>,
+}
+
+/// What a run of pip left.
+pub(super) enum Saved {
+    All(Vec<PathBuf>),
+    /// It stopped at this source archive, whose metadata is not among the facts.
+    Archive(PathBuf),
+}
+
+impl Saved {
+    pub fn into_paths(self) -> Vec<PathBuf> {
+        match self {
+            Self::All(paths) => paths,
+            Self::Archive(path) => vec![path],
+        }
+    }
 }
 
 impl Pip<'_> {
-    /// The wheels that satisfy the pin's requirements.
-    pub fn resolve(&self, pin: &PipPin) -> Result<Vec<PathBuf>, PipError> {
+    /// The files that satisfy the requirements.
+    pub fn resolve(&self, requirements: &[String], dependencies: bool) -> Result<Saved, PipError> {
         let mut arguments: Vec<OsString> = platform_options(self.target.platform_tags());
-        arguments.extend((!pin.dependencies).then(|| "--no-deps".into()));
-        arguments.push("--".into());
-        arguments.extend(pin.requirements.iter().map(OsString::from));
-        let hint =
-            "forge takes wheels only; check the names, the versions and `python`, and that pip reaches its index";
-        self.download(&format!("{} with Python {}", pin.label(), pin.python), arguments, hint)
+        let (kinds, hint) = match self.facts {
+            Some(_) => ("--prefer-binary", "check the names and the versions, and that pip reaches its index"),
+            None => (
+                ONLY_WHEELS,
+                "only wheels serve here; check the names, the versions and the Python, and that pip reaches its index",
+            ),
+        };
+        arguments.extend((!dependencies).then(|| "--no-deps".into()));
+        arguments.extend([kinds.into(), "--".into()]);
+        arguments.extend(requirements.iter().map(OsString::from));
+        self.download(&format!("{} for {}", requirements.join(", "), self.target), arguments, hint)
     }
 
-    /// The pinned wheel. Its own platforms and its hash keep pip from choosing a sibling.
+    /// The pinned file, checked. Its own platforms and its hash keep pip from choosing a sibling.
     pub fn get(&self, package: &PipFile) -> Result<PathBuf, PipError> {
-        let wheel = WheelName::parse(&package.file)?;
+        let name = FileName::parse(&package.file)?;
         // pip takes hashes from a file only.
         let list = self.directory.join("requirements.txt");
-        let line = format!("{}=={} --hash={}\n", wheel.project(), wheel.version, package.hash);
+        let line = format!("{}=={} --hash={}\n", name.project(), name.version, package.hash);
         fs_err::write(&list, line).map_err(StoreError::from)?;
-        let mut arguments = platform_options(wheel.platforms.split('.'));
-        arguments.extend(["--no-deps".into(), "--requirement".into(), list.into()]);
+        let mut arguments = platform_options(name.platforms.iter().flat_map(|platforms| platforms.split('.')));
+        let kind = if name.platforms.is_some() { ONLY_WHEELS } else { "--no-binary=:all:" };
+        arguments.extend([kind.into(), "--no-deps".into(), "--requirement".into(), list.into()]);
         let hint = "check that pip reaches its index; if the index has dropped the file, run `forge update`";
-        let paths = self.download(&package.file, arguments, hint).map_err(|error| as_mismatch(error, package))?;
+        let saved = self.download(&package.file, arguments, hint).map_err(|error| as_mismatch(error, package))?;
         let nothing = || PipError::Failed { wanted: package.file.clone(), output: "  it saved no file".into(), hint };
-        paths.into_iter().next().ok_or_else(nothing)
+        let path = saved.into_paths().into_iter().next().ok_or_else(nothing)?;
+        let found = hash_of(&path, package.hash.algorithm())?;
+        if found != package.hash {
+            return Err(PipError::Mismatch { file: package.file.clone(), expected: package.hash.clone(), found });
+        }
+        Ok(path)
     }
 
-    fn download(&self, wanted: &str, particular: Vec<OsString>, hint: &'static str) -> Result<Vec<PathBuf>, PipError> {
+    fn download(&self, wanted: &str, particular: Vec<OsString>, hint: &'static str) -> Result<Saved, PipError> {
         if self.fetcher.net.is_offline() {
             return Err(PipError::Offline(wanted.to_owned()));
         }
         // On Windows, `python3` is usually a stub that opens the app store.
         let names = if cfg!(windows) { ["python", "python3"] } else { ["python3", "python"] };
         let python = names.iter().find_map(|name| self.fetcher.env.which(name)).ok_or(PipError::NoPython)?;
-        let wheels = self.directory.join("wheels");
-        fs_err::create_dir(&wheels).map_err(StoreError::from)?;
+        let (files, archives) = (self.directory.join("files"), self.directory.join("archives"));
+        [&files, &archives].into_iter().try_for_each(fs_err::create_dir).map_err(StoreError::from)?;
 
-        let markers = self.target.markers();
-        let fixed = ["-c", RUN_PIP, &markers, "download", "--only-binary=:all:", "--progress-bar=off", "--no-input"];
-        let mut arguments = Vec::from(fixed.map(OsString::from));
+        let mut arguments = Vec::from(["-c", RUN_PIP, &self.target.markers()].map(OsString::from));
+        arguments.extend([self.facts.unwrap_or(self.directory), &archives].map(OsString::from));
+        arguments.extend(["download", "--progress-bar=off", "--no-input"].map(OsString::from));
         arguments.extend(["--no-color".into(), "--disable-pip-version-check".into()]);
         arguments.extend(self.target.interpreter_options().map(OsString::from));
-        arguments.extend(["--dest".into(), wheels.clone().into()]);
+        arguments.extend(["--dest".into(), files.clone().into()]);
         arguments.extend(particular);
         // Nothing is installed, so a rule that pip needs a virtual environment has no point here.
         let command = duct::cmd(&python, arguments).env("PIP_REQUIRE_VIRTUALENV", "0").env("PYTHONUTF8", "1");
@@ -72,14 +102,17 @@ impl Pip<'_> {
 
         let python = python.display().to_string();
         let ran = command.unchecked().run().map_err(|error| PipError::Start { python: python.clone(), error })?;
-        match ran.status.code() {
-            Some(0) => {}
-            Some(NO_PIP) => return Err(PipError::NoPip(python)),
-            _ => return Err(PipError::Failed { wanted: wanted.to_owned(), output: last_lines(&ran.stdout), hint }),
+        match (ran.status.code(), paths_in(&archives)?.pop()) {
+            (_, Some(archive)) => Ok(Saved::Archive(archive)),
+            (Some(0), _) => Ok(Saved::All(paths_in(&files)?)),
+            (Some(NO_PIP), _) => Err(PipError::NoPip(python)),
+            _ => Err(PipError::Failed { wanted: wanted.to_owned(), output: last_lines(&ran.stdout), hint }),
         }
-        let paths = fs_err::read_dir(&wheels).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        Ok(paths.map_err(StoreError::from)?)
     }
+}
+
+fn paths_in(directory: &Path) -> Result<Vec<PathBuf>, StoreError> {
+    fs_err::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect()
 }
 
 fn platform_options(tags: impl IntoIterator<Item = impl std::fmt::Display>) -> Vec<OsString> {

@@ -5,6 +5,8 @@
 
 mod client;
 mod layout;
+mod name;
+mod root;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -24,6 +26,9 @@ use crate::report::Unit;
 use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Tree, TreePath};
 use client::Pip;
+use name::FileName;
+pub use root::{Choice, Chooser, fetch_files, root_question};
+pub use target::Libc;
 use target::Target;
 
 /// How many wheels are handled at once. Each pip is a Python process of about 80 MB.
@@ -57,6 +62,11 @@ pub enum PipError {
     #[error("`{0}` is not a wheel's name\nhint: `pip` sources take wheels only; `forge update` writes the pin afresh")]
     NotAWheel(String),
     #[error(
+        "`{0}` is not the name of a wheel or of a source archive\n\
+         hint: `forge update` writes the pin afresh; a `url` source takes a file of any name"
+    )]
+    NotAPackage(String),
+    #[error(
         "{file} does not match lockfile.toml\n  expected: {expected}\n     found: {found}\n\
          hint: if the index replaced the file on purpose, run `forge update` with the recipe's name"
     )]
@@ -80,19 +90,20 @@ pub fn request(source: &PipSource, platform: Platform) -> Fields {
 /// Has pip resolve and download the requirements, and keeps the wheels' files for [`fetch`].
 pub fn pin(fetcher: &Fetcher, source: &PipSource, platform: Platform) -> Result<PipPin, PipError> {
     let pin = unanswered(source, platform);
-    pin.requirements.iter().try_for_each(|requirement| check_requirement(requirement))?;
+    check_requirements(&pin.requirements)?;
     let target = Target::new(&pin.python, platform)?;
     let directory = fetcher.store.scratch()?;
     let _progress = fetcher.reporter.start("Fetching", &pin.label(), Unit::Steps);
     let paths = {
         let _slot = fetcher.net.slot();
-        Pip { fetcher, target: &target, directory: directory.path() }.resolve(&pin)?
+        let pip = Pip { fetcher, target: &target, directory: directory.path(), facts: None };
+        pip.resolve(&pin.requirements, pin.dependencies)?.into_paths()
     };
     let mut packages = parallel::try_map(&paths, WIDTH, |path| {
         let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let wheel = WheelName::parse(&file)?;
+        let wheel = FileName::of_wheel(&file)?;
         let (name, version) = (wheel.project(), wheel.version.to_owned());
-        let package = PipFile { name, version, hash: hash_of(path, Algorithm::Sha256)?, file };
+        let package = PipFile { name, version, hash: hash_of(path, Algorithm::Sha256)?, file, builds: None };
         let import = fetcher.store.import()?;
         let tree = archive::unpack_file(&import, path, &package.file)?.tree;
         fetcher.file(&download(&package), &import.commit(tree)?)?;
@@ -114,11 +125,7 @@ pub fn fetch(fetcher: &Fetcher, pin: &PipPin) -> Result<StoredTree, PipError> {
 fn fetch_wheel(fetcher: &Fetcher, import: &Import, target: &Target, package: &PipFile) -> Result<Tree, PipError> {
     let directory = fetcher.store.scratch()?;
     let _progress = fetcher.reporter.start("Fetching", &package.file, Unit::Steps);
-    let path = Pip { fetcher, target, directory: directory.path() }.get(package)?;
-    let found = hash_of(&path, package.hash.algorithm())?;
-    if found != package.hash {
-        return Err(PipError::Mismatch { file: package.file.clone(), expected: package.hash.clone(), found });
-    }
+    let path = Pip { fetcher, target, directory: directory.path(), facts: None }.get(package)?;
     Ok(archive::unpack_file(import, &path, &package.file)?.tree)
 }
 
@@ -131,7 +138,9 @@ fn unanswered(source: &PipSource, platform: Platform) -> PipPin {
         python: source.python.clone(),
         platform,
         dependencies: source.dependencies,
+        root: None,
         packages: vec![],
+        tools: vec![],
     }
 }
 
@@ -143,6 +152,10 @@ fn download(package: &PipFile) -> Download {
 fn hash_of(path: &Path, algorithm: Algorithm) -> Result<Checksum, StoreError> {
     let file = io::BufReader::with_capacity(256 << 10, fs_err::File::open(path)?);
     Ok(ChecksumReader::new(file, [algorithm]).finish()?.remove(0))
+}
+
+fn check_requirements(requirements: &[String]) -> Result<(), PipError> {
+    requirements.iter().try_for_each(|requirement| check_requirement(requirement))
 }
 
 /// Refuses what pip would take for an option, a path or a URL. It would run such a package's
@@ -160,34 +173,4 @@ fn check_requirement(requirement: &str) -> Result<(), PipError> {
 /// `text` with each URL in it made public.
 fn without_secrets(text: &str) -> String {
     text.split(' ').map(public_url).collect::<Vec<_>>().join(" ")
-}
-
-/// `NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORMS.whl`.
-struct WheelName<'a> {
-    name: &'a str,
-    version: &'a str,
-    /// Joined by dots.
-    platforms: &'a str,
-}
-
-impl<'a> WheelName<'a> {
-    fn parse(file: &'a str) -> Result<Self, PipError> {
-        let plain = |part: &&str| {
-            part.starts_with(|first: char| first.is_ascii_alphanumeric())
-                && part.chars().all(|it| it.is_ascii_alphanumeric() || "._+!".contains(it))
-        };
-        let parts: Vec<_> = file.strip_suffix(".whl").unwrap_or_default().split('-').collect();
-        match parts[..] {
-            [name, version, _, _, platforms] | [name, version, _, _, _, platforms] if parts.iter().all(plain) => {
-                Ok(Self { name, version, platforms })
-            }
-            _ => Err(PipError::NotAWheel(file.to_owned())),
-        }
-    }
-
-    /// The project's name as indexes spell it.
-    fn project(&self) -> String {
-        let words: Vec<_> = self.name.split(['_', '.']).filter(|word| !word.is_empty()).collect();
-        words.join("-").to_ascii_lowercase()
-    }
 }

@@ -8,10 +8,20 @@ use crate::platform::{Arch, Os, Platform};
 const PREFERRED_GLIBC: u32 = 28;
 const NEWEST_GLIBC: u32 = 39;
 
+/// The C library of a base.
+#[derive(Clone, Copy, Debug)]
+pub enum Libc {
+    /// With the number after `2.`.
+    Gnu(u32),
+    Musl,
+}
+
 pub(super) struct Target {
     minor: u8,
     patch: u8,
     platform: Platform,
+    /// With none, the wheels may be run on any distribution.
+    pub libc: Option<Libc>,
 }
 
 impl Target {
@@ -20,8 +30,8 @@ impl Target {
             return Err(PipError::Unsupported(platform));
         }
         match python.split('.').map(|number| number.parse().ok()).collect::<Vec<_>>()[..] {
-            [Some(3), Some(minor)] => Ok(Self { minor, patch: 0, platform }),
-            [Some(3), Some(minor), Some(patch)] => Ok(Self { minor, patch, platform }),
+            [Some(3), Some(minor)] => Ok(Self { minor, patch: 0, platform, libc: None }),
+            [Some(3), Some(minor), Some(patch)] => Ok(Self { minor, patch, platform, libc: None }),
             _ => Err(PipError::BadPython(python.to_owned())),
         }
     }
@@ -38,7 +48,14 @@ impl Target {
             return vec![format!("win_{}", self.platform.arch.debian_name())];
         }
         let mut tags = Vec::new();
-        for glibc in (5..=PREFERRED_GLIBC).rev().chain(PREFERRED_GLIBC + 1..=NEWEST_GLIBC) {
+        let (best, newest) = match self.libc {
+            None => (PREFERRED_GLIBC, NEWEST_GLIBC),
+            Some(Libc::Gnu(minor)) => (minor, minor),
+            Some(Libc::Musl) => {
+                return ["musllinux_1_2", "musllinux_1_1", "linux"].map(|it| format!("{it}_{arch}")).into();
+            }
+        };
+        for glibc in (5..=best).rev().chain(best + 1..=newest) {
             tags.push(format!("manylinux_2_{glibc}_{arch}"));
             let aliases = [(17, "manylinux2014"), (12, "manylinux2010"), (5, "manylinux1")];
             tags.extend(aliases.iter().filter(|(of, _)| *of == glibc).map(|(_, alias)| format!("{alias}_{arch}")));
@@ -73,5 +90,11 @@ impl Target {
 
     fn full_version(&self) -> String {
         format!("3.{}.{}", self.minor, self.patch)
+    }
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "Python 3.{} on {}", self.minor, self.platform)
     }
 }

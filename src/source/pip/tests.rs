@@ -39,8 +39,13 @@ fn write_wheel(directory: &Path, stem: &str, requires: &[&str], files: &[&str]) 
 
 fn merge(store: &TestStore, wheels: &[(&str, &[&str])]) -> Result<StoredTree, PipError> {
     let hash = Algorithm::Sha256.hash(b"");
-    let package =
-        |name: &str| PipFile { name: name.into(), version: "1".into(), file: name.into(), hash: hash.clone() };
+    let package = |name: &str| PipFile {
+        name: name.into(),
+        version: "1".into(),
+        file: name.into(),
+        hash: hash.clone(),
+        builds: None,
+    };
     let wheels: Vec<_> = wheels.iter().map(|(name, lines)| (package(name), store.add(lines))).collect();
     layout::merge(store, wheels.iter().map(|(package, tree)| (package, tree)))
 }
@@ -77,7 +82,10 @@ fn bad_requests_are_refused_before_pip_starts() {
     assert!(matches!(refusal(&machine, source(&["a[b]>=1; os_name == 'nt'"])), PipError::NoPython));
     machine.net = Net::new(&machine.env, Default::default(), Connectivity::Offline);
     assert!(matches!(refusal(&machine, source(&["a"])), PipError::Offline(_)));
-    assert!(WheelName::parse("a-1 --pre-py3-none-any.whl").is_err() && WheelName::parse("a-1.tar.gz").is_err());
+    assert!(FileName::of_wheel("a-1 --pre-py3-none-any.whl").is_err() && FileName::of_wheel("a-1.tar.gz").is_err());
+    assert!(["a 1.zip", "-r-1.zip", "../a-1.zip", "a-1", "a.zip"].iter().all(|it| FileName::parse(it).is_err()));
+    let archive = FileName::parse("My.python-lib-2.0rc1.tar.gz").unwrap();
+    assert_eq!((&*archive.project(), archive.version), ("my-python-lib", "2.0rc1"));
 }
 
 #[test]

@@ -1,0 +1,118 @@
+//! Python packages for a root file system: wheels and source archives, kept whole for its own
+//! Python to install. No package's code runs here.
+
+use std::path::Path;
+
+use super::client::{Pip, Saved};
+use super::{FileName, Libc, PipError, Target, WIDTH, check_requirements, hash_of, unanswered};
+use crate::digest::{Algorithm, Fields};
+use crate::lockfile::{PipFile, PipPin};
+use crate::parallel;
+use crate::platform::Platform;
+use crate::recipe::PipSource;
+use crate::report::Unit;
+use crate::source::{Download, Fetcher};
+use crate::store::{Import, StoreError, StoredTree};
+use crate::tree::{Entry, Mode, Tree, TreePath};
+
+/// A pin with no answer yet. `root` identifies the pinned root that the packages go on.
+pub fn root_question(requirements: &[String], root: String, platform: Platform) -> PipPin {
+    let source = PipSource { requirements: requirements.to_vec(), python: String::new(), dependencies: true };
+    PipPin { root: Some(root), ..unanswered(&source, platform) }
+}
+
+/// Has pip choose files for one root's Python. What it chooses is kept for [`fetch_files`].
+pub struct Chooser<'a> {
+    fetcher: &'a Fetcher<'a>,
+    target: Target,
+}
+
+pub enum Choice {
+    /// Sorted by name.
+    Complete(Vec<PipFile>),
+    /// The choice depends on what this source archive requires.
+    Unexamined(PipFile),
+}
+
+impl<'a> Chooser<'a> {
+    pub fn new(fetcher: &'a Fetcher<'a>, python: &str, libc: Libc, platform: Platform) -> Result<Self, PipError> {
+        let mut target = Target::new(python, platform)?;
+        target.libc = Some(libc);
+        Ok(Self { fetcher, target })
+    }
+
+    /// Wheels for the requirements and all they need, whatever the root has.
+    pub fn wheels(&self, requirements: &[String]) -> Result<Vec<PipFile>, PipError> {
+        Ok(match self.resolve(requirements, None)? {
+            Choice::Complete(files) => files,
+            Choice::Unexamined(file) => return Err(PipError::NotAWheel(file.file)),
+        })
+    }
+
+    /// What the root lacks of the requirements. In `facts`, `installed/` has the metadata of the
+    /// root's packages, and `examined/FILE/` that of each source archive examined so far.
+    pub fn packages(&self, requirements: &[String], facts: &Path) -> Result<Choice, PipError> {
+        self.resolve(requirements, Some(facts))
+    }
+
+    fn resolve(&self, requirements: &[String], facts: Option<&Path>) -> Result<Choice, PipError> {
+        check_requirements(requirements)?;
+        if requirements.is_empty() {
+            return Ok(Choice::Complete(Vec::new()));
+        }
+        let (fetcher, directory) = (self.fetcher, self.fetcher.store.scratch()?);
+        let _progress = fetcher.reporter.start("Fetching", &requirements.join(", "), Unit::Steps);
+        let saved = {
+            let _slot = fetcher.net.slot();
+            Pip { fetcher, target: &self.target, directory: directory.path(), facts }.resolve(requirements, true)?
+        };
+        Ok(match saved {
+            Saved::Archive(path) => Choice::Unexamined(self.keep(&path)?),
+            Saved::All(paths) => {
+                let mut files = parallel::try_map(&paths, WIDTH, |path| self.keep(path))?;
+                files.sort_by(|a, b| a.name.cmp(&b.name));
+                Choice::Complete(files)
+            }
+        })
+    }
+
+    fn keep(&self, path: &Path) -> Result<PipFile, PipError> {
+        let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let parsed = FileName::parse(&file)?;
+        let (name, version) = (parsed.project(), parsed.version.to_owned());
+        let package = PipFile { name, version, hash: hash_of(path, Algorithm::Sha256)?, file, builds: None };
+        let import = self.fetcher.store.import()?;
+        let tree = whole(&import, path, &package)?;
+        self.fetcher.file(&download(&package), &import.commit(tree)?)?;
+        Ok(package)
+    }
+}
+
+/// The pin's packages and tools, side by side. pip is started only for those that no store or
+/// cache has.
+pub fn fetch_files(fetcher: &Fetcher, pin: &PipPin) -> Result<StoredTree, PipError> {
+    let target = Target::new(&pin.python, pin.platform)?;
+    let files: Vec<_> = pin.packages.iter().chain(&pin.tools).collect();
+    let trees = parallel::try_map(&files, WIDTH, |package| {
+        fetcher.download(&download(package), |import| {
+            let directory = fetcher.store.scratch()?;
+            let _progress = fetcher.reporter.start("Fetching", &package.file, Unit::Steps);
+            let path = Pip { fetcher, target: &target, directory: directory.path(), facts: None }.get(package)?;
+            Ok::<_, PipError>(whole(import, &path, package)?)
+        })
+    })?;
+    let mut all = Tree::default();
+    trees.iter().try_for_each(|tree| all.graft(&TreePath::ROOT, tree)).map_err(StoreError::from)?;
+    Ok(fetcher.store.import()?.commit(all)?)
+}
+
+fn whole(import: &Import, path: &Path, package: &PipFile) -> Result<Tree, StoreError> {
+    let mut tree = Tree::default();
+    tree.insert(TreePath::new(&package.file)?, Entry::File(import.add(fs_err::File::open(path)?, Mode::Plain)?))?;
+    Ok(tree)
+}
+
+fn download(package: &PipFile) -> Download {
+    let fields = Fields::default().with("python-package", &package.file).with("hash", &package.hash);
+    Download { name: package.file.clone(), fields, redistributable: true }
+}
