@@ -45,7 +45,7 @@ pub use share::{Missing, PushLog};
 pub use sources::{Material, PinnedSource};
 pub use step::{Stage, Step, TestStep, Work, closure};
 pub use toolchain::{Location, toolchain_file};
-pub use why::Cause;
+pub use why::{Cause, Why};
 pub use workspace::Workspace;
 
 use crate::cache::{Caches, SigningKey};

@@ -1,6 +1,5 @@
 //! `forge log` and `why`: what happened, and what is about to.
 
-use std::collections::HashSet;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -8,6 +7,7 @@ use serde_json::json;
 
 use super::context::Context;
 use super::{Result, print, print_json};
+use crate::build::Cause;
 
 /// Print the log of a recipe's last build
 #[derive(Args)]
@@ -24,6 +24,7 @@ pub struct Log {
 #[command(after_help = "Example:\n  forge why ort-tensorrt --with cuda_archs=90")]
 pub struct Why {
     name: String,
+    /// Print each cause with its old and new values in full, as JSON
     #[arg(long)]
     json: bool,
 }
@@ -48,29 +49,24 @@ impl Log {
 impl Why {
     pub fn run(self, context: &Context) -> Result {
         let (builder, plan) = context.plan_one(&self.name)?;
-        let (mut unbuilt, mut new, mut causes, mut seen) = (Vec::new(), Vec::new(), Vec::new(), HashSet::new());
-        for step in plan.members().into_iter().rev() {
-            if builder.store().record(step.key)?.is_some() {
-                continue;
-            }
-            unbuilt.push(step.name());
-            match builder.causes(step)? {
-                None => new.push(step.name()),
-                // An option is one cause, however many recipes have it.
-                Some(found) => causes.extend(found.into_iter().filter(|cause| seen.insert(cause.identity()))),
-            }
-        }
+        let why = builder.why(&plan)?;
         if self.json {
-            let entry = |cause: &crate::build::Cause| json!({ "recipe": cause.recipe, "field": cause.field, "old": cause.old, "new": cause.new, "summary": cause.to_string() });
-            let causes: Vec<_> = causes.iter().map(entry).collect();
-            print_json(
-                &json!({ "name": self.name, "built": unbuilt.is_empty(), "unbuilt": unbuilt, "never-built": new, "causes": causes }),
-            )?;
-        } else if unbuilt.is_empty() {
+            let entry = |cause: &Cause| {
+                let Cause { recipe, field, old, new } = cause;
+                json!({ "recipe": recipe, "field": field, "old": old, "new": new, "summary": cause.to_string() })
+            };
+            print_json(&json!({
+                "name": self.name,
+                "built": why.unbuilt.is_empty(),
+                "unbuilt": why.unbuilt,
+                "never-built": why.never_built,
+                "causes": why.causes.iter().map(entry).collect::<Vec<_>>(),
+            }))?;
+        } else if why.unbuilt.is_empty() {
             print(format!("{} is built, and nothing differs\n", plan.root.label()))?;
         } else {
-            new.iter().try_for_each(|name| print(format!("{name}: this store has no earlier result\n")))?;
-            causes.iter().try_for_each(|cause| print(format!("{}: {cause}\n", cause.recipe)))?;
+            why.causes.iter().try_for_each(|cause| print(format!("{}: {cause}\n", cause.recipe)))?;
+            why.never_built.iter().try_for_each(|name| print(format!("{name}: this store has no earlier result\n")))?;
         }
         Ok(ExitCode::SUCCESS)
     }
