@@ -9,6 +9,9 @@ use crate::tree::Links;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
+/// The text that should hold a version, or what is wrong with its place.
+type Shown = Result<String, String>;
+
 impl Builder {
     pub(super) fn confirm(&self, step: &Step, tree: &StoredTree) -> Result<(), BuildError> {
         // The layers of a base share its recipe, which speaks of the last that it declares.
@@ -18,10 +21,11 @@ impl Builder {
         for (name, evidence) in &step.recipe.confirm {
             let claim = &step.recipe.provides[name.get_ref()];
             let (place, shown) = self.read_evidence(step, tree, evidence)?;
-            let problem = match shown.as_deref().and_then(Version::find) {
-                Some(real) if Version::find(claim).is_some_and(|claimed| agree(&claimed, &real)) => continue,
-                Some(real) => format!("{place} says {real}\nhint: correct the recipe's version, or its source"),
-                None => format!("{place} shows no version\nhint: correct where [confirm] looks"),
+            let problem = match shown.map(|text| version_in(&text)) {
+                Ok(Some(real)) if Version::find(claim).is_some_and(|claimed| agree(&claimed, &real)) => continue,
+                Ok(Some(real)) => format!("{place} says {real}\nhint: correct the recipe's version, or its source"),
+                Ok(None) => format!("{place} shows no version\nhint: correct where [confirm] looks"),
+                Err(fault) => format!("{place} {fault}\nhint: correct where [confirm] looks"),
             };
             return Err(step
                 .recipe
@@ -31,35 +35,41 @@ impl Builder {
         Ok(())
     }
 
-    /// Where the version should be, and the text that is there.
+    /// Where the version should be, and what is there.
     fn read_evidence(
         &self,
         step: &Step,
         tree: &StoredTree,
         evidence: &Evidence,
-    ) -> Result<(String, Option<String>), BuildError> {
-        let read = |path: &str| {
-            let file = tree.follow_file(path, Links::Rooted).filter(|file| file.size <= MAX_FILE_BYTES);
-            file.map(|file| self.store().read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
-                .transpose()
+    ) -> Result<(String, Shown), BuildError> {
+        let read = |path: &str| -> Result<Shown, BuildError> {
+            Ok(match tree.follow_file(path.trim().trim_start_matches('/'), Links::Rooted) {
+                None => Err("is not among its files".to_owned()),
+                Some(file) if file.size > MAX_FILE_BYTES => Err("is larger than 16 MiB".to_owned()),
+                Some(file) => Ok(String::from_utf8_lossy(&self.store().read(file)?).into_owned()),
+            })
         };
         Ok(match evidence {
             Evidence::File(file) => (format!("`{file}`"), read(file)?),
             Evidence::Macros { file, names } => {
                 let join = |text: String| {
-                    names.iter().map(|name| macro_value(&text, name)).collect::<Option<Vec<_>>>().map(|it| it.join("."))
+                    let values = names.iter().map(|it| macro_value(&text, it).ok_or(format!("gives {it} no number")));
+                    Ok(values.collect::<Result<Vec<_>, _>>()?.join("."))
                 };
                 (format!("`{file}`"), read(file)?.and_then(join))
             }
-            Evidence::Variable(name) => (format!("its image's {name}"), self.image_env(step)?.0.remove(name)),
-            Evidence::Script(script) => (format!("`{}`", script.trim()), Some(self.ask_base(step, tree, script)?)),
+            Evidence::Variable(name) => {
+                let value = self.image_env(step)?.0.remove(name);
+                (format!("its image's {name}"), value.ok_or("is not set".to_owned()))
+            }
+            Evidence::Script(script) => (format!("`{}`", script.trim()), self.ask_base(step, tree, script)?),
         })
     }
 
-    fn ask_base(&self, step: &Step, tree: &StoredTree, script: &str) -> Result<String, BuildError> {
+    fn ask_base(&self, step: &Step, tree: &StoredTree, script: &str) -> Result<Shown, BuildError> {
         let key = Fields::default().with("tree", tree.id()).with("script", script).key("evidence");
         if let Some(memo) = self.store().memo(key).filter(|memo| !memo.is_empty()) {
-            return Ok(String::from_utf8_lossy(&memo).into_owned());
+            return Ok(Ok(String::from_utf8_lossy(&memo).into_owned()));
         }
         self.require_sandbox(step.name())?;
         let root = Root::Base(self.store().checkout(tree, &step.recipe.label())?);
@@ -72,12 +82,20 @@ impl Builder {
             sandbox,
         };
         let mut output = Vec::new();
-        if !job.run(|line| output.extend(line))?.success() {
-            return Ok(String::new());
+        let status = job.run(|line| output.extend(line))?;
+        let text = String::from_utf8_lossy(&output).into_owned();
+        if !status.success() {
+            return Ok(Err(format!("failed: {}", text.lines().last().unwrap_or("it printed nothing"))));
         }
         self.store().set_memo(key, &output)?;
-        Ok(String::from_utf8_lossy(&output).into_owned())
+        Ok(Ok(text))
     }
+}
+
+/// The first number that has a dot, so not the year in nvcc's banner; failing that, the first number.
+fn version_in(text: &str) -> Option<Version> {
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+    Version::find(numbers.find(|number| number.trim_matches('.').contains('.')).unwrap_or(text))
 }
 
 /// Either may be the more exact: 12.8 agrees with 12.8.1.012.
@@ -95,7 +113,8 @@ fn macro_value<'a>(header: &'a str, name: &'a str) -> Option<&'a str> {
     };
     let values =
         std::iter::successors(Some(name), definition).take(16).map(|value| value.trim_matches(['(', ')', '"']));
-    values.into_iter().find(|value| value.starts_with(|c: char| c.is_ascii_digit()))
+    let number = values.into_iter().find(|value| value.starts_with(|c: char| c.is_ascii_digit()))?;
+    number.split(|c: char| !c.is_ascii_digit() && c != '.').next()
 }
 
 #[cfg(test)]

@@ -1,10 +1,10 @@
 //! Checking every `requires` against what the graph `provides`, from the recipes alone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use toml::Spanned;
 
-use super::{Graph, Kind, NodeId, RecipeError, Requirement, Shelf, Target};
+use super::{Graph, Kind, Node, NodeId, RecipeError, Requirement, Shelf, Target};
 
 /// Who gives a version: a recipe, or with `None`, this machine.
 type Provider = Option<NodeId>;
@@ -31,8 +31,13 @@ pub fn check_compatibility(
         None => ("this machine has".to_owned(), "base = \"host\"".to_owned()),
     };
     let kind = if provider.is_some() { RecipeError::Clash } else { RecipeError::HostClash };
+    let variant = Vec::from_iter(target.choices.variant.iter().map(|(name, it)| format!("{name}={}", it.as_typed())));
+    let (variant, exclusion) = match variant.join(" ") {
+        none if none.is_empty() => (none, ""),
+        variant => (format!("\n  in the variant: {variant}"), "\nhint: `exclude` in [matrix] leaves a variant out"),
+    };
     Err(kind(format!(
-        "{demand}, but {giver} {version}\n  required by: {}\n  provided by: {route}\nhint: {}",
+        "{demand}, but {giver} {version}\n  required by: {}\n  provided by: {route}{variant}\nhint: {}{exclusion}",
         graph.path_to(*requirer),
         way_out(shelf, target, graph, &fault, host),
     )))
@@ -45,32 +50,24 @@ struct Fault<'a> {
     found: Option<(Provider, String)>,
 }
 
+/// Recipes that are present together: in one build, or in the prefix that was asked for.
+struct Company {
+    /// The recipe that is built.
+    builds: Option<NodeId>,
+    prefix: BTreeSet<NodeId>,
+    tools: BTreeSet<NodeId>,
+}
+
 fn first_fault<'a>(graph: &'a Graph, host: &dyn Fn(&str) -> Option<String>) -> Option<Fault<'a>> {
-    if graph.nodes.iter().all(|node| node.recipe.requires.is_empty()) {
-        return None;
-    }
-    let mut providers = BTreeMap::<&str, Vec<(NodeId, &String)>>::new();
-    for (id, node) in graph.nodes.iter().enumerate() {
-        node.recipe.provides.iter().for_each(|(name, version)| providers.entry(name).or_default().push((id, version)));
-    }
-    let bases = bases_under(graph);
-    for (requirer, node) in graph.nodes.iter().enumerate().rev() {
+    let mut requirers =
+        graph.nodes.iter().enumerate().rev().filter(|(_, node)| !node.recipe.requires.is_empty()).peekable();
+    requirers.peek()?;
+    let companies = companies(graph);
+    for (requirer, node) in requirers {
         for (name, requirement) in &node.recipe.requires {
-            let all = providers.get(name.get_ref().as_str()).into_iter().flatten();
-            let all = all.map(|(id, version)| (Some(*id), (*version).clone()));
-            let (from_bases, mut counted): (Vec<_>, Vec<_>) =
-                all.partition(|(id, _)| id.is_some_and(|id| matches!(graph.nodes[id].recipe.kind, Kind::Base(_))));
-            let this_machine = || host(name.get_ref()).map(|version| (None, version));
-            // A recipe in the prefix or among the tools hides the base's own copy.
-            if counted.is_empty() {
-                counted.extend(from_bases.iter().filter(|(id, _)| bases[requirer].contains(id)).cloned());
-                counted.extend(bases[requirer].contains(&None).then(this_machine).flatten());
-            }
-            if counted.is_empty() && bases[requirer].is_empty() {
-                counted = if from_bases.is_empty() { this_machine().into_iter().collect() } else { from_bases };
-            }
-            let found = counted.iter().find(|(_, version)| !requirement.allows(version)).cloned();
-            if found.is_some() || counted.is_empty() {
+            let met = providers(graph, &companies, requirer, name.get_ref(), host);
+            let found = met.iter().find(|(_, version)| !requirement.allows(version)).cloned();
+            if found.is_some() || met.is_empty() {
                 return Some(Fault { requirer, name, requirement, found });
             }
         }
@@ -78,17 +75,65 @@ fn first_fault<'a>(graph: &'a Graph, host: &dyn Fn(&str) -> Option<String>) -> O
     None
 }
 
-/// For each recipe, the bases of the builds that it takes part in.
-fn bases_under(graph: &Graph) -> Vec<BTreeSet<Provider>> {
-    let mut bases = vec![BTreeSet::new(); graph.nodes.len()];
-    for (id, node) in graph.nodes.iter().enumerate().rev() {
-        let own = node.recipe.build().map(|_| node.inputs.base);
-        bases[id].extend(own);
-        let inherited = bases[id].clone();
-        node.needs.iter().for_each(|need| bases[*need].extend(&inherited));
-        node.inputs.tools.iter().chain(&node.inputs.needs).for_each(|input| bases[*input].extend(own));
+/// Only recipes that provide or require something that is required are kept, so that a deep graph
+/// takes little memory.
+fn companies(graph: &Graph) -> Vec<Company> {
+    let required: BTreeSet<_> =
+        graph.nodes.iter().flat_map(|it| it.recipe.requires.keys()).map(Spanned::get_ref).collect();
+    let mut closures = Vec::<BTreeSet<NodeId>>::new();
+    for (id, Node { recipe, needs, .. }) in graph.nodes.iter().enumerate() {
+        let matters = !recipe.requires.is_empty() || recipe.provides.keys().any(|name| required.contains(name));
+        closures.push(needs.iter().flat_map(|need| &closures[*need]).copied().chain(matters.then_some(id)).collect());
     }
-    bases
+    let closure = |ids: &[NodeId]| ids.iter().flat_map(|id| &closures[*id]).copied().collect::<BTreeSet<_>>();
+    let builds = graph.nodes.iter().enumerate().filter(|(_, node)| node.recipe.build().is_some());
+    let builds = builds.map(|(id, node)| Company {
+        builds: Some(id),
+        prefix: &closures[id] | &closure(&node.inputs.needs),
+        tools: closure(&node.inputs.tools),
+    });
+    builds.chain([Company { builds: None, prefix: closure(&[graph.root]), tools: BTreeSet::new() }]).collect()
+}
+
+/// Every version of `name` that `requirer` meets. In each build, a recipe hides the base's own copy.
+fn providers(
+    graph: &Graph,
+    companies: &[Company],
+    requirer: NodeId,
+    name: &str,
+    host: &dyn Fn(&str) -> Option<String>,
+) -> Vec<(Provider, String)> {
+    let version = |provider: Provider| match provider {
+        Some(id) => Some((provider, graph.nodes[id].recipe.provides.get(name)?.clone())),
+        None => Some((None, host(name)?)),
+    };
+    let among = |ids: &BTreeSet<NodeId>| ids.iter().filter_map(|id| version(Some(*id))).collect::<Vec<_>>();
+    // What its own build was given, such as a CMake, is not asked of the builds that use its result.
+    let own = companies.iter().find(|company| company.builds == Some(requirer));
+    let is_settled = own.is_some_and(|own| !among(&(&own.prefix | &own.tools)).is_empty());
+    let (mut met, mut is_in_a_build) = (Vec::new(), false);
+    for Company { builds, prefix, tools } in companies {
+        for (beside, across) in [(prefix, tools), (tools, prefix)].into_iter().filter(|(it, _)| it.contains(&requirer))
+        {
+            let mut found = among(beside);
+            if let Some(built) = builds.filter(|built| *built == requirer || !is_settled) {
+                found.extend(among(across).into_iter().filter(|_| found.is_empty()).collect::<Vec<_>>());
+                found.extend(version(graph.nodes[built].inputs.base).filter(|_| found.is_empty()));
+            }
+            is_in_a_build |= builds.is_some();
+            met.extend(found);
+        }
+    }
+    if met.is_empty() {
+        let (bases, recipes) =
+            (0..graph.nodes.len()).partition(|id| matches!(graph.nodes[*id].recipe.kind, Kind::Base(_)));
+        met = among(&recipes);
+        if met.is_empty() && !is_in_a_build {
+            met = among(&bases);
+            met.extend(version(None).filter(|_| met.is_empty()));
+        }
+    }
+    met
 }
 
 /// The option that would settle a clash. A value that the recipes themselves mention, as a
