@@ -23,6 +23,7 @@ pub struct List {
     /// Show each recipe's options too
     #[arg(long)]
     options: bool,
+    /// Print them as JSON
     #[arg(long)]
     json: bool,
 }
@@ -32,8 +33,10 @@ pub struct List {
 #[command(after_help = "Example:\n  forge graph hello-openvino --format dot | dot -Tsvg >graph.svg")]
 pub struct Graph {
     name: String,
+    /// How to draw it
     #[arg(long, value_enum, default_value = "tree")]
     format: Format,
+    /// Print nodes and edges as JSON
     #[arg(long, conflicts_with = "format")]
     json: bool,
 }

@@ -1,4 +1,6 @@
-//! `forge inspect`: what a prefix's binaries hold and need.
+//! `forge inspect` and `sbom`: what a prefix holds, by its binaries and by its pins.
+
+use std::process::ExitCode;
 
 use clap::Args;
 use serde::Serialize;
@@ -9,6 +11,7 @@ use super::{Result, print, print_json};
 use crate::build::merge_recipes;
 use crate::inspect::{self, Answer, GpuTarget, Report};
 use crate::report::count;
+use crate::tree::TreePath;
 
 /// Show what a prefix really holds and needs: libraries, GPU targets, the oldest glibc, sizes
 #[derive(Args)]
@@ -26,6 +29,13 @@ pub struct Inspect {
     json: bool,
 }
 
+/// Print a CycloneDX bill of materials for a prefix, without building it
+#[derive(Args)]
+#[command(after_help = "Example:\n  forge sbom hello-openvino >hello-openvino.cdx.json")]
+pub struct Sbom {
+    name: String,
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 struct Document<'a> {
@@ -38,11 +48,15 @@ struct Document<'a> {
 
 impl Inspect {
     pub fn run(self, context: &Context) -> Result {
-        let built = Built::new(context, &self.name)?;
+        let built = Built::untested(context, &self.name)?;
         built.prefix()?;
         let members = built.builder.realize_closure([&built.plan.root])?;
         let owners: Vec<_> = members.iter().map(|(step, outcome)| (step.name(), &*outcome.tree)).collect();
-        let report = inspect::report(built.builder.store(), &merge_recipes(&members)?, &owners)?;
+        let mut report = inspect::report(built.builder.store(), &merge_recipes(&members)?, &owners)?;
+        report.expect_from_host(|name| {
+            let is_declared = |name| members.iter().any(|(step, _)| step.recipe.from_host.matches(&name));
+            TreePath::new(name).is_ok_and(is_declared)
+        });
         let findings = report.findings();
         let answers: Vec<_> = self.gpu_target.iter().map(|target| report.answer(target)).collect();
         if self.json {
@@ -58,11 +72,22 @@ impl Inspect {
         }
         if self.strict && !findings.is_empty() {
             let lines: String = findings.iter().map(|finding| format!("\n  {finding}")).collect();
-            let hint = "add the recipe that has a missing library to `needs`, or list the library in `from-host`";
+            let hint = match report.from_host.values().all(|expected| *expected) {
+                true => "pin releases that agree, or mend the files with a source's `move`, `link` or `substitute`",
+                false => "add the recipe that has a missing library to `needs`, or list the library in `from-host`",
+            };
             return Err(
                 format!("`{}` has {}:{lines}\nhint: {hint}", self.name, count(findings.len(), "finding")).into()
             );
         }
-        Ok(std::process::ExitCode::SUCCESS)
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Sbom {
+    pub fn run(self, context: &Context) -> Result {
+        let (_, plan) = context.plan_one(&self.name)?;
+        print_json(&crate::sbom::document(&plan))?;
+        Ok(ExitCode::SUCCESS)
     }
 }

@@ -12,6 +12,7 @@ mod inspect;
 mod lock;
 mod run;
 mod terminal;
+mod update;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -84,13 +85,14 @@ enum Command {
     Shell(run::Shell),
     Bundle(bundle::Bundle),
     Lock(lock::Lock),
-    Update(lock::Update),
+    Update(update::Update),
     Add(lock::Add),
     List(graph::List),
     Graph(graph::Graph),
     Log(explain::Log),
     Why(explain::Why),
     Inspect(inspect::Inspect),
+    Sbom(inspect::Sbom),
     Push(cache::Push),
     Plan(cache::Plan),
     /// Manage the keys that sign results
@@ -144,6 +146,7 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         Command::Log(command) => command.run(&context),
         Command::Why(command) => command.run(&context),
         Command::Inspect(command) => command.run(&context),
+        Command::Sbom(command) => command.run(&context),
         Command::Push(command) => command.run(&context),
         Command::Plan(command) => command.run(&context),
         Command::Key(command) => command.run(&context),

@@ -23,7 +23,7 @@ pub struct Report {
     pub load: LoadReport,
     /// The recipe of each file in `load` and `gpu`.
     pub recipes: BTreeMap<TreePath, String>,
-    /// Each library that is left to the host, and whether any host is expected to have it.
+    /// Each library that is left to the host, and whether it is expected there.
     pub from_host: BTreeMap<String, bool>,
     /// What the host's C and C++ runtimes must offer, by `GLIBC`, `GLIBCXX` and `CXXABI`.
     pub floors: BTreeMap<String, Floor>,
@@ -85,6 +85,16 @@ pub fn report(contents: &dyn Contents, tree: &Tree, owners: &[(&str, &Tree)]) ->
 }
 
 impl Report {
+    /// Takes the libraries that recipes declare to come from the host as expected there.
+    pub fn expect_from_host(&mut self, is_declared: impl Fn(&str) -> bool) {
+        self.from_host.iter_mut().for_each(|(name, expected)| *expected |= is_declared(name));
+        for need in self.load.files.iter_mut().flat_map(|file| &mut file.needs) {
+            if let Supply::Host { expected } = &mut need.supply {
+                *expected = self.from_host[&need.name];
+            }
+        }
+    }
+
     /// One sentence for each thing that `--strict` fails on.
     pub fn findings(&self) -> Vec<String> {
         let mut findings = self.load.problems();

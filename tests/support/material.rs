@@ -18,6 +18,31 @@ pub fn material(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
     directory
 }
 
+/// Trixie's packages, unpacked together, from the mirror that this machine uses.
+pub fn trixie(name: &str, packages: &str) -> PathBuf {
+    material(name, |directory| {
+        bash(
+            directory,
+            &format!(
+                r#"mkdir -p apt/lists/partial apt/parts; touch apt/status
+            mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+            echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" > apt/list
+            apt=(apt-get -o Dir::State="$PWD/apt" -o Dir::State::status="$PWD/apt/status" -o Dir::Cache="$PWD/apt"
+                -o Dir::Etc::sourcelist="$PWD/apt/list" -o Dir::Etc::sourceparts="$PWD/apt/parts")
+            "${{apt[@]}}" update; "${{apt[@]}}" download {packages}
+            for deb in *.deb; do dpkg-deb -x "$deb" .; done; rm -r apt *.deb"#
+            ),
+        );
+    })
+}
+
+/// Python packages, installed side by side by pip.
+pub fn wheels(name: &str, arguments: &str) -> PathBuf {
+    material(name, |directory| {
+        bash(directory, &format!("python3 -m pip install -q --no-compile --only-binary :all: --target . {arguments}"));
+    })
+}
+
 /// Runs a bash script in `directory` and gives its standard output; a failure shows all output.
 pub fn bash(directory: &Path, script: &str) -> String {
     let command = duct::cmd!("bash", "-euo", "pipefail", "-c", script).dir(directory).stdin_null();

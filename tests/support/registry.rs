@@ -199,3 +199,11 @@ pub fn with_tokens(uses: usize, handler: impl Fn(&Request) -> Response + Send + 
         Response::status(401).header("WWW-Authenticate", format!("Bearer realm=\"{realm}\",service=\"mock\""))
     })
 }
+
+/// The smallest layer that can run a script: this machine's `bash` and `sh`, with their libraries.
+pub fn shell_layer() -> Vec<u8> {
+    let directory = tempfile::tempdir().unwrap();
+    let files = "/bin/bash /bin/sh $(ldd /bin/bash /bin/sh | grep -oE '\\s/\\S+' | sort -u)";
+    bash(directory.path(), &format!("tar -ch --hard-dereference -f layer {files}"));
+    fs_err::read(directory.path().join("layer")).unwrap()
+}

@@ -1,4 +1,5 @@
-//! Vendors' own files, against the makers' own tools.
+//! Vendors' own files, against the makers' own tools. rocBLAS is here, and not among the tests of
+//! the command, because it has 2 GB that would have to be copied into a store.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -6,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::*;
 use crate::digest::FileId;
 use crate::store::Contents;
-use crate::support::material::{bash, material};
+use crate::support::material::{bash, trixie, wheels};
 use crate::tree::File;
 
 /// Gigabytes that are read where they lie, each file named by its path.
@@ -39,96 +40,6 @@ fn targets(report: &Report, name: &str) -> BTreeSet<String> {
 
 fn lines(text: &str) -> BTreeSet<String> {
     text.lines().map(str::to_owned).collect()
-}
-
-/// Trixie's packages, unpacked together, from the mirror that this machine uses.
-fn trixie(name: &str, packages: &str) -> PathBuf {
-    material(name, |directory| {
-        bash(
-            directory,
-            &format!(
-                r#"mkdir -p apt/lists/partial apt/parts; touch apt/status
-            mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-            echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" > apt/list
-            apt=(apt-get -o Dir::State="$PWD/apt" -o Dir::State::status="$PWD/apt/status" -o Dir::Cache="$PWD/apt"
-                -o Dir::Etc::sourcelist="$PWD/apt/list" -o Dir::Etc::sourceparts="$PWD/apt/parts")
-            "${{apt[@]}}" update; "${{apt[@]}}" download {packages}
-            for deb in *.deb; do dpkg-deb -x "$deb" .; done; rm -r apt *.deb"#
-            ),
-        );
-    })
-}
-
-fn wheels(name: &str, arguments: &str) -> PathBuf {
-    material(name, |directory| {
-        bash(directory, &format!("python3 -m pip install -q --no-compile --only-binary :all: --target . {arguments}"));
-    })
-}
-
-fn cuda_tools() -> PathBuf {
-    let pins = "nvidia-cuda-nvcc==13.5.37 nvidia-cuda-cuobjdump==13.5.76 nvidia-cuda-cccl";
-    wheels("inspect-nvcc", pins).join("nvidia/cu13/bin")
-}
-
-/// What cuobjdump lists, which leaves out the `f` of machine code.
-fn cuobjdump(file: &Path) -> BTreeSet<String> {
-    let script = r"s/.*\.(sm_\w+)\.cubin/\1/p; s/.*\.sm_(\w+)\.ptx/compute_\1/p";
-    lines(&bash(&cuda_tools(), &format!("./cuobjdump -lelf -lptx '{}' | sed -nE '{script}'", file.display())))
-}
-
-#[test]
-#[ignore = "needs pip and NVIDIA's wheels; run scripts/test"]
-fn kernels_from_nvcc_have_the_targets_that_cuobjdump_lists() {
-    let directory = tempfile::tempdir().unwrap();
-    bash(
-        directory.path(),
-        &format!(
-            "PATH={}:$PATH; echo '__global__ void k(int *p) {{ *p = 1; }}' > k.cu
-        nvcc -c k.cu -Xcompiler -fPIC -Xfatbin -compress-all -gencode arch=compute_86,code=sm_89 \\
-            -gencode 'arch=compute_90a,code=[sm_90a,compute_90a]' -gencode arch=compute_100f,code=compute_100f
-        nvcc -dc k.cu -o j.o --no-compress -arch=sm_75; cc -shared k.o -o k.so; ar rcs k.a k.o j.o
-        mkdir loose; for arch in 90a 120; do nvcc -cubin k.cu -arch=sm_$arch -o loose/$arch.cubin; done",
-            cuda_tools().display()
-        ),
-    );
-    let report = inspect(directory.path());
-    assert_eq!(targets(&report, "k.so"), lines("sm_89\nsm_90a\ncompute_90a\ncompute_100f"));
-    assert_eq!(targets(&report, "loose"), lines("sm_90a\nsm_120"));
-    for name in ["k.o", "j.o", "k.so", "k.a"] {
-        assert_eq!(targets(&report, name), cuobjdump(&directory.path().join(name)), "{name}");
-    }
-}
-
-#[test]
-#[ignore = "needs pip and the onnxruntime-gpu wheel; run scripts/test"]
-fn the_gpu_wheels_providers_lack_what_the_loader_misses() {
-    let directory = wheels("inspect-ort-gpu", "--no-deps onnxruntime-gpu==1.32.0").join("onnxruntime/capi");
-    let report = inspect(&directory);
-    let needed = "readelf -d *.so* | sed -nE 's/.*NEEDED.*\\[(lib(cu|nv).*)\\]/\\1/p' | grep -v '^libcuda.so'";
-    let lacking: BTreeSet<_> = report.load.unexpected_from_host().into_keys().map(str::to_owned).collect();
-    assert_eq!(lacking, lines(&bash(&directory, needed)));
-    assert!(
-        ["libcudart.", "libnvinfer."].iter().all(|name| lacking.iter().any(|it| it.starts_with(name))),
-        "{lacking:?}"
-    );
-    let provider = "libonnxruntime_providers_cuda.so";
-    let plain = |target: String| if target.starts_with("sm_") { target.replace('f', "") } else { target };
-    assert_eq!(
-        BTreeSet::from_iter(targets(&report, provider).into_iter().map(plain)),
-        cuobjdump(&directory.join(provider))
-    );
-}
-
-#[test]
-#[ignore = "needs apt-get and Debian's mirror; run scripts/test"]
-fn the_floor_of_trixies_onnx_runtime_is_what_readelf_shows() {
-    let directory = trixie("inspect-ort", "libonnxruntime1.21");
-    let report = inspect(&directory);
-    let floors: Vec<_> = report.floors.iter().map(|(family, floor)| format!("{family}_{}", floor.version)).collect();
-    let highest = r#"for family in CXXABI GLIBC GLIBCXX; do
-        find . -type f -name '*.so*' | xargs readelf -V | grep -oE "${family}_[0-9.]+" | sort -V | tail -1; done"#;
-    assert_eq!(floors, Vec::from_iter(bash(&directory, highest).lines()));
-    assert_eq!(report.floors["GLIBC"].version, "2.38");
 }
 
 #[test]

@@ -1,0 +1,164 @@
+//! `forge update`: moving pins, and showing what that does.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::process::ExitCode;
+
+use clap::Args;
+use serde::Serialize;
+use serde_json::json;
+
+use super::context::{Context, Selection};
+use super::lock::{every_form, plan_all};
+use super::{Result, print, print_json};
+use crate::build::{Plan, Refresh, Step};
+use crate::digest::{Checksum, Key};
+use crate::lockfile::{AptPin, Locking, Pin};
+use crate::recipe::Shelf;
+use crate::report::{Reporter, count};
+
+/// Move pins to what their origins have now, and show what moved
+#[derive(Args)]
+#[command(after_help = "Example:\n  forge update rocprofiler --dry-run")]
+pub struct Update {
+    /// The recipes whose own pins move; those of their needs stay [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Leave lockfile.toml as it is
+    #[arg(long)]
+    dry_run: bool,
+    /// Print what moved and what will rebuild as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// How one pin moved.
+#[derive(Serialize)]
+struct Movement {
+    source: String,
+    changes: Vec<Change>,
+}
+
+/// The two versions are equal for a package that was published again with other bytes.
+#[derive(Serialize)]
+struct Change {
+    name: String,
+    old: Option<String>,
+    new: Option<String>,
+}
+
+impl Update {
+    pub fn run(self, context: &Context) -> Result {
+        if context.global.locked && !self.dry_run {
+            return Err("--locked forbids moving pins\nhint: add --dry-run to see what would move".into());
+        }
+        self.names.iter().try_for_each(|name| context.project.template(name).map(drop))?;
+        let builder = context.builder(context.settings())?;
+        let frozen = context.project.pins(Locking::Frozen)?;
+        let (mut selections, mut known) = (Vec::new(), BTreeSet::new());
+        for selection in every_form(context, &context.or_all(&[])?)? {
+            let before = plan_all(&builder, &frozen, std::slice::from_ref(&selection), Refresh::Nothing);
+            known.extend(before.iter().flatten().flat_map(Plan::steps).map(|step| step.key));
+            // Recipes share pins, so any that is pinned may rebuild; the others are not this command's to pin.
+            if before.is_ok() || self.concerns(&selection) {
+                selections.push(selection);
+            }
+        }
+        if !self.dry_run {
+            context.admit_for_pinning(&builder, &selections)?;
+        }
+
+        let pins = context.project.pins(Locking::AddMissing)?;
+        let named = Refresh::Recipes(self.names.iter().cloned().collect());
+        let after =
+            plan_all(&builder, &pins, &selections, if self.names.is_empty() { Refresh::Everything } else { named })?;
+        // What only the moved pins led to goes with them. A recipe that was passed over may use the rest.
+        let (unused_before, changes) = (frozen.unused(), pins.changes());
+        let is_replaced = |pin: &Pin| changes.iter().any(|(old, new)| old.is_none() && pin.succeeded_by(new));
+        let is_dropped = |pin: &Pin| !unused_before.contains(pin) && (self.names.is_empty() || is_replaced(pin));
+        let dropped: Vec<_> = pins.unused().into_iter().filter(is_dropped).collect();
+        let moved = changes.iter().filter(|(old, new)| old.as_ref().map(undated) != Some(undated(new)));
+        let movements: Vec<_> = moved.map(|(old, new)| movement(old.as_ref(), new, &dropped)).collect();
+        if !self.dry_run && !movements.is_empty() {
+            pins.save(&dropped)?;
+        }
+        self.print(context, &movements, &rebuilds(&selections, &after, &known))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn concerns(&self, selection: &Selection) -> bool {
+        self.names.is_empty() || selection.graph.nodes.iter().any(|node| self.names.contains(&node.recipe.name))
+    }
+
+    fn print(&self, context: &Context, movements: &[Movement], rebuilds: &BTreeSet<String>) -> Result<()> {
+        if self.json {
+            return print_json(&json!({ "moved": movements, "rebuilds": rebuilds }));
+        }
+        for Movement { source, changes } in movements {
+            print(changes.iter().fold(format!("{source}\n"), |text, change| format!("{text}  {change}\n")))?;
+        }
+        if !rebuilds.is_empty() {
+            let lines: String = rebuilds.iter().map(|label| format!("  {label}\n")).collect();
+            print(format!("will rebuild, unless the files turn out the same:\n{lines}"))?;
+        }
+        let verb = if self.dry_run { "Would move" } else { "Moved" };
+        context.terminal.status(verb, &count(movements.len(), "pin"));
+        if movements.is_empty() && !self.names.is_empty() {
+            context
+                .terminal
+                .status("Note", "the pins of needs, tools and bases move when they are named, or nothing is");
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.name;
+        match (&self.old, &self.new) {
+            (Some(old), Some(new)) if old == new => write!(f, "{name} {old} has other bytes"),
+            (Some(old), Some(new)) => write!(f, "{name} {old} -> {new}"),
+            (None, Some(new)) => write!(f, "added {name} {new}"),
+            (old, None) => write!(f, "dropped {name} {}", old.as_deref().unwrap_or_default()),
+        }
+    }
+}
+
+/// A repository's index gets a new date whenever any package in it changes.
+fn undated(pin: &Pin) -> Pin {
+    match pin {
+        Pin::Apt(pin) => AptPin { date: None, ..pin.clone() }.into(),
+        other => other.clone(),
+    }
+}
+
+/// A pin on top of a moved base is filed anew; what it replaces is then among the `dropped`.
+fn movement(old: Option<&Pin>, new: &Pin, dropped: &[Pin]) -> Movement {
+    let old = old.or_else(|| dropped.iter().find(|pin| pin.succeeded_by(new)));
+    let (before, after) = (old.map(|pin| pin.versions()).unwrap_or_default(), new.versions());
+    let (old_hashes, hashes) = (old.map(package_hashes).unwrap_or_default(), package_hashes(new));
+    let differs = |name: &&String| before.get(*name) != after.get(*name) || old_hashes.get(name) != hashes.get(name);
+    let names: BTreeSet<_> = before.keys().chain(after.keys()).filter(differs).collect();
+    let change =
+        |name: &String| Change { name: name.clone(), old: before.get(name).cloned(), new: after.get(name).cloned() };
+    Movement { source: new.label(), changes: names.into_iter().map(change).collect() }
+}
+
+fn package_hashes(pin: &Pin) -> BTreeMap<&String, &Checksum> {
+    match pin {
+        Pin::Apt(pin) => pin.packages.iter().map(|package| (&package.name, &package.hash)).collect(),
+        Pin::Pip(pin) => pin.packages.iter().map(|package| (&package.name, &package.hash)).collect(),
+        _ => BTreeMap::new(),
+    }
+}
+
+/// The builds whose keys are not `known`, each with the options of a matrix that bear on it.
+fn rebuilds(selections: &[Selection], plans: &[Plan], known: &BTreeSet<Key>) -> BTreeSet<String> {
+    let varied: BTreeSet<_> = selections.iter().flat_map(|selection| selection.variant().into_keys()).collect();
+    let label = |step: &Step| {
+        let options = step.options_below().into_iter().filter(|(name, _)| varied.contains(*name));
+        options.fold(step.label(), |label, (name, value)| format!("{label} {name}={}", value.as_typed()))
+    };
+    let steps = plans.iter().flat_map(Plan::steps);
+    steps.filter(|step| step.stage().is_some() && !known.contains(&step.key)).map(|step| label(step)).collect()
+}
