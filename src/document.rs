@@ -81,8 +81,22 @@ impl Document {
             Some(span) => {
                 self.error(span, "this file has a merge conflict\nhint: keep one side and delete the markers")
             }
-            None => self.explain(&error),
+            None => self.lookalike(error.span().unwrap_or_default()).unwrap_or_else(|| self.explain(&error)),
         })
+    }
+
+    /// A character that came from a web page or a word processor, where the syntax broke.
+    fn lookalike(&self, span: Span) -> Option<Diagnostic> {
+        let found = self.text.get(span.start..)?.chars().next()?;
+        let plain = match found {
+            '\u{2018}'..='\u{201f}' => "quote",
+            _ if !found.is_ascii() && found.is_whitespace() => "space",
+            _ => return None,
+        };
+        let code = u32::from(found);
+        Some(
+            self.error(span, format!("this only looks like a {plain}: it is U+{code:04X}\nhint: type a plain {plain}")),
+        )
     }
 
     /// Reads `table`, which came from this document but may have been changed since.
@@ -193,6 +207,12 @@ mod tests {
     fn other_encodings_and_merge_conflicts_are_named() {
         assert!(parse(b"script = 'caf\xe9'").unwrap_err().starts_with("this is not UTF-8\n --> a.toml:1:14"));
         assert!(parse(b"<<<<<<< HEAD\n=======\n>>>>>>> b\n").unwrap_err().contains("merge conflict"));
+    }
+
+    #[test]
+    fn pasted_spaces_and_quotes_are_named() {
+        assert!(parse("script =\u{a0}'x'".as_bytes()).unwrap_err().contains("like a space: it is U+00A0"));
+        assert!(parse("script = “x”".as_bytes()).unwrap_err().contains("like a quote: it is U+201C"));
     }
 
     #[test]

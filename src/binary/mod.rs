@@ -4,6 +4,7 @@
 //! A file that is not of the format, or is malformed, has no facts; only the disk gives errors.
 
 mod amd;
+mod build_id;
 mod cuda;
 mod elf;
 mod gpu;
@@ -12,6 +13,7 @@ mod pe;
 pub(crate) mod tests;
 mod window;
 
+pub use build_id::untied_build_id;
 pub use elf::{Elf, RunPath};
 pub use gpu::{CodeKind, GpuCode, gpu_code};
 pub use pe::{Pe, PeImport};

@@ -147,10 +147,15 @@ fn reshape_error(recipe: &Recipe, error: &reshape::ReshapeError) -> BuildError {
 impl Builder {
     /// Gives `work` a fetcher that asks the caches first. Also gives the keys of its downloads.
     pub(super) fn fetching<T>(&self, work: impl FnOnce(&Fetcher) -> T) -> (T, Vec<Key>) {
+        self.fetching_relocated(&[], work)
+    }
+
+    fn fetching_relocated<T>(&self, roots: &[String], work: impl FnOnce(&Fetcher) -> T) -> (T, Vec<Key>) {
         let services = &self.services;
         let from_caches = |key| self.restore_download(key);
         let fetcher = Fetcher::new(&services.store, &services.net, &services.env, &*services.reporter)
-            .with_fallback(&from_caches);
+            .with_fallback(&from_caches)
+            .relocating(roots);
         (work(&fetcher), fetcher.used())
     }
 
@@ -244,7 +249,8 @@ impl Builder {
             }
             Material::Pinned(pin) => {
                 let _open = self.open_steps.acquire();
-                let fetched = self.fetching(|fetcher| fetch(fetcher, &source.source.origin, pin)).0;
+                let fetched =
+                    self.fetching_relocated(&recipe.relocate, |fetcher| fetch(fetcher, &source.source.origin, pin)).0;
                 fetched.map_err(BuildError::of_source("fetch a source", &recipe.name))?
             }
         };
@@ -266,7 +272,7 @@ impl Builder {
     ) -> Result<BTreeMap<Key, bool>, BuildError> {
         let mut keys = BTreeMap::new();
         for source in sources {
-            let (fetched, used) = self.fetching(|fetcher| {
+            let (fetched, used) = self.fetching_relocated(&recipe.relocate, |fetcher| {
                 source.pin().map(|pin| fetch(fetcher, &source.source.origin, pin)).transpose()?;
                 let listed = source.source.prefetch.as_ref().zip(source.prefetch.as_ref());
                 listed.map(|(wanted, pin)| prefetch::fetch(fetcher, wanted, pin)).transpose().map_err(Into::into)

@@ -21,6 +21,11 @@ pub(super) fn report(
     merged: &Tree,
 ) -> Result<bool, PrefixError> {
     let (name, reporter) = (plan.root.name(), builder.reporter());
+    for (step, _) in members.iter().filter(|(step, _)| step.recipe.document.text().trim().is_empty()) {
+        let path = step.recipe.document.path().display();
+        reporter
+            .warn(&format!("{path} is empty, so it brings nothing\nhint: give it a [[source]], `needs` or a [build]"));
+    }
     let (load, dangling) =
         rayon::join(|| loader::check(builder.store(), merged), || relocate::dangling(builder.store(), merged));
     let load = load?;

@@ -10,7 +10,7 @@ use super::roots::{self, Root, Roots, Standard};
 use super::{
     MAX_PARSED_BYTES, PREFIX, RelocateError, cmake, inside, linker_script, pkgconfig, run_path, shebang, way_to,
 };
-use crate::binary::Elf;
+use crate::binary::{Elf, untied_build_id};
 use crate::store::{Contents, Import};
 use crate::tree::{Entry, File, Links, Mention, Tree, TreePath};
 
@@ -43,7 +43,9 @@ fn relocate(
 ) -> Result<Tree, RelocateError> {
     let roots = roots::ordered(roots)?;
     let mut tree = with_relative_links(tree, built_at.unwrap_or(PREFIX), needs, &roots)?;
-    let pass = Pass { import, built_at, roots: Roots::new(&roots, &tree, needs), aliased: aliased(&tree, needs) };
+    let files_by_build_id = tree.iter().any(|(path, _)| path.file_name() == ".build-id");
+    let (mapping, aliased) = (Roots::new(&roots, &tree, needs), aliased(&tree, needs));
+    let pass = Pass { import, built_at, roots: mapping, aliased, files_by_build_id };
     // With no root to look for, only a vendor's `.pc` files can change.
     let is_read = |path: &TreePath, file: &File| {
         built_at.is_some() || (file.mention.is_none() && (!roots.is_empty() || pkgconfig::is_one(path)))
@@ -100,6 +102,8 @@ struct Pass<'a> {
     built_at: Option<&'a str>,
     roots: Roots<'a>,
     aliased: HashSet<TreePath>,
+    /// Whether the tree has debug files that are found by their binaries' build ids.
+    files_by_build_id: bool,
 }
 
 /// What one reading of a file shows.
@@ -169,6 +173,9 @@ impl Pass<'_> {
         if let Some(elf) = Elf::read(self.import.open(file)?).map_err(&failed)? {
             let run_paths = [elf.rpath, elf.runpath].into_iter().flatten();
             edits.extend(run_paths.filter_map(|old| run_path::relative(&old, path, built_at, &self.roots)));
+            if (survey.names_prefix || !edits.is_empty()) && !self.files_by_build_id {
+                edits.extend(self.renewed_build_id(path, file, &edits)?);
+            }
         } else if survey.names_prefix {
             // A script with an archive appended, whose offsets must hold.
             let mut head = vec![];
@@ -187,6 +194,24 @@ impl Pass<'_> {
             edits.iter().for_each(|edit| edit.apply(piece, start));
             piece.to_vec()
         })
+    }
+
+    /// The linker hashed the paths that the build really had. This id hashes the file as `edits`
+    /// leave it, so that the same build gives the same bytes in any directory.
+    fn renewed_build_id(&self, path: &TreePath, file: &File, edits: &[Edit]) -> Result<Option<Edit>, RelocateError> {
+        let failed = RelocateError::io(path);
+        let Some(place) = untied_build_id(self.import.open(file)?).map_err(&failed)? else { return Ok(None) };
+        let mut id = Edit { offset: place.start, bytes: vec![0; (place.end - place.start) as usize] };
+        let mut pieces = Pieces::new(self.import.open(file)?, file.size, self.built_at.unwrap_or(PREFIX));
+        let (mut hasher, mut start) = (blake3::Hasher::new(), 0);
+        while let Some(piece) = pieces.next().map_err(&failed)? {
+            self.normalize(piece);
+            edits.iter().chain([&id]).for_each(|edit| edit.apply(piece, start));
+            hasher.update(piece);
+            start += piece.len() as u64;
+        }
+        hasher.finalize_xof().fill(&mut id.bytes);
+        Ok(Some(id))
     }
 
     /// Streams the file through `change`, which is given each piece and its offset.

@@ -7,11 +7,12 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 
+use crate::archive;
 use crate::digest::{Fields, Key};
 use crate::environment::Environment;
 use crate::net::Net;
-use crate::report::Reporter;
-use crate::store::{Import, Record, Step, Store, StoreError, StoredTree};
+use crate::report::{Reporter, count};
+use crate::store::{Contents, Import, Record, Step, Store, StoreError, StoredTree};
 use crate::tree::Tree;
 
 type Fallback<'a> = &'a (dyn Fn(Key) -> Option<StoredTree> + Sync);
@@ -22,6 +23,8 @@ pub struct Fetcher<'a> {
     pub env: &'a Environment,
     pub reporter: &'a dyn Reporter,
     fallback: Option<Fallback<'a>>,
+    /// Install roots that the recipe maps to its prefix.
+    relocated: &'a [String],
     used: Mutex<BTreeSet<Key>>,
 }
 
@@ -43,13 +46,33 @@ impl Download {
 
 impl<'a> Fetcher<'a> {
     pub fn new(store: &'a Store, net: &'a Net, env: &'a Environment, reporter: &'a dyn Reporter) -> Self {
-        Self { store, net, env, reporter, fallback: None, used: Mutex::default() }
+        Self { store, net, env, reporter, fallback: None, relocated: &[], used: Mutex::default() }
     }
 
     /// Asks `fallback`, the caches, before any origin. It files the record of what it finds.
     #[must_use]
     pub fn with_fallback(self, fallback: Fallback<'a>) -> Self {
         Self { fallback: Some(fallback), ..self }
+    }
+
+    /// For a recipe with these `relocate` roots, which need no link of their names.
+    #[must_use]
+    pub fn relocating(self, relocated: &'a [String]) -> Self {
+        Self { relocated, ..self }
+    }
+
+    /// Names the links that the deb `name`, whose control files these are, leaves to its script.
+    pub fn warn_of_skipped_links(&self, name: &str, contents: &dyn Contents, control: &Tree) -> Result<(), StoreError> {
+        let mut links = archive::alternatives(contents, control)?;
+        links.retain(|skipped| self.relocated.iter().all(|root| root.trim_end_matches('/') != skipped.link));
+        if !links.is_empty() {
+            let lines: String = links.iter().map(|it| format!("\n  {} -> {}", it.link, it.target)).collect();
+            self.reporter.warn(&format!(
+                "a source runs no script, so {name} did not make {}:{lines}\nhint: declare those that matter with `link`",
+                count(links.len(), "link")
+            ));
+        }
+        Ok(())
     }
 
     /// The download's tree: from the store, else from the fallback, else by `fetch`.

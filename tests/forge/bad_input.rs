@@ -118,9 +118,14 @@ fn a_directory_of_somebody_else_s_is_never_taken_for_the_store() {
 fn an_option_in_forge_toml_that_no_recipe_has_is_pointed_out() {
     let world = World::new();
     world
-        .recipe("sdk", "")
+        .recipe("sdk", "version = '1'")
         .recipe("other", "options.cuda_archs = [89]")
         .write("forge.toml", "options.cuda_archs = [90]");
     assert!(!world.forge("build sdk").success().stderr.contains("warning"));
     world.edit("forge.toml", "archs", "arch").forge("build sdk").success().says("did you mean `cuda_archs`?");
+}
+
+#[test]
+fn an_empty_recipe_file_is_pointed_out() {
+    World::new().recipe("sdk", "\n").forge("build sdk").success().says("sdk.toml is empty");
 }

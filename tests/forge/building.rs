@@ -75,9 +75,7 @@ fn a_machine_that_refuses_namespaces_says_so_and_gives_the_same_tree() {
     let ran = ["forge build app --json", "forge build app --json --no-sandbox", refusing].map(|command| {
         let world = World::new();
         greeter(&world);
-        // The linker's build id hashes the path that the build really had.
-        world.edit("recipes/greet.toml", "cc ", "cc -Wl,--build-id=none ");
-        world.edit("recipes/app.toml", "cc ", "cc -Wl,--build-id=none ").shell(command).success()
+        world.shell(command).success()
     });
     assert_eq!(ran.each_ref().map(|ran| ran.stderr.contains("without a sandbox")), [false, false, true]);
     assert_eq!([ran[1].identity(), ran[2].identity()], [ran[0].identity(), ran[0].identity()]);
@@ -191,4 +189,18 @@ fn a_failed_build_shows_the_end_of_its_log_and_leaves_the_prefix() {
     assert!(world.read(path).contains("line1.\n"));
     assert_eq!(world.forge("log lib").success().stdout, world.read(path));
     assert_eq!(world.read(".forge/lib/v"), "1\n");
+}
+
+#[test]
+fn a_build_id_follows_the_relocated_bytes_unless_debug_information_has_it() {
+    let world = World::new();
+    let script = r#"for value in 1 2; do echo "int v = $value;" >$value.c; done
+        link() { cc -shared -Wl,--build-id=sha1 -o $PREFIX/$1 "${@:2}"; }
+        link one 1.c; link two 2.c; link debug -g 1.c
+        for file in one debug; do readelf -n $PREFIX/$file | grep "Build ID" >$PREFIX/$file.linked; done"#;
+    let prefix = world.recipe("lib", format!("build.script = '''{script}'''")).build("lib");
+    let [one, two, debug] =
+        ["one", "two", "debug"].map(|file| bash(&prefix, &format!("readelf -n {file} | grep 'Build ID'")));
+    assert!(one != two && one != world.read(prefix.join("one.linked")));
+    assert_eq!(debug, world.read(prefix.join("debug.linked")));
 }

@@ -89,7 +89,7 @@ fn a_cmake_build_takes_its_defines_and_hooks_and_gives_one_tree_with_or_without_
         dir = 'cmake'
         args = ['-DCMAKE_BUILD_TYPE=MinSizeRel']
         defines = { ARCHS = '{{ archs }}', FLAG = true, ODD = '"a" $b' }
-        before = 'export EARLY=early LDFLAGS="${LDFLAGS-} -Wl,--build-id=none"'
+        before = 'export EARLY=early'
         after = 'echo " late" >>"$PREFIX/seen"'"#;
     let identities = ["", "--no-sandbox"].map(|isolation| {
         let world = World::new();

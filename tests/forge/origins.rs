@@ -1,6 +1,6 @@
 //! Archives, repositories and local files, on their way into a prefix.
 
-use crate::support::archives::{Compression, Item, deb, items, tar, tar_gz, tar_of, zip_of};
+use crate::support::archives::{Compression, Item, deb, deb_of, items, tar, tar_gz, tar_of, zip_of};
 use crate::support::git::Repositories;
 use crate::support::material::bash;
 use crate::support::server::{Response, Server};
@@ -172,4 +172,18 @@ fn no_credential_reaches_the_lockfile_the_store_or_the_output() {
                     ! forge build gone; ! forge build typo; } >said 2>&1 || cat said
                   grep -q 404 said; grep -r hunter2 said lockfile.toml .forge $FORGE_STORE || :";
     assert_eq!(world.shell(script).success().stdout, "");
+}
+
+#[test]
+fn the_links_that_a_deb_leaves_to_its_script_are_named_unless_relocate_covers_them() {
+    let world = World::new();
+    let postinst = "update-alternatives --install /opt/sdk sdk /opt/sdk-1 1\n\
+                    update-alternatives --install /usr/bin/tool tool /opt/sdk-1/tool 1\n";
+    let control = [Item::file("./control", "Package: sdk\n"), Item::file("./postinst*", postinst)];
+    let bytes = deb_of(&control, &items(&["./opt/sdk-1/tool"]), Compression::Gzip);
+    let hash = hex::encode(ring::digest::digest(&ring::digest::SHA256, &bytes));
+    let server = Server::files([("sdk.deb", bytes)]);
+    let source = format!("source = {{ url = '{}', sha256 = '{hash}' }}", server.url("sdk.deb"));
+    world.recipe("sdk", format!("relocate = '/opt/sdk'\n{source}"));
+    world.forge("build sdk").success().says("did not make 1 link:\n  /usr/bin/tool -> /opt/sdk-1/tool\n");
 }

@@ -16,7 +16,7 @@ use crate::lockfile::{AptPin, DebPin, Pinned};
 use crate::net::{DOWNLOADS, NetError};
 use crate::parallel;
 use crate::recipe::{AptSource, Repository};
-use crate::report::{ProgressReader, Unit, count};
+use crate::report::{ProgressReader, Unit};
 use crate::source::{Download, Fetcher};
 use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Entry, Mode, Tree, TreePath};
@@ -44,7 +44,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, source: &AptSource, pin: &AptPin) -> Result<
         }
         archive::install(&mut merged, &payload)
             .map_err(|cause| AptError::Merge { package: deb.name.clone(), cause })?;
-        warn_of_skipped_links(fetcher, deb, &tree.subtree(&constant(CONTROL)))?;
+        fetcher.warn_of_skipped_links(&deb.name, fetcher.store, &tree.subtree(&constant(CONTROL)))?;
     }
     Ok(fetcher.store.import()?.commit(merged)?)
 }
@@ -73,19 +73,6 @@ pub fn deb_file_name(deb: &DebPin) -> String {
 
 fn constant(path: &'static str) -> TreePath {
     TreePath::new(path).expect("the constants are plain names")
-}
-
-fn warn_of_skipped_links(fetcher: &Fetcher<'_>, deb: &DebPin, control: &Tree) -> Result<(), StoreError> {
-    let links = archive::alternatives(fetcher.store, control)?;
-    if !links.is_empty() {
-        let lines: String = links.iter().map(|it| format!("\n  {} -> {}", it.link, it.target)).collect();
-        fetcher.reporter.warn(&format!(
-            "a source runs no script, so {} did not make {}:{lines}\nhint: declare those that matter with `link`",
-            deb.name,
-            count(links.len(), "link")
-        ));
-    }
-    Ok(())
 }
 
 #[derive(Clone, Copy)]

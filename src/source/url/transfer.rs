@@ -145,7 +145,7 @@ impl Transfer<'_> {
         }
         mismatch.map_or(Ok(()), Err)?;
         let received = received.map_err(UrlError::Archive)?;
-        warn_of_alternatives(fetcher, import, &name, &received.control)?;
+        fetcher.warn_of_skipped_links(&name, import, &received.control)?;
         Ok((received.tree, found.swap_remove(0)))
     }
 
@@ -184,18 +184,6 @@ fn is_html(import: &Import, file: &File) -> Result<bool, StoreError> {
     import.open(file)?.take(512).read_to_end(&mut head)?;
     let text = encoding_rs::UTF_8.decode(&head).0.trim_start().to_ascii_lowercase();
     Ok(text.starts_with("<!doctype html") || text.starts_with("<html"))
-}
-
-fn warn_of_alternatives(fetcher: &Fetcher, import: &Import, name: &str, control: &Tree) -> Result<(), StoreError> {
-    let skipped = archive::alternatives(import, control)?;
-    if !skipped.is_empty() {
-        let links: String = skipped.iter().map(|it| format!("\n  {} -> {}", it.link, it.target)).collect();
-        fetcher.reporter.warn(&format!(
-            "{name} makes these links with update-alternatives, and forge runs no script of a source:{links}\n\
-             hint: make those you need with the source's `link` key"
-        ));
-    }
-    Ok(())
 }
 
 #[cfg(unix)]
