@@ -1,7 +1,7 @@
 //! Getting a step's tree, by the cheapest way that is right: a record under its recipe key, one
 //! under its content key, or making it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::merge::{merge_recipes, patched_for};
@@ -61,7 +61,10 @@ impl Builder {
         let width = if self.settings.signer.is_some() { survey.wanted.len() } else { survey.absent + 1 };
         parallel::map(&survey.wanted, width, |step| {
             if let Ok(outcome) = self.realize(step) {
-                self.push_result(step, &outcome);
+                // A base that files are only cut from is a source, and goes with `push --sources`.
+                if step.layer().is_none() || roots.iter().any(|root| root.key == step.key) {
+                    self.push_result(step, &outcome);
+                }
             }
         });
         Ok(())
@@ -88,6 +91,37 @@ impl Builder {
         steps: impl IntoIterator<Item = &'a Arc<Step>>,
     ) -> Result<Vec<(&'a Arc<Step>, Outcome)>, BuildError> {
         closure(steps).into_iter().map(|step| Ok((step, self.realize(step)?))).collect()
+    }
+
+    /// The step's result, if this run has come by it.
+    pub(super) fn settled(&self, step: &Step) -> Option<Outcome> {
+        self.outcomes.lock().get(&step.key)?.get()?.clone().ok()
+    }
+
+    /// Takes for each of `steps`, each after its needs, the result that a build would take from the
+    /// store, and makes nothing. Gives those and the other sound results filed under the same keys.
+    pub(super) fn settle_from_store<'a>(
+        &self,
+        steps: &[&'a Arc<Step>],
+    ) -> Result<Vec<(&'a Arc<Step>, Outcome)>, BuildError> {
+        let mut filed = HashMap::new();
+        for step in steps {
+            self.outcomes.lock().remove(&step.key);
+            filed.insert(step.key, Vec::from_iter(self.store().record(step.key)?));
+        }
+        let (mut ranked, mut results) = (self.rank(steps, filed), Vec::new());
+        for step in steps {
+            let needs = closure(step.stage().into_iter().flat_map(|_| &step.needs)).into_iter();
+            let needs = needs.map(|need| Some((need.name().to_owned(), self.settled(need)?.tree.id())));
+            let Some(needs) = needs.collect::<Option<BTreeMap<_, _>>>() else { continue };
+            for record in ranked.remove(&step.key).into_iter().flatten().filter(|record| record.needs == needs) {
+                let Some(tree) = self.store().tree(record.tree)? else { continue };
+                let outcome = Outcome { tree, record: Arc::new(record), provenance: Provenance::Stored };
+                self.outcomes.lock().entry(step.key).or_default().get_or_init(|| Ok(outcome.clone()));
+                results.push((*step, outcome));
+            }
+        }
+        Ok(results)
     }
 
     /// How many results this run has come by in each way.
@@ -184,6 +218,9 @@ impl Builder {
 
     fn build(&self, step: &Step, stage: &Stage) -> Result<Outcome, BuildError> {
         self.check_can_build(step, stage)?;
+        // The survey passed over the inputs of a step whose record has since proved useless.
+        let inputs = step.inputs().filter(|(part, input)| *part != "base" && !self.has_surveyed(input));
+        self.realize_all(&inputs.map(|(_, input)| input).collect::<Vec<_>>())?;
         let ingredients = self.ingredients(step, stage)?;
         let content_key = content_key(step, stage, &ingredients);
         let _open = self.open_steps.acquire();

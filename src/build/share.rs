@@ -1,16 +1,22 @@
-//! Results and the caches: pushing what is here, and finding out what is not there.
+//! Pushing results, and the sources that they can be made from again.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use super::sources::{describe, pin_fields};
 use super::step::reachable;
 use super::survey::QUESTIONS;
 use super::why::CONTENT_KEY;
-use super::{BuildError, Builder, Outcome, Plan, Step, Work};
+use super::{BuildError, Builder, Outcome, PinnedSource, Plan, Step, closure};
 use crate::cache::Pushed;
-use crate::digest::Key;
+use crate::digest::{Fields, Key, TreeId};
 use crate::parallel;
-use crate::store::{Maker, Record, StoredTree};
+use crate::store::{self, Maker, Record, StoredTree};
+use crate::tree::Tree;
+
+const HOST_BOUND: &str = "made with this machine's compilers or programs\n\
+    hint: machines that set the same FORGE_HOST_ID share such results";
+const RESUMED: &str = "from a resumed build\nhint: `forge push --resumed` pushes such results";
 
 /// What the pushes of a run came to. Results are named by their labels.
 #[derive(Clone, Debug, Default, serde::Serialize)]
@@ -24,19 +30,10 @@ pub struct PushLog {
     /// By the cache and the cause.
     pub failed: BTreeMap<String, BTreeSet<String>>,
     #[serde(skip)]
-    seen: HashSet<Key>,
+    seen: HashSet<(Key, TreeId)>,
     /// Results whose builds were resumed go too.
     #[serde(skip)]
     take_resumed: bool,
-}
-
-/// A step that no cache holds.
-pub struct Missing<'a> {
-    pub step: &'a Arc<Step>,
-    /// 0 if it waits for no missing build, and otherwise one more than the latest of those.
-    pub stage: usize,
-    /// The missing builds that it waits for directly.
-    pub after: BTreeSet<&'a str>,
 }
 
 impl Builder {
@@ -49,32 +46,37 @@ impl Builder {
         self.pushes.lock().take_resumed = true;
     }
 
-    /// Does nothing without a signing key, or for a step that was pushed already.
+    /// Does nothing without a signing key, or for a result that was pushed already.
     pub fn push_result(&self, step: &Step, outcome: &Outcome) {
+        if self.settings.signer.is_none() {
+            return;
+        }
         let content_key = outcome.record.fields.get(CONTENT_KEY).and_then(|key| key.parse().ok());
         let keys: Vec<_> = [step.key].into_iter().chain(content_key).collect();
         let mut record = Record::clone(&outcome.record);
         record.redistributable = step.redistributable;
+        // Nobody could use it without the very trees that it was built against.
+        let is_resumed = |need: &&Arc<Step>| self.settled(need).is_some_and(|it| it.record.maker == Maker::Resumed);
+        if record.maker == Maker::ThisMachine && step.stage().is_some() && closure(&step.needs).iter().any(is_resumed) {
+            record.maker = Maker::Resumed;
+        }
         self.push(&step.label(), &keys, step.host_bound, &record, &outcome.tree);
     }
 
     pub fn push(&self, label: &str, keys: &[Key], host_bound: bool, record: &Record, tree: &StoredTree) {
-        let Some(signer) = self.settings.signer.as_ref().filter(|_| self.pushes.lock().seen.insert(keys[0])) else {
-            return;
-        };
         let hold_back = |reason: String| {
             self.pushes.lock().held_back.entry(reason).or_default().insert(label.to_owned());
         };
+        if self.settings.signer.is_none() {
+            return;
+        }
         let Some(keys) = keys.iter().map(|key| self.shared_key(*key, host_bound)).collect::<Option<Vec<_>>>() else {
-            return hold_back(
-                "built with this machine's compilers; machines that set the same FORGE_HOST_ID share such results"
-                    .into(),
-            );
+            return hold_back(HOST_BOUND.into());
         };
         if record.maker == Maker::Resumed && !self.pushes.lock().take_resumed {
-            return hold_back("from a resumed build; `forge push --resumed` pushes such results".into());
+            return hold_back(RESUMED.into());
         }
-        for (cache, pushed) in self.services.caches.push(self.store(), &keys, record, tree, signer) {
+        for (cache, pushed) in self.send(label, &keys, record, tree) {
             match pushed {
                 Pushed::Uploaded { bytes } => {
                     let mut log = self.pushes.lock();
@@ -82,103 +84,105 @@ impl Builder {
                     log.bytes += bytes;
                 }
                 Pushed::Present => drop(self.pushes.lock().present.insert(label.to_owned())),
-                Pushed::HeldBack => hold_back(format!("not redistributable, and {cache} is not marked private")),
-                Pushed::Failed(error) => {
-                    let cause = format!("{cache}: {}", crate::report::describe(&error));
-                    self.pushes.lock().failed.entry(cause).or_default().insert(label.to_owned());
-                }
+                Pushed::HeldBack => hold_back(format!(
+                    "not redistributable, and {cache} is not marked private\n\
+                     hint: if only your team can read it, set its `private` or FORGE_CACHE_PRIVATE"
+                )),
+                Pushed::Unsigned => hold_back(format!(
+                    "made on another machine, whose signed record is in no cache to copy to {cache}\n\
+                     hint: name the cache that it came from too, or push from the machine that made it"
+                )),
+                Pushed::Failed(_) => {}
             }
         }
     }
 
-    /// Pushes the plan's results that the store has, and gives the steps of its prefix that have none.
+    /// Pushes a result once in a run, and logs the failures.
+    fn send(&self, label: &str, keys: &[Key], record: &Record, tree: &StoredTree) -> Vec<(String, Pushed)> {
+        let is_new = || self.pushes.lock().seen.insert((keys[0], tree.id()));
+        let Some(signer) = self.settings.signer.as_ref().filter(|_| is_new()) else { return Vec::new() };
+        let outcomes = self.services.caches.push(self.store(), keys, record, tree, signer);
+        for (cache, pushed) in &outcomes {
+            if let Pushed::Failed(error) = pushed {
+                let cause = format!("{cache}: {}", crate::report::describe(error));
+                self.pushes.lock().failed.entry(cause).or_default().insert(label.to_owned());
+            }
+        }
+        outcomes
+    }
+
+    /// Pushes the plan's results that the store has, and gives the steps of its prefix that have
+    /// none. If there is no such step, the prefix's results can then be had with no build.
     pub fn push_stored<'a>(&self, plan: &'a Plan) -> Result<Vec<&'a Arc<Step>>, BuildError> {
-        let recipes: Vec<_> = plan.steps().into_iter().filter(|step| step.layer().is_none()).collect();
-        let push = |step: &&Arc<Step>| {
-            let Some((record, tree)) = self.store().result(step.key)? else {
-                return Ok::<_, BuildError>(Some(step.key));
-            };
-            self.push_result(step, &Outcome { tree, record: Arc::new(record), provenance: super::Provenance::Stored });
-            Ok(None)
-        };
-        let absent: HashSet<_> = parallel::try_map(&recipes, QUESTIONS, push)?.into_iter().flatten().collect();
-        Ok(plan.members().into_iter().filter(|step| absent.contains(&step.key)).collect())
+        // The root comes last, so that its needs are the ones that it was built against.
+        let others = plan.steps().into_iter().filter(|step| step.closure_key != plan.root.closure_key);
+        let mut steps = reachable(others.chain([&plan.root]), |step| step.edges().collect());
+        steps.retain(|step| step.layer().is_none() || step.key == plan.root.key);
+        let results = self.settle_from_store(&steps)?;
+        // What this machine can sign goes first: the others count on a record being there.
+        let (foreign, own): (Vec<_>, Vec<_>) = results.iter().partition(|(_, it)| it.record.maker == Maker::Cache);
+        for results in [own, foreign] {
+            parallel::map(&results, QUESTIONS, |(step, outcome)| self.push_result(step, outcome));
+        }
+        Ok(plan.members().into_iter().filter(|step| self.settled(step).is_none()).collect())
     }
 
     /// Fetches and pushes every download and base of the plan, so that it can be built again from
     /// the cache alone.
     pub fn push_sources(&self, plan: &Plan) -> Result<(), BuildError> {
-        let steps = plan.steps();
-        let downloads = |step: &&Arc<Step>| match step.layer() {
-            None => self.downloads(&step.recipe, &step.sources),
-            Some(_) => {
+        let holders = holders(plan);
+        let lists = parallel::try_map(&holders, QUESTIONS, |(step, source)| match source {
+            Some(source) => self.downloads(&step.recipe, std::slice::from_ref(*source)),
+            None => {
                 self.push_result(step, &self.realize(step)?);
                 Ok(self.image_env(step)?.1.into_iter().map(|key| (key, step.redistributable)).collect())
             }
-        };
-        let mut all = parallel::try_map(&steps, QUESTIONS, downloads)?;
-        all.extend(
-            plan.test
-                .iter()
-                .map(|test| self.downloads(&plan.root.recipe, &test.sources))
-                .collect::<Result<Vec<_>, _>>()?,
-        );
+        })?;
         let mut may_share = BTreeMap::new();
-        all.into_iter().flatten().for_each(|(key, allowed)| *may_share.entry(key).or_insert(true) &= allowed);
-        let push = |(key, allowed): &(Key, bool)| {
-            if let Some((mut record, tree)) = self.store().result(*key)? {
-                record.redistributable = *allowed;
-                self.push(&record.name, &[*key], false, &record, &tree);
-            }
-            Ok(())
+        lists.iter().flatten().for_each(|(key, allowed)| *may_share.entry(*key).or_insert(true) &= allowed);
+        let push = |&(key, allowed): &(Key, bool)| {
+            let Some((mut record, tree)) = self.store().result(key)? else { return Ok::<_, BuildError>(None) };
+            record.redistributable = allowed;
+            self.push(&record.name, &[key], false, &record, &tree);
+            Ok(Some((key, tree.id())))
         };
-        parallel::try_map(&Vec::from_iter(may_share), QUESTIONS, push).map(drop)
+        let trees: BTreeMap<_, _> =
+            parallel::try_map(&Vec::from_iter(may_share), QUESTIONS, push)?.into_iter().flatten().collect();
+
+        // Only fetching a source shows what its downloads are, so a record lists them for pruning.
+        let nothing = self.store().import()?.commit(Tree::default())?;
+        let lists: Vec<_> = holders.iter().zip(&lists).filter(|(_, list)| !list.is_empty()).collect();
+        parallel::map(&lists, QUESTIONS, |((step, source), list)| {
+            let label = format!("the list of the downloads of {}", step.label());
+            let mut record = Record::new(store::Step::Download, &label, nothing.id(), Fields::default());
+            record.needs = list.keys().filter_map(|key| Some((key.to_string(), *trees.get(key)?))).collect();
+            self.send(&label, &[list_key(step, *source)], &record, &nothing);
+        });
+        Ok(())
     }
 
-    /// The keys under which caches hold the results that `plan` can use.
+    /// The keys under which caches hold the results and the lists of downloads that `plan` can use.
     pub fn shared_keys(&self, plan: &Plan) -> Vec<Key> {
-        plan.steps().into_iter().filter_map(|step| self.shared_key(step.key, step.host_bound)).collect()
+        let results = plan.steps().into_iter().filter_map(|step| self.shared_key(step.key, step.host_bound));
+        results.chain(holders(plan).into_iter().map(|(step, source)| list_key(step, source))).collect()
     }
+}
 
-    /// What would have to be made for `roots` by a machine with an empty store, each after its
-    /// inputs. Nothing is downloaded.
-    pub fn missing_from_caches<'a>(&self, roots: &[&'a Arc<Step>]) -> Vec<Missing<'a>> {
-        let caches = &self.services.caches;
-        let mut held = HashMap::new();
-        let wanted = loop {
-            let wanted = reachable(roots.iter().copied(), |step| {
-                let inputs = step.inputs().filter(|_| held.get(&step.key) == Some(&false)).map(|(_, input)| input);
-                step.needs.iter().chain(inputs.filter(|input| input.layer().is_none())).collect()
-            });
-            let new: Vec<_> = wanted.iter().filter(|step| !held.contains_key(&step.key)).collect();
-            if new.is_empty() {
-                break wanted;
-            }
-            let ask = |step: &&&Arc<Step>| {
-                (step.key, self.ask_caches(step.key, step.host_bound).iter().any(|record| caches.holds(record.tree)))
-            };
-            held.extend(parallel::map(&new, QUESTIONS, ask));
-        };
-
-        let (mut missing, mut listed) = (Vec::new(), HashSet::new());
-        let mut nearest_builds = HashMap::<Key, BTreeSet<(usize, &str)>>::new();
-        for step in wanted {
-            let mut before: BTreeSet<_> =
-                step.edges().filter_map(|edge| nearest_builds.get(&edge.closure_key)).flatten().copied().collect();
-            let stage = before.last().map_or(0, |(stage, _)| stage + 1);
-            let is_build = matches!(step.work, Work::Build(_));
-            let can_be_cached = step.redistributable || caches.configs().any(|cache| cache.private);
-            if !held[&step.key] && (is_build || (can_be_cached && !step.sources.is_empty())) {
-                if listed.insert(step.key) {
-                    missing.push(Missing { step, stage, after: before.iter().map(|(_, name)| *name).collect() });
-                }
-                if is_build {
-                    before = [(stage, step.name())].into();
-                }
-            }
-            nearest_builds.insert(step.closure_key, before);
-        }
-        missing.sort_by_key(|missing| missing.stage);
-        missing
+/// What the plan's downloads belong to: each source with its step, and each layer of a base.
+fn holders(plan: &Plan) -> Vec<(&Arc<Step>, Option<&PinnedSource>)> {
+    let mut holders = Vec::new();
+    for step in plan.steps() {
+        holders.extend(step.layer().map(|_| (step, None)));
+        holders.extend(step.sources.iter().map(|source| (step, Some(source))));
     }
+    holders.extend(plan.test.iter().flat_map(|test| &test.sources).map(|source| (&plan.root, Some(source))));
+    holders
+}
+
+/// Names the list of a source's or a layer's downloads. It outlasts edits to the rest of the recipe.
+fn list_key(step: &Step, source: Option<&PinnedSource>) -> Key {
+    let Some(source) = source else { return Fields::default().with("base", step.key).key("downloads") };
+    let mut fields = source.pin().map(pin_fields).unwrap_or_default().with("origin", describe(&source.source.origin));
+    source.prefetch.iter().for_each(|pin| fields.nest("prefetch.", &pin_fields(&pin.clone().into())));
+    fields.key("downloads")
 }

@@ -36,7 +36,8 @@ impl Builder {
             let new: Vec<_> = wanted.iter().filter(|step| !found.contains_key(&step.key)).collect();
             if new.is_empty() {
                 self.budget.expect(wanted.iter().copied(), &unmade);
-                self.note_candidates(&wanted, found);
+                let ranked = self.rank(&wanted, found);
+                self.candidates.lock().extend(ranked);
                 return Ok(Survey { wanted, absent });
             }
             let mut elsewhere = Vec::new();
@@ -54,16 +55,29 @@ impl Builder {
         }
     }
 
-    /// Puts each step's records in order. Builds need not be deterministic, so the tree that a
-    /// dependent was built against comes first, even if the store has another for the same key.
-    fn note_candidates(&self, wanted: &[&Arc<Step>], mut found: HashMap<Key, Vec<Record>>) {
-        let mut demands = HashMap::<Key, Record>::new();
-        for step in wanted.iter().rev() {
-            let Some(mut records) = found.remove(&step.key) else { continue };
+    /// Whether a survey has come to the step.
+    pub(super) fn has_surveyed(&self, step: &Step) -> bool {
+        self.candidates.lock().contains_key(&step.key) || self.outcomes.lock().contains_key(&step.key)
+    }
+
+    /// Puts in order the records of `steps`, each of which comes after its needs. Builds need not be
+    /// deterministic, so the tree that a dependent was built against comes first, even if the store
+    /// has another for the same key.
+    pub(super) fn rank(&self, steps: &[&Arc<Step>], mut found: HashMap<Key, Vec<Record>>) -> HashMap<Key, Vec<Record>> {
+        let (mut ranked, mut demands) = (HashMap::new(), HashMap::<Key, Record>::new());
+        // Of steps that differ only in what they export, the first comes after all their dependents.
+        let mut keys = HashSet::new();
+        let steps: Vec<_> = steps.iter().filter(|step| keys.insert(step.key)).collect();
+        for step in steps.into_iter().rev() {
+            let mut records = found.remove(&step.key).unwrap_or_default();
             if let Some(demanded) = demands.get(&step.key) {
-                records.sort_by_key(|record| record.tree != demanded.tree);
-                if records.first().is_none_or(|record| record.tree != demanded.tree) {
+                let differs = |record: &Record| (record.tree, &record.needs) != (demanded.tree, &demanded.needs);
+                records.sort_by_key(differs);
+                if records.first().is_none_or(differs) {
                     records.insert(0, demanded.clone());
+                    if !step.redistributable {
+                        self.services.caches.note_withheld(demanded.tree);
+                    }
                 }
             }
             if records.iter().any(|record| !record.needs.is_empty()) {
@@ -72,14 +86,16 @@ impl Builder {
                     let demanded = needs.iter().filter_map(|need| Some((need.name(), demands.get(&need.key)?.tree)));
                     demanded.into_iter().all(|(name, tree)| record.needs.get(name) == Some(&tree))
                 };
-                if let Some(best) = records.iter().find(|record| agrees(record)) {
+                records.sort_by_cached_key(|record| !agrees(record));
+                if let Some(best) = records.first().filter(|record| agrees(record)) {
                     for (need, tree) in needs.iter().filter_map(|need| Some((need, best.needs.get(need.name())?))) {
                         demands.entry(need.key).or_insert_with(|| vouched_for(need, *tree, &best.needs));
                     }
                 }
             }
-            self.candidates.lock().insert(step.key, records);
+            ranked.insert(step.key, records);
         }
+        ranked
     }
 
     /// The key that caches know a result by. One of a host build is shared only under a host id.

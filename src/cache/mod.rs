@@ -25,7 +25,10 @@ mod signing;
 mod tests;
 mod warnings;
 
+use std::collections::HashSet;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 pub use config::{CacheConfig, CacheUrl};
 pub use error::{CacheError, ConfigError};
@@ -33,6 +36,7 @@ pub use prune::{Pruned, Retention};
 pub use push::Pushed;
 pub use signing::{PublicKey, SigningKey};
 
+use crate::digest::TreeId;
 use crate::environment::Environment;
 use crate::net::Net;
 use crate::parallel::Semaphore;
@@ -50,6 +54,8 @@ pub struct Caches {
     workers: pack::Workers,
     downloads: Semaphore,
     uploads: Semaphore,
+    /// The trees that only private caches are given.
+    withheld: Mutex<HashSet<TreeId>>,
 }
 
 impl Caches {
@@ -67,7 +73,7 @@ impl Caches {
             }
         }
         let (downloads, uploads) = (Semaphore::new(DOWNLOADS), Semaphore::new(UPLOADS));
-        Self { remotes, reporter, workers: pack::Workers::default(), downloads, uploads }
+        Self { remotes, reporter, workers: pack::Workers::default(), downloads, uploads, withheld: Mutex::default() }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -11,6 +11,7 @@ use super::remote::Remote;
 use super::{CacheError, CacheUrl, Caches};
 use crate::digest::{Key, TreeId};
 use crate::parallel;
+use crate::store::Step;
 
 /// What has no record and is younger than this may belong to a push that is under way.
 const GRACE: Duration = Duration::from_secs(6 * 3600);
@@ -24,8 +25,11 @@ pub struct Retention {
     pub older_than: Option<Duration>,
     /// The oldest results go until the rest fit in this many bytes.
     pub max_size: Option<u64>,
-    /// These keys' records stay in any case, with their packs and their needs' packs.
+    /// These keys' records stay in any case, with their packs and their needs' packs. So does any
+    /// record that names only those packs, such as the same result under its content key.
     pub keep: HashSet<Key>,
+    /// The records that these recipes' tests passed stay too. Each is a few hundred bytes.
+    pub keep_tests: HashSet<String>,
     /// Counts, and removes nothing.
     pub dry_run: bool,
 }
@@ -44,6 +48,8 @@ struct Entry<'a> {
     key: Key,
     /// Its own tree and then its needs', or nothing if it is damaged.
     trees: Vec<TreeId>,
+    /// The recipe, if it records a test.
+    tested: Option<String>,
 }
 
 #[derive(Default)]
@@ -77,20 +83,31 @@ fn entry<'a>(remote: &Remote, object: &'a Listed) -> Result<Option<Entry<'a>>, C
     // It was listed just now. If it is being withheld, its packs must not pass for orphans.
     let withheld = || CacheError::Refused(format!("`{}` cannot be read\nhint: prune again", object.name));
     let bytes = remote.read(&object.name, record::MAX_BYTES)?.ok_or_else(withheld)?;
-    let trees = match SignedRecord::parse(&object.name, &bytes).and_then(|signed| signed.unverified()) {
-        Ok(record) => [record.tree].into_iter().chain(record.needs.into_values()).collect(),
-        Err(CacheError::Damaged { .. }) => Vec::new(),
+    let mut entry = Entry { object, key, trees: Vec::new(), tested: None };
+    match SignedRecord::parse(&object.name, &bytes).and_then(|signed| signed.unverified()) {
+        Ok(record) => {
+            entry.trees = [record.tree].into_iter().chain(record.needs.into_values()).collect();
+            entry.tested = (record.step == Step::Test).then_some(record.name);
+        }
+        Err(CacheError::Damaged { .. }) => {}
         Err(error) => return Err(error),
-    };
-    Ok(Some(Entry { object, key, trees }))
+    }
+    Ok(Some(entry))
+}
+
+/// The entries that `retention` does not keep in any case.
+fn dispensable<'a>(mut entries: Vec<Entry<'a>>, retention: &Retention) -> Vec<Entry<'a>> {
+    let named = entries.extract_if(.., |entry| retention.keep.contains(&entry.key));
+    let kept: HashSet<_> = named.flat_map(|entry| entry.trees).collect();
+    entries.retain(|entry| match &entry.tested {
+        Some(recipe) => !retention.keep_tests.contains(recipe),
+        None => entry.trees.is_empty() || !entry.trees.iter().all(|tree| kept.contains(tree)),
+    });
+    entries
 }
 
 /// What is to go: first the records, then the rest.
-fn choose<'a>(
-    objects: &'a [Listed],
-    mut entries: Vec<Entry<'a>>,
-    retention: &Retention,
-) -> (Pruned, [Vec<&'a Listed>; 2]) {
+fn choose<'a>(objects: &'a [Listed], entries: Vec<Entry<'a>>, retention: &Retention) -> (Pruned, [Vec<&'a Listed>; 2]) {
     let now = SystemTime::now();
     let age = |object: &Listed| now.duration_since(object.written).unwrap_or_default();
     let size = |objects: &[&Listed]| objects.iter().map(|object| object.size).sum::<u64>();
@@ -117,8 +134,8 @@ fn choose<'a>(
         + entries.iter().map(|entry| entry.object.size).sum::<u64>();
 
     let is_useless = |entry: &Entry| entry.trees.first().is_none_or(|tree| !packs.contains_key(tree));
-    entries.retain(|entry| !retention.keep.contains(&entry.key));
-    let mut entries: Vec<_> = entries.into_iter().map(|entry| (is_useless(&entry), entry)).collect();
+    let mut entries: Vec<_> =
+        dispensable(entries, retention).into_iter().map(|entry| (is_useless(&entry), entry)).collect();
     entries.sort_by_key(|(useless, entry)| (!useless, entry.object.written, entry.trees.first().copied()));
     for (useless, entry) in entries {
         let expired = retention.older_than.is_some_and(|limit| age(entry.object) >= limit);

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::pack::{Encoder, Layout, PartId, TRANSFERS};
 use super::remote::{LAST_SIGNER, Remote, usable};
 use super::warnings::Cause;
-use super::{CacheError, Caches, SigningKey, record};
-use crate::digest::Key;
+use super::{CacheError, Caches, PublicKey, SigningKey, record};
+use crate::digest::{Key, TreeId};
 use crate::parallel;
 use crate::report::Unit;
 use crate::store::{Maker, Record, Store, StoredTree};
@@ -24,6 +24,8 @@ pub enum Pushed {
     Present,
     /// It is not redistributable, and the cache is not private.
     HeldBack,
+    /// Another machine made it, and no cache has a signed record to copy. Only its pack is there.
+    Unsigned,
     Failed(CacheError),
 }
 
@@ -33,6 +35,13 @@ struct Target<'a> {
     bytes: AtomicU64,
     /// Set once the push has been held back or has failed.
     stopped: OnceLock<Pushed>,
+}
+
+/// A record as its signer wrote it.
+struct Original {
+    key: Key,
+    signer: PublicKey,
+    bytes: Vec<u8>,
 }
 
 impl Target<'_> {
@@ -67,7 +76,7 @@ impl Target<'_> {
 
 impl Caches {
     /// Saves a result in every cache that is pushed to, and says by name what happened at each.
-    /// A record that came from a cache is not signed again: only its pack is pushed.
+    /// A record that came from a cache is not signed again: its maker's signature is copied.
     pub fn push(
         &self,
         store: &Store,
@@ -78,27 +87,59 @@ impl Caches {
     ) -> Vec<(String, Pushed)> {
         assert_eq!(record.tree, tree.id(), "a record is pushed with its own tree");
         let targets = self.push_pack(store, tree, &record.name, record.redistributable);
-        if record.maker != Maker::Cache {
-            parallel::map(&targets, targets.len(), |target| {
-                target.attempt(|| {
-                    parallel::try_map(keys, keys.len(), |&key| push_record(target, store, key, record, signer))
-                })?;
-                target.remote.announce(store, &signer.public());
-                Some(())
-            });
-        }
+        parallel::map(&targets, targets.len(), |target| {
+            if record.maker == Maker::Cache {
+                return target.attempt(|| self.pass_on(target, store, keys, record, signer));
+            }
+            target.attempt(|| {
+                parallel::try_map(keys, keys.len(), |&key| push_record(target, store, key, record, signer))
+            })?;
+            target.remote.announce(store, &signer.public());
+            Some(())
+        });
         targets.into_iter().map(Target::outcome).collect()
     }
 
-    /// Saves a pack alone, such as that of a need which a record names.
-    pub fn push_tree(
+    /// Gives a cache that lacks them the records of another machine's result, as they were signed.
+    /// Only one who has signed the tree under one of its keys signs it under the others.
+    fn pass_on(
         &self,
+        target: &Target,
         store: &Store,
-        tree: &StoredTree,
-        name: &str,
-        redistributable: bool,
-    ) -> Vec<(String, Pushed)> {
-        self.push_pack(store, tree, name, redistributable).into_iter().map(Target::outcome).collect()
+        keys: &[Key],
+        record: &Record,
+        signer: &SigningKey,
+    ) -> Result<(), CacheError> {
+        for trusted in &target.remote.config.keys {
+            if let Some(old) = usable(target.remote.record(keys[0], trusted))?.flatten()
+                && still_serves(target.remote, store, &old, record)?
+            {
+                return Ok(());
+            }
+        }
+        let originals = self.originals(keys, record.tree);
+        if originals.iter().any(|original| original.signer == signer.public()) {
+            return keys.iter().try_for_each(|&key| push_record(target, store, key, record, signer));
+        }
+        for Original { key, signer, bytes } in &originals {
+            put_record(target, store, &record::name(*key, signer), bytes)?;
+            target.remote.announce(store, signer);
+        }
+        if originals.iter().all(|original| original.key != keys[0]) {
+            target.stopped.set(Pushed::Unsigned).ok();
+        }
+        Ok(())
+    }
+
+    /// The trusted records that the caches have for `tree` under these keys.
+    fn originals(&self, keys: &[Key], tree: TreeId) -> Vec<Original> {
+        let signers = self.readable().flat_map(|remote| remote.config.keys.iter().map(move |signer| (remote, *signer)));
+        let questions: Vec<_> = signers.flat_map(|place| keys.iter().map(move |key| (place, *key))).collect();
+        let answers = parallel::map(&questions, TRANSFERS, |&((remote, signer), key)| {
+            let (record, bytes) = remote.or_miss(remote.signed_record(key, &signer))?;
+            (record.tree == tree).then_some(Original { key, signer, bytes })
+        });
+        answers.into_iter().flatten().collect()
     }
 
     fn push_pack(&self, store: &Store, tree: &StoredTree, name: &str, redistributable: bool) -> Vec<Target<'_>> {
@@ -167,11 +208,14 @@ fn push_record(target: &Target, store: &Store, key: Key, new: &Record, signer: &
     {
         return Ok(());
     }
-    let (name, signed) = (record::name(key, &signer.public()), record::sign(key, new, signer));
+    put_record(target, store, &record::name(key, &signer.public()), &record::sign(key, new, signer))
+}
+
+fn put_record(target: &Target, store: &Store, name: &str, signed: &[u8]) -> Result<(), CacheError> {
     if signed.len() as u64 > record::MAX_BYTES {
         return Err(CacheError::TooLarge);
     }
-    put_bytes(target.remote, store, &name, &signed)?;
+    put_bytes(target.remote, store, name, signed)?;
     target.bytes.fetch_add(signed.len() as u64, Ordering::Relaxed);
     Ok(())
 }
@@ -201,7 +245,7 @@ fn put_bytes(remote: &Remote, store: &Store, name: &str, bytes: &[u8]) -> Result
 
 impl Remote {
     /// Tells this user and later readers, once in a run, of a signer that they may not trust.
-    fn announce(&self, store: &Store, signer: &super::PublicKey) {
+    fn announce(&self, store: &Store, signer: &PublicKey) {
         if !self.config.keys.contains(signer) {
             let predicate = format!(
                 "does not trust the signing key, so what is pushed will not be used\n\

@@ -154,9 +154,14 @@ impl Remote {
     }
 
     pub(super) fn record(&self, key: Key, signer: &PublicKey) -> Result<Option<Record>, CacheError> {
+        Ok(self.signed_record(key, signer)?.map(|(record, _)| record))
+    }
+
+    /// A record, and the object that it was read from.
+    pub(super) fn signed_record(&self, key: Key, signer: &PublicKey) -> Result<Option<(Record, Vec<u8>)>, CacheError> {
         let name = record::name(key, signer);
-        let bytes = self.read(&name, record::MAX_BYTES)?;
-        bytes.map(|bytes| SignedRecord::parse(&name, &bytes)?.verify(key, signer)).transpose()
+        let Some(bytes) = self.read(&name, record::MAX_BYTES)? else { return Ok(None) };
+        Ok(Some((SignedRecord::parse(&name, &bytes)?.verify(key, signer)?, bytes)))
     }
 
     pub(super) fn promise(&self, record: &Record) {

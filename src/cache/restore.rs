@@ -22,7 +22,7 @@ enum Question<'a> {
 }
 
 impl Caches {
-    fn readable(&self) -> impl Iterator<Item = &Remote> {
+    pub(super) fn readable(&self) -> impl Iterator<Item = &Remote> {
         self.remotes.iter().filter(|remote| remote.is_readable())
     }
 
@@ -61,6 +61,12 @@ impl Caches {
         parallel::map(&remotes, QUESTIONS, holds).contains(&true)
     }
 
+    /// Learns that a tree is not redistributable, so that a public cache whose records name it as a
+    /// need is not blamed for lacking it.
+    pub fn note_withheld(&self, tree: TreeId) {
+        self.withheld.lock().insert(tree);
+    }
+
     /// The tree, from the store or else from the first cache that has it whole. `name` is for the
     /// progress display. An error is the store's own, such as a full disk.
     pub fn restore(&self, store: &Store, tree: TreeId, name: &str) -> Result<Option<StoredTree>, StoreError> {
@@ -95,8 +101,9 @@ impl Caches {
         let spool = store.scratch()?;
         let parts = Parts { remote, spool: spool.path(), downloads: &self.downloads };
         let id = PartId { tree, index: 0 };
+        let is_due = remote.has_promised(tree) && (remote.config.private || !self.withheld.lock().contains(&tree));
         let head = match parts.fetch(id, &AtomicBool::new(false)) {
-            Err(CacheError::Evicted(_)) if !remote.has_promised(tree) => return Ok(None),
+            Err(CacheError::Evicted(_)) if !is_due => return Ok(None),
             other => PartReader::new(other?, id)?,
         };
         let progress = self.reporter.start("Restoring", name, Unit::Bytes);

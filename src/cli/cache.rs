@@ -9,13 +9,14 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::context::{Context, Selection, Variants};
+use super::lock::{every_form, plan_all};
 use super::{Result, bytes, exit_code, print, print_json};
-use crate::build::{self, Builder, Missing, Settings};
-use crate::cache::{CacheUrl, Retention, SigningKey};
+use crate::build::{self, Builder, Missing, Refresh, Settings};
+use crate::cache::{CacheConfig, CacheUrl, Caches, Retention, SigningKey};
 use crate::digest::Fields;
 use crate::platform::Platform;
 use crate::prefix;
-use crate::report::{Reporter, count};
+use crate::report::{Reporter, count, describe};
 
 /// Sign results with FORGE_SIGNING_KEY, and upload them to the caches
 #[derive(Args)]
@@ -39,7 +40,7 @@ pub struct Push {
 
 /// Print what no cache holds, in dependency order, as a CI matrix in JSON
 #[derive(Args)]
-#[command(after_help = "Example:\n  echo \"matrix=$(forge plan ci --matrix --stage 0)\" >>\"$GITHUB_OUTPUT\"")]
+#[command(after_help = "Example:\n  echo \"matrix=$(forge plan ci --stage 0)\" >>\"$GITHUB_OUTPUT\"")]
 pub struct Plan {
     /// The recipes that are wanted [default: all, in every variant]
     #[arg(value_name = "NAME")]
@@ -176,10 +177,19 @@ impl Plan {
         let selections = context.select(&context.or_all(&self.names)?, Variants::of_flag(!self.no_matrix))?;
         let builder = context.builder(context.settings())?;
         let plans = context.plan(&builder, &context.pins()?, &selections)?;
-        let roots: Vec<_> = plans.iter().map(|plan| &plan.root).filter(|root| root.layer().is_none()).collect();
-        let missing = builder.missing_from_caches(&roots);
-        if context.settings().host_id.is_none() && missing.iter().any(|missing| missing.step.host_bound) {
-            context.terminal.warn("results of host builds are not shared, so they are always missing\nhint: set one FORGE_HOST_ID on machines that are alike");
+        let missing = builder.missing_from_caches(&plans);
+        let unshared = missing.iter().map(|missing| missing.step).filter(|step| !builder.may_be_cached(step));
+        let unshared: BTreeSet<_> = unshared.map(|step| step.label()).collect();
+        if builder.services.caches.is_empty() {
+            context.terminal.warn(
+                "there is no cache, so everything is missing\nhint: add a [[cache]] to forge.toml, or set FORGE_CACHE",
+            );
+        } else if !unshared.is_empty() {
+            context.terminal.warn(&format!(
+                "no cache is given {}, so every runner builds its own\n\
+                 hint: host builds take a FORGE_HOST_ID, and what is not redistributable takes a private cache",
+                listed(&unshared)
+            ));
         }
         let entries = missing.iter().filter(|missing| self.stage.is_none_or(|stage| missing.stage == stage));
         let entries = entries.map(|missing| matrix_entry(context, missing)).collect::<Result<Vec<_>>>()?;
@@ -254,6 +264,9 @@ impl Cache {
         let builder = context.builder(context.settings())?;
         let plans = context.plan(&builder, &context.pins()?, &all_variants(context, &names)?)?;
         let mut fields = Fields::default().with("host", context.settings().host_id.unwrap_or_default());
+        // Such a cache's entries never change, and one that holds only a retired key's records is of no use.
+        let trusted = builder.services.caches.configs().flat_map(|cache| &cache.keys);
+        trusted.for_each(|key| fields.set(format!("trusts {key}"), true));
         for (number, plan) in plans.iter().enumerate() {
             let test = plan.root.recipe.test.as_ref().and_then(|test| test.script.as_deref()).unwrap_or_default();
             let test_fields = plan.test.as_ref().map(build::TestStep::fields).unwrap_or_default();
@@ -271,15 +284,26 @@ impl Prune {
         let url =
             url.ok_or("there is no cache to prune\nhint: name one, add a [[cache]] to forge.toml, or set FORGE_CACHE")?;
         let builder = context.builder(context.settings())?;
-        let plans = context.plan(&builder, &context.pins()?, &all_variants(context, &context.project.names()?)?)?;
-        let keep = plans.iter().flat_map(|plan| builder.shared_keys(plan)).collect();
+        let names = context.project.names()?;
+        let plans = plan_all(&builder, &context.pins()?, &every_form(context, &names)?, Refresh::Nothing)?;
+        if context.settings().host_id.is_none() && plans.iter().flat_map(|plan| plan.steps()).any(|it| it.host_bound) {
+            context.terminal.warn(
+                "the project's host builds are not among the results that are kept in any case\n\
+                 hint: prune on a machine like those that push them, with their FORGE_HOST_ID",
+            );
+        }
         let retention = Retention {
             older_than: self.older_than,
             max_size: self.max_size.map(|size| size.0),
-            keep,
+            keep: plans.iter().flat_map(|plan| builder.shared_keys(plan)).collect(),
+            keep_tests: names.into_iter().collect(),
             dry_run: self.dry_run,
         };
-        let pruned = builder.services.caches.prune(&url, &retention)?;
+        // Pruning believes no record, so it needs no keys, and the cache need not be one of the project's.
+        let config = CacheConfig::new(url.clone(), Vec::new());
+        let caches = Caches::new([config], &builder.services.net, &context.env, context.terminal.clone());
+        let pruned =
+            caches.prune(&url, &retention).map_err(|error| format!("could not prune {url}: {}", describe(&error)))?;
         if self.json {
             print_json(&pruned)?;
         }

@@ -219,7 +219,7 @@ fn what_came_from_a_cache_is_not_signed() {
     let first = shelf.runner();
     let mut built = first.small("zlib");
     built.record.maker = Maker::Cache;
-    first.upload(&built);
+    assert!(matches!(first.push(&built), Pushed::Unsigned));
     assert_eq!((shelf.count("pack-"), shelf.count("record-")), (1, 0));
 }
 
@@ -233,8 +233,6 @@ fn vendor_files_go_to_private_caches_only() {
     let mut built = first.small("tensorrt");
     built.record.redistributable = false;
     assert!(matches!(first.push_as(&built, &TEAM)[..], [Pushed::HeldBack, Pushed::Uploaded { .. }]));
-    let alone = first.caches.push_tree(&first.store, &built.tree, "tensorrt", false);
-    assert!(matches!(alone[..], [(_, Pushed::HeldBack), (_, Pushed::Present)]));
     assert_eq!((public.count(""), read_only.count("")), (0, 0));
 }
 

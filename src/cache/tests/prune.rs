@@ -29,15 +29,15 @@ fn old_results_go_unless_the_project_uses_them() {
     used.record.needs.insert("need".into(), need.tree.id());
     let sizes = [(&old, 40), (&need, 40), (&used, 40), (&new, 1)]
         .map(|(built, days)| shelf.push_days_ago(&runner, built, days));
-    let freed_bytes = sizes[0] + fs_err::metadata(shelf.record(&need)).unwrap().len();
-    let expected = Pruned { records: 2, packs: 1, freed_bytes, kept_bytes: sizes.iter().sum::<u64>() - freed_bytes };
+    let freed_bytes = sizes[0];
+    let expected = Pruned { records: 1, packs: 1, freed_bytes, kept_bytes: sizes.iter().sum::<u64>() - freed_bytes };
 
     let retention = Retention { older_than: Some(30 * DAY), keep: [used.key].into(), ..Retention::default() };
     assert_eq!(shelf.prune(Retention { dry_run: true, ..retention.clone() }).unwrap(), expected);
     assert_eq!(shelf.count(""), 9);
     assert_eq!(shelf.prune(retention).unwrap(), expected);
     let reader = shelf.runner();
-    assert!(reader.gets(&used) && reader.gets(&new) && reader.caches.holds(need.tree.id()) && !reader.gets(&old));
+    assert!(reader.gets(&used) && reader.gets(&new) && reader.gets(&need) && !reader.gets(&old));
     reader.assert_quiet();
 }
 
