@@ -1,0 +1,12 @@
+# Builds the recipe `sdk`, with the project's container registry as the cache.
+# The runner needs forge on its PATH and, for pinned bases, user namespaces.
+# Set FORGE_CACHE_KEYS, and FORGE_SIGNING_KEY as a protected variable: other branches then only read.
+build:
+  variables:
+    FORGE_CACHE: oci://$CI_REGISTRY_IMAGE/forge-cache
+    FORGE_CACHE_USERNAME: $CI_REGISTRY_USER
+    FORGE_CACHE_TOKEN: $CI_REGISTRY_PASSWORD
+  script:
+    - sdk=$(forge build sdk --locked ${FORGE_SIGNING_KEY:+--push})
+    - cmake -B build --toolchain "$sdk/forge/toolchain.cmake"
+    - cmake --build build
