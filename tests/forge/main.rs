@@ -7,6 +7,7 @@ mod world;
 mod bad_input;
 mod building;
 mod bundling;
+mod caching;
 mod care;
 mod combining;
 mod compatibility;
