@@ -195,7 +195,13 @@ impl Builder {
                 None => (self.services.caches.restore(self.store(), record.tree, &step.label())?, Provenance::Restored),
             };
             let Some(tree) = tree else { continue };
-            if record.needs != self.trees_of_needs(step)? {
+            let needs = self.trees_of_needs(step)?;
+            if record.needs != needs {
+                let other = needs.iter().find(|(name, tree)| record.needs.get(*name) != Some(tree));
+                if let Some((name, _)) = other.filter(|_| provenance == Provenance::Restored) {
+                    let why = format!("{} from a cache (it was built against another build of {name})", step.label());
+                    self.reporter().status("Ignoring", &why);
+                }
                 continue;
             }
             if record.maker == Maker::Cache

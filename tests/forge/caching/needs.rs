@@ -78,7 +78,7 @@ fn an_evicted_need_is_rebuilt_with_its_dependents_and_their_tools_are_pushed() {
     assert_eq!(planned(&team.reader(), "app"), ["lib", "tool", "app"]);
 
     let second = team.writer();
-    let ran = second.forge("build app --push").success().says("is gone");
+    let ran = second.forge("build app --push").success().says("is gone").says("against another build of lib");
     assert_eq!(ran.subjects("Building"), ["app", "lib", "tool"]);
     let cold = team.reader();
     cached(&cold, "build app tool");
