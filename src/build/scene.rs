@@ -74,7 +74,7 @@ impl Builder {
         }
     }
 
-    pub(super) fn require_sandbox(&self, recipe: &str) -> Result<(), BuildError> {
+    pub fn require_sandbox(&self, recipe: &str) -> Result<(), BuildError> {
         self.namespaces().map_err(|source| BuildError::NoSandbox { recipe: recipe.to_owned(), source })
     }
 

@@ -32,6 +32,9 @@ pub fn enter(
     session: &Session,
 ) -> Result<ExitStatus, PrefixError> {
     let stage = stage_of(plan);
+    if stage.base.is_some() {
+        builder.require_sandbox(plan.root.name())?;
+    }
     builder.realize_all(&stage.inputs().map(|(_, input)| input).collect::<Vec<_>>())?;
     let scratch = builder.store().scratch()?;
     let mut scene = scene_around(builder, plan, &stage, prefix, scratch.path(), Attendance::Interactive)?;

@@ -152,7 +152,6 @@ fn run_dpkg(reporter: &dyn Reporter, pin: &AptPin, sandbox: Sandbox) -> Result<(
         sandbox: Some(sandbox),
     };
     let subject = count(pin.packages.len(), "package");
-    reporter.status("Installing", &subject);
     let progress = reporter.start("Installing", &subject, Unit::Steps);
     progress.set_total(2 * pin.packages.len() as u64);
     let count = |line: &[u8]| {

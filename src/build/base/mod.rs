@@ -123,11 +123,8 @@ impl Planner<'_> {
         pip: &[String],
     ) -> Result<Arc<Step>, BuildError> {
         if !apt.is_empty() {
-            // A root made of debs lists no repository, so more debs come from where its own did.
-            let repository = match base.layer().and_then(|layer| layer.stack().last()) {
-                Some(Layer::Debs { repository, .. }) => repository.clone(),
-                _ => None,
-            };
+            // The root does not list its recipe's repository, and more debs come from where its own did.
+            let repository = if let Kind::Base(own) = &base.recipe.kind { own.repository.clone() } else { None };
             base = self.add_debs(&base.recipe.clone(), base.platform, Some(base), user, apt, repository)?;
         }
         if pip.is_empty() { Ok(base) } else { self.add_python(base, user, pip) }

@@ -134,7 +134,6 @@ pub fn install(
     files: &StoredTree,
 ) -> Result<StoredTree, PythonError> {
     let subject = count(pin.packages.len(), "Python package");
-    reporter.status("Installing", &subject);
     let _progress = reporter.start("Installing", &subject, Unit::Steps);
     let changes = store.scratch()?;
     let layer = Layer::new(changes.path())?;
@@ -166,7 +165,7 @@ impl<'a> Python<'a> {
         }
         let mut directories = env.get("PATH").into_iter().flat_map(|path| path.split(':'));
         let program = |directory: &str| format!("{}/python3", directory.trim_matches('/'));
-        if !directories.any(|directory| tree.follow_file(&program(directory), Links::Rooted).is_some()) {
+        if !directories.any(|directory| tree.follow_file(program(directory), Links::Rooted).is_some()) {
             return Err(PythonError::NoPython);
         }
         // An image's settings for pip, such as a constraints file, would overrule the pin.

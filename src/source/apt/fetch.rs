@@ -16,7 +16,7 @@ use crate::lockfile::{AptPin, DebPin, Pinned};
 use crate::net::{DOWNLOADS, NetError};
 use crate::parallel;
 use crate::recipe::{AptSource, Repository};
-use crate::report::{ProgressReader, Unit};
+use crate::report::{Progress, ProgressReader, Unit, count};
 use crate::source::{Download, Fetcher};
 use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Entry, Mode, Tree, TreePath};
@@ -26,7 +26,11 @@ const PAYLOAD: &str = "payload";
 const CONTROL: &str = "control";
 
 /// The packages' files, merged. No script runs.
-pub fn fetch(fetcher: &Fetcher<'_>, source: &AptSource, pin: &AptPin) -> Result<StoredTree, AptError> {
+pub fn fetch(
+    fetcher: &Fetcher<'_>,
+    source: &AptSource,
+    pin: &AptPin,
+) -> Result<StoredTree, AptError> {
     let debs = Origins::new(fetcher, Some(&source.repository), pin).download_all(Form::Unpacked)?;
     let mut merged = Tree::default();
     let mut owners = HashMap::new();
@@ -88,12 +92,13 @@ struct Origins<'a> {
     pin: &'a AptPin,
     /// Found on first use: with every deb in the store or a cache, the machine needs no apt.
     transport: OnceLock<Transport>,
-    announced: std::sync::Once,
+    /// One for all the debs, begun by the first that has to be fetched.
+    progress: OnceLock<Box<dyn Progress>>,
 }
 
 impl<'a> Origins<'a> {
     fn new(fetcher: &'a Fetcher<'a>, repository: Option<&'a Repository>, pin: &'a AptPin) -> Self {
-        Self { fetcher, repository, pin, transport: OnceLock::new(), announced: std::sync::Once::new() }
+        Self { fetcher, repository, pin, transport: OnceLock::new(), progress: OnceLock::new() }
     }
 
     /// In the pin's order. The largest start first, so that none is left to finish alone.
@@ -110,22 +115,12 @@ impl<'a> Origins<'a> {
         if !is_package_name(&deb.name) || TreePath::new(&deb.file).is_err() || deb.hash.algorithm() == Algorithm::Sha1 {
             return Err(AptError::BadPin(deb.name.clone()));
         }
-        let kind = match form {
-            Form::Unpacked => "unpacked deb",
-            Form::Whole => "deb",
-        };
-        let download = Download {
-            name: format!("{} {}", deb.name, deb.version),
-            fields: Fields::default().with(kind, &deb.hash),
-            redistributable: self.pin.url.is_none() && deb.url.is_none(),
-        };
+        let download = self.download_of(deb, form);
         self.fetcher.download(&download, |import| {
-            self.announced.call_once(|| self.fetcher.reporter.status("Fetching", &self.pin.label()));
+            let progress = self.progress.get_or_init(|| self.start_progress(form));
             let (url, input) = self.open(deb, &download.name)?;
-            let progress = self.fetcher.reporter.start("Fetching", &download.name, Unit::Bytes);
-            progress.set_total(deb.size);
             // One byte more than is due shows that the file is another, without reading all of it.
-            let mut input = ProgressReader::new(input, &*progress).take(deb.size.saturating_add(1));
+            let mut input = ProgressReader::new(input, &**progress).take(deb.size.saturating_add(1));
             let mut hashed = ChecksumReader::new(&mut input, [deb.hash.algorithm()]);
             let tree = store(import, &mut hashed, &url, form);
             let found = hashed.finish().map_err(NetError::from_read)?.remove(0);
@@ -135,6 +130,27 @@ impl<'a> Origins<'a> {
             let found = if input.limit() == 0 { format!("more than {} bytes", deb.size) } else { found.to_string() };
             Err(AptError::ChangedDeb { url, locked: deb.hash.clone(), found })
         })
+    }
+
+    fn download_of(&self, deb: &DebPin, form: Form) -> Download {
+        let kind = match form {
+            Form::Unpacked => "unpacked deb",
+            Form::Whole => "deb",
+        };
+        Download {
+            name: format!("{} {}", deb.name, deb.version),
+            fields: Fields::default().with(kind, &deb.hash),
+            redistributable: self.pin.url.is_none() && deb.url.is_none(),
+        }
+    }
+
+    fn start_progress(&self, form: Form) -> Box<dyn Progress> {
+        let is_stored = |deb| matches!(self.fetcher.store.record(self.download_of(deb, form).key()), Ok(Some(_)));
+        let sizes: Vec<_> = self.pin.packages.iter().filter(|deb| !is_stored(*deb)).map(|deb| deb.size).collect();
+        let subject = format!("{} ({})", self.pin.label(), count(sizes.len(), "package"));
+        let progress = self.fetcher.reporter.start("Fetching", &subject, Unit::Bytes);
+        progress.set_total(sizes.into_iter().fold(0, u64::saturating_add));
+        progress
     }
 
     /// From the repository, or if that fails in any way, from its snapshot.

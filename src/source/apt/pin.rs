@@ -30,8 +30,7 @@ use crate::tree::{Links, Tree, TreePath};
 pub struct RootPackages<'a> {
     /// Each is a name, `name=version`, or a Debian relation such as a source's system need.
     pub packages: &'a [String],
-    /// With none, the repositories that the root below lists. A base made of debs lists none, so
-    /// packages on top of it take the repository that it was made from.
+    /// It comes before the repositories that the root below lists.
     pub repository: Option<&'a Repository>,
     /// Text that identifies the pinned root below. With none, the packages make a new root.
     pub below: Option<&'a str>,
@@ -64,14 +63,27 @@ pub fn pin(fetcher: &Fetcher<'_>, source: &AptSource, platform: Platform) -> Res
 pub fn pin_root(fetcher: &Fetcher<'_>, wanted: &RootPackages<'_>, lower: Option<&Tree>) -> Result<AptPin, AptError> {
     let question = root_question(wanted);
     check(&question)?;
-    let installed = lower.map(|tree| installed(fetcher, tree)).transpose()?.unwrap_or_default();
-    let suites = match (wanted.repository, lower) {
-        (Some(repository), _) => vec![suite(fetcher, repository)?],
-        (None, Some(tree)) => Root { store: fetcher.store, tree }.suites(wanted.platform.arch.debian_name())?,
-        (None, None) => return Err(AptError::UnfitBase("has neither an image nor a repository".to_owned())),
+    let named = wanted.repository.map(|repository| move || suite(fetcher, repository));
+    let Some(tree) = lower else {
+        let named = named.ok_or_else(|| AptError::UnfitBase("has neither an image nor a repository".to_owned()))?;
+        return answer(fetcher, question, &[named()?], &Index::default(), Purpose::NewRoot);
     };
-    let purpose = if lower.is_some() { Purpose::ExistingRoot } else { Purpose::NewRoot };
-    answer(fetcher, question, &suites, &installed, purpose)
+    let installed = installed(fetcher, tree)?;
+    let from = |suites: &[Suite]| answer(fetcher, question.clone(), suites, &installed, Purpose::ExistingRoot);
+    // No index is read that is not needed: an old image's own sources are often gone.
+    if let Ok(complete) = from(&[]) {
+        return Ok(complete);
+    }
+    let own = || Root { store: fetcher.store, tree }.suites(wanted.platform.arch.debian_name());
+    let Some(named) = named else { return from(&own()?) };
+    let mut suites = vec![named()?];
+    match from(&suites) {
+        Err(lack @ (AptError::NoSuchPackage { .. } | AptError::Unsatisfiable { .. })) => {
+            suites.extend(own().map_err(|_| lack)?);
+            from(&suites)
+        }
+        answer => answer,
+    }
 }
 
 fn source_question(source: &AptSource, platform: Platform) -> AptPin {
@@ -168,7 +180,7 @@ fn answer(
     let mut universe = Universe::new(architecture);
     universe.add(installed, Standing::Installed, 0);
     for (number, listing) in listings.iter().enumerate() {
-        let standing = if listing.release.not_automatic { Standing::Reserve } else { Standing::Available };
+        let standing = Standing::of_suite(pin.suite.is_some() && number > 0, listing.release.not_automatic);
         listing.indexes.iter().for_each(|index| universe.add(index, standing, number));
     }
     let place = if let [suite] = suites { suite.label() } else { "the base's apt".to_owned() };
@@ -178,13 +190,14 @@ fn answer(
         fetcher.reporter.warn(&format!("`{pattern}` in `without` matches no dependency of {}", pin.label()));
     }
     for (&id, &round) in &solution.packages {
-        let url = pin.suite.is_none().then(|| suites[universe[id].repository].transport.public_url());
+        let number = universe[id].repository;
+        let url = (pin.suite.is_none() || number > 0).then(|| suites[number].transport.public_url());
         pin.packages.push(deb(&universe[id], url, round)?);
     }
     pin.packages.sort_by(|a, b| a.name.cmp(&b.name));
     pin.system_needs = solution.system_needs.into_iter().collect();
     pin.signed_by = sorted(&listings.iter().filter_map(|listing| listing.signer.clone()).collect::<Vec<_>>());
-    if let [listing] = &listings[..] {
+    if let Some(listing) = listings.first().filter(|_| listings.len() == 1 || pin.suite.is_some()) {
         pin.distribution = listing.release.origin.clone();
         pin.date = listing.release.date.map(|date| humantime::format_rfc3339_seconds(date).to_string());
     }

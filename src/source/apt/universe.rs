@@ -16,6 +16,20 @@ pub(super) enum Standing {
     Available,
     /// In a `NotAutomatic` suite, such as backports: taken only where nothing else will do.
     Reserve,
+    /// In an image's own sources, behind the repository that the recipe names.
+    Second,
+    SecondReserve,
+}
+
+impl Standing {
+    pub fn of_suite(is_second: bool, not_automatic: bool) -> Self {
+        match (is_second, not_automatic) {
+            (false, false) => Self::Available,
+            (false, true) => Self::Reserve,
+            (true, false) => Self::Second,
+            (true, true) => Self::SecondReserve,
+        }
+    }
 }
 
 pub(super) struct Package<'a> {

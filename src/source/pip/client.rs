@@ -1,12 +1,16 @@
 //! Running `pip download` in the user's environment, so that their index, proxy and logins apply.
 
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Output;
+use std::time::Duration;
 
 use super::target::Target;
 use super::{FileName, PipError, hash_of, without_secrets};
 use crate::digest::Algorithm;
 use crate::lockfile::PipFile;
+use crate::report::{Progress, Unit};
 use crate::source::Fetcher;
 use crate::store::StoreError;
 
@@ -87,7 +91,8 @@ impl Pip<'_> {
         let names = if cfg!(windows) { ["python", "python3"] } else { ["python3", "python"] };
         let python = names.iter().find_map(|name| self.fetcher.env.which(name)).ok_or(PipError::NoPython)?;
         let (files, archives) = (self.directory.join("files"), self.directory.join("archives"));
-        [&files, &archives].into_iter().try_for_each(fs_err::create_dir).map_err(StoreError::from)?;
+        let temporary = self.directory.join("tmp");
+        [&files, &archives, &temporary].into_iter().try_for_each(fs_err::create_dir).map_err(StoreError::from)?;
 
         let mut arguments = Vec::from(["-c", RUN_PIP, &self.target.markers()].map(OsString::from));
         arguments.extend([self.facts.unwrap_or(self.directory), &archives].map(OsString::from));
@@ -97,11 +102,16 @@ impl Pip<'_> {
         arguments.extend(["--dest".into(), files.clone().into()]);
         arguments.extend(particular);
         // Nothing is installed, so a rule that pip needs a virtual environment has no point here.
-        let command = duct::cmd(&python, arguments).env("PIP_REQUIRE_VIRTUALENV", "0").env("PYTHONUTF8", "1");
+        let command = duct::cmd(&python, arguments)
+            .env("PIP_REQUIRE_VIRTUALENV", "0")
+            .env("PYTHONUTF8", "1")
+            .env("TMPDIR", &temporary);
         let command = command.full_env(self.fetcher.env.iter()).stdin_null().stderr_to_stdout().stdout_capture();
 
         let python = python.display().to_string();
-        let ran = command.unchecked().run().map_err(|error| PipError::Start { python: python.clone(), error })?;
+        let progress = self.fetcher.reporter.start("Fetching", wanted, Unit::Bytes);
+        let ran = run_watching(&command.unchecked(), &temporary, &*progress);
+        let ran = ran.map_err(|error| PipError::Start { python: python.clone(), error })?;
         match (ran.status.code(), paths_in(&archives)?.pop()) {
             (_, Some(archive)) => Ok(Saved::Archive(archive)),
             (Some(0), _) => Ok(Saved::All(paths_in(&files)?)),
@@ -109,6 +119,18 @@ impl Pip<'_> {
             _ => Err(PipError::Failed { wanted: wanted.to_owned(), output: last_lines(&ran.stdout), hint }),
         }
     }
+}
+
+/// pip has no progress for a program to read in every version, but it downloads into `temporary`.
+fn run_watching(command: &duct::Expression, temporary: &Path, progress: &dyn Progress) -> io::Result<Output> {
+    let (pip, mut reported) = (command.start()?, 0);
+    while pip.wait_timeout(Duration::from_millis(200))?.is_none() {
+        let files = walkdir::WalkDir::new(temporary).min_depth(2).max_depth(2).into_iter().flatten();
+        let size: u64 = files.filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum();
+        progress.advance(size.saturating_sub(reported));
+        reported = reported.max(size);
+    }
+    pip.into_output()
 }
 
 fn paths_in(directory: &Path) -> Result<Vec<PathBuf>, StoreError> {

@@ -22,7 +22,6 @@ use crate::net::public_url;
 use crate::parallel;
 use crate::platform::Platform;
 use crate::recipe::PipSource;
-use crate::report::Unit;
 use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Tree, TreePath};
 use client::Pip;
@@ -93,7 +92,6 @@ pub fn pin(fetcher: &Fetcher, source: &PipSource, platform: Platform) -> Result<
     check_requirements(&pin.requirements)?;
     let target = Target::new(&pin.python, platform)?;
     let directory = fetcher.store.scratch()?;
-    let _progress = fetcher.reporter.start("Fetching", &pin.label(), Unit::Steps);
     let paths = {
         let _slot = fetcher.net.slot();
         let pip = Pip { fetcher, target: &target, directory: directory.path(), facts: None };
@@ -124,7 +122,6 @@ pub fn fetch(fetcher: &Fetcher, pin: &PipPin) -> Result<StoredTree, PipError> {
 
 fn fetch_wheel(fetcher: &Fetcher, import: &Import, target: &Target, package: &PipFile) -> Result<Tree, PipError> {
     let directory = fetcher.store.scratch()?;
-    let _progress = fetcher.reporter.start("Fetching", &package.file, Unit::Steps);
     let path = Pip { fetcher, target, directory: directory.path(), facts: None }.get(package)?;
     Ok(archive::unpack_file(import, &path, &package.file)?.tree)
 }

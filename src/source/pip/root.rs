@@ -10,7 +10,6 @@ use crate::lockfile::{PipFile, PipPin};
 use crate::parallel;
 use crate::platform::Platform;
 use crate::recipe::PipSource;
-use crate::report::Unit;
 use crate::source::{Download, Fetcher};
 use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Entry, Mode, Tree, TreePath};
@@ -61,7 +60,6 @@ impl<'a> Chooser<'a> {
             return Ok(Choice::Complete(Vec::new()));
         }
         let (fetcher, directory) = (self.fetcher, self.fetcher.store.scratch()?);
-        let _progress = fetcher.reporter.start("Fetching", &requirements.join(", "), Unit::Steps);
         let saved = {
             let _slot = fetcher.net.slot();
             Pip { fetcher, target: &self.target, directory: directory.path(), facts }.resolve(requirements, true)?
@@ -96,7 +94,6 @@ pub fn fetch_files(fetcher: &Fetcher, pin: &PipPin) -> Result<StoredTree, PipErr
     let trees = parallel::try_map(&files, WIDTH, |package| {
         fetcher.download(&download(package), |import| {
             let directory = fetcher.store.scratch()?;
-            let _progress = fetcher.reporter.start("Fetching", &package.file, Unit::Steps);
             let path = Pip { fetcher, target: &target, directory: directory.path(), facts: None }.get(package)?;
             Ok::<_, PipError>(whole(import, &path, package)?)
         })
