@@ -26,11 +26,7 @@ const PAYLOAD: &str = "payload";
 const CONTROL: &str = "control";
 
 /// The packages' files, merged. No script runs.
-pub fn fetch(
-    fetcher: &Fetcher<'_>,
-    source: &AptSource,
-    pin: &AptPin,
-) -> Result<StoredTree, AptError> {
+pub fn fetch(fetcher: &Fetcher<'_>, source: &AptSource, pin: &AptPin) -> Result<StoredTree, AptError> {
     let debs = Origins::new(fetcher, Some(&source.repository), pin).download_all(Form::Unpacked)?;
     let mut merged = Tree::default();
     let mut owners = HashMap::new();
