@@ -41,6 +41,8 @@ exec bash -euo pipefail "$2"
 "#;
 const LINKED_COMPILERS: &str = "cc c++ gcc g++ clang clang++";
 
+const CMAKE_PROBES: [&str; 3] = ["CMakeFiles/CMakeScratch/", "CMakeFiles/CMakeTmp/", "CompilerABI."];
+
 /// A recipe's compiler cache, kept from `gc` while this lives.
 pub(super) struct CompilerCache {
     key: Key,
@@ -129,17 +131,26 @@ impl Builder {
     /// Shows the hits and misses of the build that has just run in `scene`.
     pub(super) fn report_compiler_cache(&self, step: &Step, scene: &Scene) {
         let log = fs_err::File::open(scene.directory.join(OWN).join("log"));
-        let (mut hits, mut misses) = (0, 0);
-        for line in log.into_iter().flat_map(|log| BufReader::new(log).split(b'\n').map_while(Result::ok)) {
-            match &line[..] {
-                b"direct_cache_hit" | b"preprocessed_cache_hit" => hits += 1,
-                b"cache_miss" => misses += 1,
-                _ => {}
-            }
-        }
+        let (hits, misses) = log.map(|log| hits_and_misses(BufReader::new(log))).unwrap_or_default();
         let misses = format!("{misses} {}", if misses == 1 { "miss" } else { "misses" });
         self.reporter().status("Compiled", &format!("{} (ccache: {}, {misses})", step.label(), count(hits, "hit")));
     }
+}
+
+/// The log has `# SOURCE` and then its counters. CMake's probes have random names and always miss,
+/// so they are left out.
+fn hits_and_misses(log: impl BufRead) -> (usize, usize) {
+    let (mut hits, mut misses, mut is_probe) = (0, 0, false);
+    for line in log.split(b'\n').map_while(Result::ok) {
+        match &*String::from_utf8_lossy(&line) {
+            source if source.starts_with('#') => is_probe = CMAKE_PROBES.iter().any(|sign| source.contains(sign)),
+            _ if is_probe => {}
+            "direct_cache_hit" | "preprocessed_cache_hit" => hits += 1,
+            "cache_miss" => misses += 1,
+            _ => {}
+        }
+    }
+    (hits, misses)
 }
 
 fn label(step: &Step) -> String {
