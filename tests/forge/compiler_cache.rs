@@ -1,5 +1,6 @@
 //! `ccache = true`, with the real ccache.
 
+use crate::support::material::wheels;
 use crate::world::World;
 
 const SCRIPT: &str = "source = [{ path = '../code' }]\n[build]\nccache = true\n\
@@ -35,11 +36,9 @@ fn cmake_builds_use_it_and_a_check_does_not() {
     let project = "project(app C CXX)\nadd_executable(app main.c value.c more.cpp)\ninstall(TARGETS app)";
     world.write("code/CMakeLists.txt", format!("cmake_minimum_required(VERSION 3.20)\n{project}"));
     world.write("code/more.cpp", "int more() { return 0; }");
-    world.forge("build app").success().says("ccache: 0 hits");
+    world.forge("build app").success().says("0 hits, 3 misses");
     world.edit("recipes/app.toml", "'true'", "'! grep -qs cache_hit $CCACHE_STATSLOG || touch $PREFIX/hit'");
-    let log = world.forge("build app --verbose").success().says("Building CXX object").stderr;
-    // Some versions of CMake also send their own probes through it.
-    assert!((3..=5).any(|hits| log.contains(&format!("ccache: {hits} hits"))), "{log}");
+    world.forge("build app").success().says("3 hits, 0 misses");
     world.forge("build app --check").failure().says("differs in 1 file:\n  hit");
 }
 
@@ -99,4 +98,21 @@ fn a_build_with_no_ccache_program_says_where_to_get_one() {
     let path = world.project.join("bin");
     world.recipe("app", format!("[build]\nccache = true\nenv.PATH = {path:?}\nscript = 'true'"));
     world.forge("build app --no-sandbox").failure().says("has no `ccache` program").says("add \"ccache\" to `tools`");
+}
+
+#[test]
+#[ignore = "needs ccache, cmake and nvcc from pip; run scripts/test"]
+fn cuda_is_cached_under_cmake_and_by_name() {
+    let pins = "nvidia-cuda-nvcc==13.5.37 nvidia-cuda-cuobjdump==13.5.76 nvidia-cuda-cccl";
+    let programs = wheels("inspect-nvcc", pins).join("nvidia/cu13/bin");
+    let mut world = World::new();
+    world.set("PATH", format!("{}:/usr/bin:/bin", programs.display()));
+    let cmake = "defines.CMAKE_CUDA_ARCHITECTURES = 90\nafter = 'ccache nvcc -c kernel.cu -o $PREFIX/first.o'";
+    world.recipe("app", format!("source = [{{ path = '../code' }}]\n[build]\nccache = true\n[build.cmake]\n{cmake}"));
+    world.write("code/kernel.cu", "__global__ void kernel(int* value) { *value = 1; }");
+    let project = "project(app CUDA)\nadd_library(app kernel.cu)\ninstall(TARGETS app)";
+    world.write("code/CMakeLists.txt", format!("cmake_minimum_required(VERSION 3.20)\n{project}"));
+    world.forge("build app").success().says("0 hits, 2 misses");
+    world.edit("recipes/app.toml", "first.o", "second.o");
+    world.forge("build app").success().says("2 hits, 0 misses");
 }
