@@ -113,6 +113,7 @@ fn assignment(text: &str) -> std::result::Result<(String, String), &'static str>
 
 pub fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
+    survive_file_size_limit();
     let verbosity = match (global.quiet, global.verbose) {
         (true, _) => Verbosity::Quiet,
         (_, true) => Verbosity::Verbose,
@@ -128,6 +129,14 @@ pub fn main() -> ExitCode {
         terminal.error(&*error);
         ExitCode::FAILURE
     })
+}
+
+/// Makes a write past `ulimit -f` an error that names its file, where the signal would end forge
+/// without a word. A handler, unlike ignoring, is not handed down to builds.
+fn survive_file_size_limit() {
+    extern "C" fn nothing(_: libc::c_int) {}
+    // SAFETY: the handler does nothing.
+    unsafe { libc::signal(libc::SIGXFSZ, nothing as extern "C" fn(libc::c_int) as libc::sighandler_t) };
 }
 
 fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
