@@ -2,6 +2,7 @@
 
 #[path = "../support/mod.rs"]
 mod support;
+mod vendors;
 mod world;
 
 mod bad_input;
@@ -10,6 +11,7 @@ mod building;
 mod bundling;
 mod caching;
 mod care;
+mod catalog;
 mod combining;
 mod compatibility;
 mod compiler_cache;

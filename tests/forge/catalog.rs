@@ -1,0 +1,163 @@
+//! The catalog's recipes as shipped, built through mirrors against stand-ins in their vendors' layouts.
+
+use std::path::Path;
+
+use crate::support::images::stand_in;
+use crate::support::material::bash;
+use crate::support::server::{Response, Server};
+use crate::vendors::{Vendors, add, downloads};
+use crate::world::World;
+
+const NVIDIA_PROVIDERS: &str = "TensorrtExecutionProvider\nCUDAExecutionProvider\nCPUExecutionProvider\n";
+
+/// Builds one of `tests/stand-ins/consumers` with this machine's CMake and compiler, and runs it.
+fn consume(world: &World, prefix: &Path, name: &str, arguments: &str) -> String {
+    let (source, prefix) = (stand_in(&format!("consumers/{name}")), prefix.display());
+    let script = format!(
+        "cmake -S '{}' -B {name} --toolchain '{prefix}/forge/toolchain.cmake' >&2
+         cmake --build {name} >&2
+         env -i {name}/{name} {arguments}",
+        source.display()
+    );
+    world.shell(&script).success().stdout
+}
+
+/// Builds and tests KataGo, and gives the providers that work in its release directory once that has moved.
+fn release_katago(world: &World, ort: &str, provider: &str) -> String {
+    world.forge(&format!("build katago --with ort={ort}")).success().says("Testing katago");
+    world.forge(&format!("bundle katago --with ort={ort} --output bundle")).success();
+    world.shell("rm -rf .forge release; mv bundle release").success();
+    assert!(world.read("release/share/katago/gtp_example.cfg").ends_with(&format!("\nonnxProvider = {provider}\n")));
+    let needed = bash(&world.project, "readelf -d release/bin/katago");
+    assert!(!needed.contains("libz.") && !needed.contains("libprotobuf"), "{needed}");
+    bash(&world.project, "env -i release/bin/katago runtinynntests . 1.0")
+}
+
+#[test]
+#[ignore = "needs namespaces, docker-registry, nvcc and real packages; run scripts/test"]
+fn ort_tensorrt_builds_from_an_empty_directory_and_reaches_a_second_store_without_its_image() {
+    let vendors = Vendors::shared();
+    let mut world = vendors.world();
+    let ran = world.forge("build ort-tensorrt").success();
+    assert_eq!(ran.subjects("Building"), ["ort-tensorrt"]);
+    let prefix = Path::new(ran.stdout.trim_end());
+    assert_eq!(prefix, world.project.join(".forge/ort-tensorrt"));
+    let recipes = ["cmake", "cuda", "cudnn", "ngc-tensorrt", "ninja", "ort-tensorrt", "tensorrt"];
+    assert_eq!(bash(&world.project, "ls recipes"), recipes.map(|name| format!("{name}.toml\n")).concat());
+
+    let lockfile = world.read("lockfile.toml");
+    for pinned in ["nvcr.io/nvidia/tensorrt:25.03-py3", &vendors.ort_commit, "github.com/NVIDIA/cutlass"] {
+        assert!(lockfile.contains(pinned), "{pinned} is not in {lockfile}");
+    }
+    assert!(!lockfile.contains("127.0.0.1"), "{lockfile}");
+    assert!(world.forge("log ort-tensorrt").success().stdout.contains("Network interfaces: lo.\n"));
+    world.forge("inspect ort-tensorrt --strict --gpu-target sm_89").success();
+    assert_eq!(consume(&world, prefix, "providers", ""), NVIDIA_PROVIDERS);
+
+    let key = world.forge("key new --json").success().json();
+    let cache =
+        format!("[[cache]]\nurl = '{}'\nkeys = [{}]\nprivate = true\n", world.beside("cache").display(), key["public"]);
+    world.write("forge.toml", world.read("forge.toml") + &cache);
+    world.set("FORGE_SIGNING_KEY", key["secret"].as_str().unwrap()).forge("push ort-tensorrt").success();
+
+    let (second, nothing) = (world.second_machine("second"), Server::new(|_| Response::status(404)));
+    second.shell("rm -r providers").success();
+    second.edit("forge.toml", vendors.registry.host(), &nothing.host());
+    second.edit("forge.toml", &vendors.web.host(), &nothing.host());
+    let ran = second.forge("build --locked ort-tensorrt").success();
+    assert!(ran.subjects("Building").is_empty() && nothing.requests() == 0, "{}", ran.stderr);
+    assert_eq!(consume(&second, Path::new(ran.stdout.trim_end()), "providers", ""), NVIDIA_PROVIDERS);
+
+    add(&world, "katago");
+    assert_eq!(release_katago(&world, "tensorrt", "tensorrt"), NVIDIA_PROVIDERS);
+}
+
+#[test]
+#[ignore = "needs namespaces, docker-registry, nvcc and real packages; run scripts/test"]
+fn the_image_s_cuda_compiles_a_kernel_in_the_image_and_cut_out_on_this_machine() {
+    let vendors = Vendors::shared();
+    let world = vendors.world();
+    bash(&world.project, &format!("mkdir recipes; cp -r '{}' recipes", stand_in("consumers/kernel").display()));
+    world.recipe(
+        "kernel",
+        "source = { path = 'kernel' }
+         build = { base = 'ngc-tensorrt', tools = ['cmake', 'ninja'], cmake = {} }
+         test.script = 'LD_LIBRARY_PATH=/usr/local/cuda/lib64 kernel | grep -x \"/usr/local/cuda/bin: cudaSuccess\"'",
+    );
+    add(&world, "ngc-tensorrt cmake ninja");
+    world.forge("build kernel").success().says("Testing kernel");
+    world.forge("inspect kernel --gpu-target sm_90").success();
+
+    let prefix = world.build("cuda");
+    assert_eq!(consume(&world, &prefix, "kernel", ""), format!("{}/bin: cudaSuccess\n", prefix.display()));
+    world.forge("inspect cuda --strict").success();
+    world.forge("build cuda --with cuda=12.9").failure().says("CUDA_VERSION says 12.8.1");
+}
+
+#[test]
+#[ignore = "needs namespaces, docker-registry and real packages; run scripts/test"]
+fn katago_runs_from_its_release_directory_on_each_onnx_runtime() {
+    let vendors = Vendors::shared();
+    let world = vendors.world();
+    add(&world, "katago ort-cpu ort-openvino");
+    assert!(release_katago(&world, "prebuilt", "cpu").ends_with("CPUExecutionProvider\n"));
+    assert_eq!(release_katago(&world, "cpu", "cpu"), "CPUExecutionProvider\n");
+    assert_eq!(release_katago(&world, "openvino", "openvino"), "OpenVINOExecutionProvider\nCPUExecutionProvider\n");
+    for name in ["ort-cpu", "ort-openvino"] {
+        world.forge(&format!("inspect {name} --strict")).success().says(&format!("Testing {name}"));
+    }
+}
+
+#[test]
+#[ignore = "needs docker-registry, CMake and real packages; run scripts/test"]
+fn the_prebuilt_onnx_runtime_s_mended_packages_lead_to_a_real_inference() {
+    let vendors = Vendors::shared();
+    let world = vendors.world();
+    world.forge("build ort-prebuilt").failure().says("a3e1b79d7bb1bf09");
+    world.shell("rm -f lockfile.toml").success();
+    add(&world, "ort-prebuilt");
+    let (prefix, model) = (world.build("ort-prebuilt"), downloads("ort-prebuilt").join("mul_1.onnx"));
+    assert_eq!(consume(&world, &prefix, "inference", &format!("'{}'", model.display())), "1 4 9 16 25 36 ");
+    let source = stand_in("consumers/providers/main.c");
+    let flags = "$(forge run ort-prebuilt -- pkg-config --cflags --libs libonnxruntime)";
+    world.shell(&format!("cc '{}' {flags}", source.display())).success();
+    world.forge("inspect ort-prebuilt --strict").success();
+}
+
+#[test]
+#[ignore = "needs namespaces, docker-registry, Clang and real packages; run scripts/test"]
+fn ort_android_is_cross_compiled_in_each_variant_and_held_to_its_size() {
+    let vendors = Vendors::shared();
+    let world = vendors.world();
+    world.forge("build ort-android").failure().says("--platform android-aarch64");
+    add(&world, "ort-android --platform android-aarch64");
+    let describe = |prefix: &str| {
+        let library = Path::new(prefix).join("lib/libonnxruntime.so");
+        let facts = "readelf -h libonnxruntime.so | sed -n 's/ *Machine: *//p'; grep -c Nnapi libonnxruntime.so || :";
+        (bash(library.parent().unwrap(), facts), fs_err::metadata(&library).unwrap().len() <= 1_436_672)
+    };
+    let built = world.forge("build ort-android --platform android-aarch64 --matrix").success();
+    let mut variants: Vec<_> = built.stdout.lines().map(describe).collect();
+    variants.sort();
+    let expected = [("AArch64\n0\n", false), ("AArch64\n0\n", true), ("AArch64\n1\n", false)];
+    assert_eq!(variants, expected.map(|(facts, small)| (facts.to_owned(), small)));
+    let emulator = world.build("ort-android --platform android-x86_64 --with nnapi=true");
+    assert_eq!(describe(emulator.to_str().unwrap()).0, "Advanced Micro Devices X86-64\n1\n");
+
+    world.edit("recipes/ort-android.toml", "onnxruntime_REDUCED_OPS_BUILD = true\n", "");
+    let whole = world.forge("build ort-android --platform android-aarch64 --with minimal=true");
+    whole.failure().says("above its limit of 1436672");
+}
+
+#[test]
+#[ignore = "needs docker-registry, a JDK and real packages; run scripts/test"]
+fn the_android_job_s_tools_run_from_their_prefixes() {
+    let vendors = Vendors::shared();
+    let world = vendors.world();
+    add(&world, "temurin vcpkg ccache");
+    assert_eq!(world.forge("build temurin vcpkg").success().subjects("Testing"), ["temurin", "vcpkg"]);
+    let found = world.forge("run temurin -- sh -c 'command -v java; echo $JAVA_HOME'").success().stdout;
+    assert_eq!(found, format!("{0}/bin/java\n{0}\n", world.project.join(".forge/temurin/jdk").display()));
+    let version = world.shell("TMPDIR=$PWD forge run ccache -- sh -c 'command -v ccache; ccache --version'").success();
+    assert!(version.stdout.contains("/.forge/ccache/bin/ccache\n") && version.stdout.contains(" version 4."));
+}

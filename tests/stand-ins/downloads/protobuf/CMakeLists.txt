@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.18)
+project(protobuf NONE)
+
+foreach(setting protobuf_BUILD_TESTS protobuf_BUILD_SHARED_LIBS protobuf_WITH_ZLIB)
+  option(${setting} "" ON)
+  if(${setting})
+    message(FATAL_ERROR "What this installs was compiled without ${setting}.")
+  endif()
+endforeach()
+install(DIRECTORY built/ DESTINATION . USE_SOURCE_PERMISSIONS)

@@ -1,0 +1,28 @@
+#include <onnxruntime_c_api.h>
+#include <zlib.h>
+
+#include <cstdio>
+#include <string>
+
+#include "onnx.pb.h"
+
+int main(int argc, char** argv) {
+  const std::string command = argc > 1 ? argv[1] : "";
+  if (command == "version") {
+    std::printf("Using ONNX Runtime %s\n", OrtGetApiBase()->GetVersionString());
+    return 0;
+  }
+  if (command == "runtests") {
+    Model model;
+    model.set_name("net");
+    return model.SerializeAsString() != "\n\3net" || zlibVersion() != std::string(ZLIB_VERSION);
+  }
+  if (command == "runtinynntests" && argc == 4) {
+    char** names;
+    int count;
+    if (OrtGetApiBase()->GetApi(ORT_API_VERSION)->GetAvailableProviders(&names, &count)) return 1;
+    for (int index = 0; index < count; index++) std::puts(names[index]);
+    return 0;
+  }
+  return 2;
+}
