@@ -129,8 +129,7 @@ fn the_prebuilt_onnx_runtime_s_mended_packages_lead_to_a_real_inference() {
 fn ort_android_is_cross_compiled_in_each_variant_and_held_to_its_size() {
     let vendors = Vendors::shared();
     let world = vendors.world();
-    world.forge("build ort-android").failure().says("--platform android-aarch64");
-    add(&world, "ort-android --platform android-aarch64");
+    add(&world, "ort-android");
     let describe = |prefix: &str| {
         let library = Path::new(prefix).join("lib/libonnxruntime.so");
         let facts = "readelf -h libonnxruntime.so | sed -n 's/ *Machine: *//p'; grep -c Nnapi libonnxruntime.so || :";

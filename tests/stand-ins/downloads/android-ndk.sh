@@ -17,6 +17,9 @@ for pair in clang:clang-19 clang++:clang ld.lld:lld llvm-ranlib:llvm-ar; do
   ln -s "${pair#*:}" "$llvm/bin/${pair%:*}"
 done
 
+# Debian's defaults are GCC's libraries.
+echo '-rtlib=compiler-rt -unwindlib=libunwind -fuse-ld=lld -Qunused-arguments' |
+  tee $llvm/bin/clang.cfg >$llvm/bin/clang++.cfg
 touch empty.c
 echo 'void _start(void) {}' >start.c
 for arch in aarch64 x86_64; do
