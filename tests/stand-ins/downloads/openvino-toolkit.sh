@@ -16,7 +16,9 @@ mv openvino/libs/lib* $lib
 mv openvino/cmake/TBB* $tbb/cmake/TBB
 mv openvino/{cmake,include} $top/runtime
 # shellcheck disable=SC2016
-sed -i 's,${_IMPORT_PREFIX}/openvino/libs,${CMAKE_CURRENT_LIST_DIR}/../..,' $tbb/cmake/TBB/*
+sed -i 's,${_IMPORT_PREFIX}/openvino/libs,${CMAKE_CURRENT_LIST_DIR}/../..,
+  s,${_IMPORT_PREFIX}/openvino/include,${CMAKE_CURRENT_LIST_DIR}/../../../include,' $tbb/cmake/TBB/*
+install -Dm644 /dev/null ${tbb%/lib}/include/tbb/tbb.h
 sed -i 's,/openvino/libs,/runtime/lib/intel64,; s,/openvino/include,/runtime/include,
   s,/openvino/cmake",/runtime/3rdparty/tbb/lib/cmake/TBB",' $top/runtime/cmake/*
 touch $top/{setupvars.sh,docs/licensing/EULA.txt} $lib/pkgconfig/openvino.pc
