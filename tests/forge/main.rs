@@ -27,4 +27,5 @@ mod long_builds;
 mod manual;
 mod origins;
 mod python;
+mod rocm;
 mod sbom;

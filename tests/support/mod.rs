@@ -2,6 +2,8 @@
 //! Nothing here uses forge itself.
 #![allow(dead_code, reason = "each of the two test programs uses a part")]
 
+pub mod amd;
+
 pub mod archives;
 
 pub mod git;

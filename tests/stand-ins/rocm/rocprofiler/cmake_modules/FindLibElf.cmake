@@ -1,0 +1,2 @@
+find_library(LIBELF elf REQUIRED)
+set(LibElf_FOUND TRUE)
