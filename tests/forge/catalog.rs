@@ -95,6 +95,21 @@ fn the_image_s_cuda_compiles_a_kernel_in_the_image_and_cut_out_on_this_machine()
 }
 
 #[test]
+#[ignore = "needs namespaces, docker-registry and real packages; run scripts/test"]
+fn katago_runs_from_its_release_directory_on_each_onnx_runtime() {
+    let vendors = Vendors::shared();
+    let world = vendors.world();
+    add(&world, "katago ort-cpu ort-openvino");
+    assert!(release_katago(&world, "prebuilt", "cpu").ends_with("CPUExecutionProvider\n"));
+    assert_eq!(release_katago(&world, "cpu", "cpu"), "CPUExecutionProvider\n");
+    assert_eq!(release_katago(&world, "openvino", "openvino"), "OpenVINOExecutionProvider\nCPUExecutionProvider\n");
+    for name in ["ort-cpu", "ort-openvino"] {
+        world.forge(&format!("build {name}")).success().says(&format!("Testing {name}"));
+        world.forge(&format!("inspect {name} --strict")).success();
+    }
+}
+
+#[test]
 #[ignore = "needs docker-registry, CMake and real packages; run scripts/test"]
 fn the_prebuilt_onnx_runtime_s_mended_packages_lead_to_a_real_inference() {
     let vendors = Vendors::shared();
