@@ -91,8 +91,9 @@ impl Gc {
         } else if self.dry_run {
             print(freed.results.iter().map(|name| format!("{name}\n")).collect::<String>())?;
         }
-        let what =
-            format!("{} and {}", count(freed.results.len(), "result"), count(freed.failed_builds, "failed build"));
+        let others = [(freed.failed_builds, "failed build"), (freed.compiler_caches, "compiler cache")];
+        let others = others.iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(*number, noun));
+        let what = others.fold(count(freed.results.len(), "result"), |list, more| format!("{list}, {more}"));
         let summary = format!("{} ({what}), keeping {}", bytes(freed.bytes), bytes(freed.kept_bytes));
         context.terminal.status(if self.dry_run { "Would free" } else { "Freed" }, &summary);
         Ok(ExitCode::SUCCESS)

@@ -3,9 +3,10 @@
 The argument names one of STEPS. It reads /tmp/facts/pin.json, whose files are in /tmp/files, and
 leaves /tmp/facts/answer.json. Every path is fixed, because compilers write paths into their output.
 """
+
 import sys
 
-if sys.version_info < (3, 8):
+if sys.version_info < (3, 8):  # noqa: UP036
     sys.exit("`pip` needs Python 3.8 or later in the base, and this is " + sys.version.split()[0])
 
 import json
@@ -18,10 +19,11 @@ import sysconfig
 import zipfile
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 FACTS, FILES, PIP, WHEELS = (Path("/tmp", name) for name in ("facts", "files", "pip", "wheels"))
 PIN = json.loads((FACTS / "pin.json").read_text())
-LEGACY = {"requires": ["setuptools>=40.8.0"], "build-backend": "setuptools.build_meta:__legacy__"}
+LEGACY: "dict[str, Any]" = {"requires": ["setuptools>=40.8.0"], "build-backend": "setuptools.build_meta:__legacy__"}
 
 # Calls one hook of PEP 517, with the build's tools and none of the base's packages.
 HOOK = """
@@ -37,17 +39,18 @@ with open(answer, "w") as file:
 """
 
 
-def run(*arguments, **options):
+# Annotations that Python 3.8 cannot evaluate are in quotes.
+def run(*arguments: object, **options: Any) -> None:
     sys.stdout.flush()
-    if subprocess.run([sys.executable, *map(str, arguments)], **options).returncode:
+    if subprocess.run([sys.executable, *map(str, arguments)], check=False, **options).returncode:
         sys.exit(1)
 
 
-def tools_for(name):
+def tools_for(name: "str | None") -> "list[dict[str, str]]":
     return [tool for tool in PIN.get("tools", []) if tool.get("builds") == name]
 
 
-def pinned_pip():
+def pinned_pip() -> Path:
     """The directory to import it from. The base need have no pip of its own."""
     if not PIP.exists():
         for tool in tools_for(None):
@@ -55,11 +58,11 @@ def pinned_pip():
     return PIP
 
 
-def pip(*arguments):
+def pip(*arguments: object) -> None:
     run(pinned_pip() / "pip", "--no-cache-dir", "--disable-pip-version-check", "--quiet", *arguments)
 
 
-def install_wheels(paths, *options):
+def install_wheels(paths: "list[Path]", *options: object) -> None:
     # By name, since pip would record a path, and with it the hash of a wheel that was built here.
     names = ["==".join(path.name.split("-")[:2]) for path in paths]
     links = Path("/tmp/links")
@@ -70,14 +73,14 @@ def install_wheels(paths, *options):
     pip("install", "--no-index", "--no-deps", "--ignore-installed", "--find-links", links, *options, *names)
 
 
-def canonical(name):
+def canonical(name: "str | None") -> str:
     return re.sub(r"[-_.]+", "-", name or "").lower()
 
 
 class Archive:
     """A source archive, unpacked."""
 
-    def __init__(self, package):
+    def __init__(self, package: "dict[str, str]") -> None:
         self.package, self.home = package, Path("/tmp/build", package["name"])
         shutil.unpack_archive(FILES / package["file"], self.home / "source")
         entries = list((self.home / "source").iterdir())
@@ -88,10 +91,10 @@ class Archive:
             try:
                 import tomllib
             except ImportError:
-                from pip._vendor import tomli as tomllib
+                from pip._vendor import tomli as tomllib  # type: ignore[no-redef]
             self.system.update(tomllib.loads((self.source / "pyproject.toml").read_text()).get("build-system", {}))
 
-    def call(self, hook, *arguments):
+    def call(self, hook: str, *arguments: object) -> Any:
         """What the hook returns, or None if the archive's backend has no such hook."""
         tools, answer = self.home / "tools", self.home / "answer.json"
         wheels = [FILES / tool["file"] for tool in tools_for(self.package["name"])]
@@ -103,13 +106,13 @@ class Archive:
         run("-S", "-c", HOOK, json.dumps(request), cwd=self.source, env=env)
         return json.loads(answer.read_text())
 
-    def build(self):
+    def build(self) -> Path:
         print("Building", self.package["file"])
         WHEELS.mkdir(exist_ok=True)
-        return WHEELS / self.call("build_wheel", WHEELS)
+        return WHEELS / str(self.call("build_wheel", WHEELS))
 
 
-def survey():
+def survey() -> object:
     """Describes this Python, and copies its packages' metadata to where the user's pip finds it."""
     (FACTS / "installed").mkdir()
     for package in metadata.distributions():
@@ -124,18 +127,18 @@ def survey():
             (directory / "METADATA").write_text("\n".join(lines) + "\n")
     library, version = platform.libc_ver()
     glibc = int(version.split(".")[1]) if library == "glibc" else None
-    return {"python": "%d.%d.%d" % sys.version_info[:3], "glibc": glibc}
+    return {"python": ".".join(map(str, sys.version_info[:3])), "glibc": glibc}
 
 
-def declared():
+def declared() -> object:
     return Archive(PIN["packages"][0]).system["requires"]
 
 
-def requested():
+def requested() -> object:
     return Archive(PIN["packages"][0]).call("get_requires_for_build_wheel") or []
 
 
-def describe():
+def describe() -> object:
     archive = Archive(PIN["packages"][0])
     directory = FACTS / "examined" / archive.package["file"]
     directory.mkdir(parents=True, exist_ok=True)
@@ -145,7 +148,7 @@ def describe():
     return []
 
 
-def install():
+def install() -> None:
     packages = PIN["packages"]
     wheels = [FILES / it["file"] if it["file"].endswith(".whl") else Archive(it).build() for it in packages]
     # An older version in the same place is removed. One of the distribution's, elsewhere, is only hidden.

@@ -18,6 +18,7 @@ import json
 import runpy
 import shutil
 from pathlib import Path
+from typing import Any
 
 if importlib.util.find_spec("pip") is None:
     sys.exit(77)
@@ -30,11 +31,11 @@ target, facts, archives = json.loads(sys.argv.pop(1)), Path(sys.argv.pop(1)), sy
 evaluate = Marker.evaluate
 
 
-def evaluate_for_target(marker, environment=None, *args, **kwargs):
+def evaluate_for_target(marker: Marker, environment: Any = None, *args: Any, **kwargs: Any) -> Any:
     return evaluate(marker, {**(environment or {}), **target}, *args, **kwargs)
 
 
-def recall_metadata(source, *_args, **_kwargs):
+def recall_metadata(source: SourceDistribution, *_args: Any, **_kwargs: Any) -> None:
     from pip._internal.exceptions import InstallationError
 
     request = source.req
@@ -47,13 +48,13 @@ def recall_metadata(source, *_args, **_kwargs):
     request.metadata_directory = str(known)
 
 
-def count_as_installed(directory):
+def count_as_installed(directory: Path) -> None:
     from pip._internal.metadata import get_environment
     from pip._internal.resolution.resolvelib.factory import Factory
 
     construct = Factory.__init__
 
-    def construct_for_target(factory, *args, **kwargs):
+    def construct_for_target(factory: Factory, *args: Any, **kwargs: Any) -> None:
         construct(factory, *args, **kwargs)
         packages = get_environment([str(directory)]).iter_installed_distributions(local_only=False)
         factory._installed_dists = {package.canonical_name: package for package in packages}

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-import flatbuffers  # noqa: F401
+import flatbuffers
 
 parser = argparse.ArgumentParser()
 parser.add_argument("config_path", type=Path)
