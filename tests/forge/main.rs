@@ -29,3 +29,4 @@ mod origins;
 mod python;
 mod rocm;
 mod sbom;
+mod trixie;
