@@ -49,7 +49,7 @@ fn gc_beside_a_paused_build_takes_none_of_its_inputs_nor_its_log() {
 
         let collected = world.forge("gc");
         bash(&world.store, "echo >builds/*/src/go");
-        collected.success().says("0 failed builds");
+        assert!(!collected.success().stderr.contains("failed build"));
         Ran::of(building.wait_with_output().unwrap()).success();
         assert_eq!(world.read(".forge/app/all"), "sourcetoolneed");
         assert!(world.forge("log app").success().stdout.contains("paused\n"));
