@@ -75,6 +75,14 @@ fn everything_stops_and_goes_on(flags: &str) {
         let work = format!("(set -m; (trap '' INT TERM; echo working; exec -a {name} sleep 300) & wait)");
         world.recipe("app", APP.replace("END", &format!("[[ -e stopped ]] || {{ touch stopped; {work}; }}")));
         let mut command = world.command(&format!("build app --verbose {flags}"));
+        // A shell ignores SIGINT for what it starts in the background, which these tests may be.
+        let heed_interrupts = || {
+            // SAFETY: the default action is no handler.
+            unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+            Ok(())
+        };
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe { command.pre_exec(heed_interrupts) };
         let mut forge = command.process_group(0).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(forge.stderr.take().unwrap()).lines();
         assert!(lines.any(|line| line.unwrap().ends_with("working")));
