@@ -28,6 +28,8 @@ fn release_katago(world: &World, ort: &str, provider: &str) -> String {
     world.forge(&format!("bundle katago --with ort={ort} --output bundle")).success();
     world.shell("rm -rf .forge release; mv bundle release").success();
     assert!(world.read("release/share/katago/gtp_example.cfg").ends_with(&format!("\nonnxProvider = {provider}\n")));
+    let licensed = ["katago".to_owned()].into_iter().chain((ort != "prebuilt").then(|| format!("ort-{ort}")));
+    licensed.for_each(|name| assert!(world.project.join(format!("release/share/licenses/{name}/LICENSE")).is_file()));
     let needed = bash(&world.project, "readelf -d release/bin/katago");
     assert!(!needed.contains("libz.") && !needed.contains("libprotobuf"), "{needed}");
     bash(&world.project, "env -i release/bin/katago runtinynntests . 1.0")
