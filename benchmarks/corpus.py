@@ -1,0 +1,76 @@
+"""The real packages that are measured on, fetched by their registries' own clients and kept."""
+
+import json
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from measure import Shell
+
+# HIP, its LLVM and Boost's headers from Debian 12: 1 GB in 19,000 files once unpacked.
+DEBS = """
+    clang-15 clang-tools-15 hipcc libamd-comgr-dev libamd-comgr2 libamdhip64-5 libamdhip64-dev libboost1.81-dev
+    libclang-common-15-dev libclang-cpp15 libclang1-15 libhiprtc-builtins5 libhsa-runtime-dev libhsa-runtime64-1
+    libhsakmt1 libicu72 libllvm15 libstdc++-12-dev libz3-4 lld-15 llvm-15 llvm-15-dev llvm-15-linker-tools
+    llvm-15-runtime rocm-device-libs rocminfo
+"""
+
+PARTS = {
+    "debs": f"mkdir debs; cd debs; apt-get download -qq {' '.join(DEBS.split())}; for d in *%3a*; do mv $d ${{d/\\%3a/_}}; done",
+    "sdk": 'for deb in debs/*.deb; do dpkg-deb -x "$deb" sdk; done',
+    "image": "umoci init --layout image; umoci new --image image:v; umoci insert --rootless --image image:v sdk /",
+    "wheel": "python3 -m pip download -q --no-deps --only-binary :all: --python-version 3.11 -d wheel openvino==2025.4.1",
+    "uv": "python3 -m venv uv; uv/bin/pip install -q uv",
+    # Debian 13's index, as a signed repository on the disk, and an apt that has read it.
+    "index": r"""
+        mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sort -u | sed -n 1p)
+        suite=index/dists/trixie
+        for file in InRelease main/binary-amd64/Packages.xz; do
+          mkdir -p "$(dirname $suite/$file)"
+          /usr/lib/apt/apt-helper -qq download-file "${mirror}dists/trixie/$file" "$PWD/$suite/$file"
+        done
+        mkdir -p index/apt/{none,lists/partial,archives/partial}; cd index/apt; touch status
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] copy:${PWD%/apt} trixie main" >sources.list
+        cat >apt.conf <<END
+            Dir::Etc::sourcelist "$PWD/sources.list"; Dir::Etc::sourceparts "$PWD/none"; Dir::Etc::parts "$PWD/none";
+            Dir::State "$PWD"; Dir::State::status "$PWD/status"; Dir::Cache "$PWD";
+            Dir::Cache::pkgcache ""; Dir::Cache::srcpkgcache ""; APT::Install-Recommends "false";
+            Acquire::Languages "none"; Acquire::By-Hash "no"; APT::Sandbox::User "$(id -un)";
+            Acquire::IndexTargets::deb::Packages::Optional "true";
+END
+        APT_CONFIG=apt.conf apt-get -qq update
+    """,
+}
+
+
+def stage(shell: Shell) -> None:
+    for name, script in PARTS.items():
+        if not (shell.directory / f"{name}.done").exists():
+            print(f"staging {name}", flush=True)
+            shell.run(f"rm -rf {name}\n({script}\n)\ntouch {name}.done")
+
+
+@contextmanager
+def registry(shell: Shell) -> Iterator[str]:
+    """A real registry on loopback that holds the corpus as `sdk:v`. Gives its host and port."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    host = f"127.0.0.1:{port}"
+    storage = {"filesystem": {"rootdirectory": str(shell.directory / "registry")}}
+    config = shell.directory / "registry.yml"
+    config.write_text(json.dumps({"version": 0.1, "storage": storage, "http": {"addr": host}}))
+    with subprocess.Popen(
+        ["docker-registry", "serve", config], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            for _ in range(100):
+                with socket.socket() as client:
+                    if client.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.1)
+            shell.run(f"skopeo --insecure-policy copy -q --dest-tls-verify=false oci:image:v docker://{host}/sdk:v")
+            yield host
+        finally:
+            server.terminate()
