@@ -30,3 +30,4 @@ mod python;
 mod rocm;
 mod sbom;
 mod trixie;
+mod windows;

@@ -20,3 +20,5 @@ pub mod repository;
 pub mod server;
 
 pub mod services;
+
+pub mod wine;

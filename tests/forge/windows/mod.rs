@@ -1,0 +1,3 @@
+//! Windows as a target, and as a machine. Its programs run under Wine.
+
+mod cross;
