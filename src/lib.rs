@@ -3,6 +3,9 @@
 //!
 //! An error's message may end in lines that begin with `hint: `, which give the next step.
 
+// The unit tests stand on bash and Linux's services. `tests/forge/windows` tests forge.exe.
+#![cfg(any(unix, not(test)))]
+
 pub mod archive;
 pub mod binary;
 pub mod build;

@@ -1,4 +1,4 @@
-//! An operating system and a processor, written `linux-x86_64`.
+//! An operating system and a processor, written `linux-x86_64`; and how this one writes paths.
 
 use std::fmt;
 use std::str::FromStr;
@@ -62,6 +62,21 @@ impl Platform {
         os: if cfg!(windows) { Os::Windows } else { Os::Linux },
         arch: if cfg!(target_arch = "aarch64") { Arch::Aarch64 } else { Arch::X86_64 },
     };
+}
+
+/// A path of this machine as CMake, templates and trees write it.
+pub fn with_slashes(path: &str) -> String {
+    path.replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+/// A path of this machine as its shell and its search paths want it.
+pub fn with_own_separators(path: &str) -> String {
+    path.replace('/', std::path::MAIN_SEPARATOR_STR)
+}
+
+/// With no symlink in it, and on Windows without the `\\?\` that few programs take.
+pub fn real_path(path: &std::path::Path) -> std::io::Result<std::path::PathBuf> {
+    Ok(dunce::simplified(&fs_err::canonicalize(path)?).to_owned())
 }
 
 impl fmt::Display for Platform {

@@ -22,7 +22,7 @@ use crate::store::{self, Lock, Record, Sharing, StoreError, StoredTree};
 use crate::tree::{Mode, Tree, TreePath};
 
 /// Beside the scripts. It prepares ccache, and then runs the script that it is given.
-const LAUNCHER: &str = "ccache.sh";
+const LAUNCHER: &str = if cfg!(windows) { "ccache.cmd" } else { "ccache.sh" };
 
 /// In the build's directory: links, the compilers' identity and the log of hits.
 const OWN: &str = "ccache";
@@ -39,6 +39,10 @@ ln -s "$program" "$links/ccache"
 ccache --cleanup >/dev/null
 exec bash -euo pipefail "$2"
 "#;
+/// Links take a privilege on Windows, so only CMake's builds go through ccache there.
+const LAUNCH_BY_CMD: &str = r"ccache --cleanup >nul
+echo found>..\ccache\bin\ccache
+call ..\script.cmd";
 const LINKED_COMPILERS: &str = "cc c++ gcc g++ clang clang++";
 
 const CMAKE_PROBES: [&str; 3] = ["CMakeFiles/CMakeScratch/", "CMakeFiles/CMakeTmp/", "CompilerABI."];
@@ -222,7 +226,9 @@ impl Scene {
         for (name, value) in settings.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(launchers) {
             self.env.entry(name).or_insert(value);
         }
-        self.env.entry("PATH".to_owned()).and_modify(|path| *path = format!("{inside}/bin:{path}"));
+        if cfg!(unix) {
+            self.env.entry("PATH".to_owned()).and_modify(|path| *path = format!("{inside}/bin:{path}"));
+        }
         Ok(())
     }
 
@@ -232,6 +238,10 @@ impl Scene {
         store::optional(fs_err::remove_file(own.join("log")))?;
         store::remove_all(&own.join("bin"))?;
         fs_err::create_dir(own.join("bin"))?;
+        if cfg!(windows) {
+            fs_err::write(self.directory.join(LAUNCHER), super::runnable(LAUNCH_BY_CMD))?;
+            return Ok(self.script_job(LAUNCHER));
+        }
         fs_err::write(self.directory.join(LAUNCHER), LAUNCH)?;
         let linked = if matches!(command, Command::Script(_)) { LINKED_COMPILERS } else { "" };
         let mut job = self.script_job(LAUNCHER);
@@ -241,6 +251,6 @@ impl Scene {
 
     /// Whether the job of [`Scene::ccache_job`] found the program.
     pub(super) fn found_ccache(&self) -> bool {
-        self.directory.join(OWN).join("bin/ccache").is_symlink()
+        self.directory.join(OWN).join("bin/ccache").symlink_metadata().is_ok()
     }
 }

@@ -25,9 +25,15 @@ pub enum BuildError {
     Cancelled { recipe: String },
     #[error(
         "`{recipe}` builds with this machine's compilers, and one for C or C++ is missing\n\
-         hint: install a C and C++ compiler, such as with `sudo apt install build-essential`"
+         hint: install a C and C++ compiler, such as {}",
+        super::Host::WHERE_TO_GET_ONE
     )]
     NoCompiler { recipe: String },
+    #[error(
+        "no cache has `{recipe}` as {platform} builds it\n\
+         hint: build it there with --push, or leave out --build-platform"
+    )]
+    OtherMachine { recipe: String, platform: String },
     #[error(
         "`{recipe}` has ccache = true, and its build has no `ccache` program\n\
          hint: add \"ccache\" to `tools` or to `apt` in [build], or install it for a host build"

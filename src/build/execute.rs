@@ -1,20 +1,23 @@
 //! Running one build, and taking its result: what it added to the prefix.
 
-use std::path::Path;
-
 use super::ccache::CompilerCache;
 use super::realize::{Ingredients, declared_roots};
 use super::script::{JOBSERVER, MAIN};
 use super::workspace::{self, Purpose, Workspace};
 use super::{BuildError, Builder, Logged, Stage, Step, host};
+use crate::platform::Platform;
 use crate::recipe::{Build, Command};
 use crate::relocate;
+use crate::report::count;
 use crate::store::{Maker, StoredTree};
 use crate::tree::{Entry, Tree, TreePath};
 
 impl Builder {
     /// Refuses, before anything is downloaded for it, a build that this machine cannot run.
     pub(super) fn check_can_build(&self, step: &Step, stage: &Stage) -> Result<(), BuildError> {
+        if let Some(platform) = stage.other_machine() {
+            return Err(BuildError::OtherMachine { recipe: step.name().to_owned(), platform: platform.to_owned() });
+        }
         if stage.base.is_some() {
             return self.require_sandbox(step.name());
         }
@@ -61,8 +64,10 @@ impl Builder {
 
         let workspace = self.workspace(step, stage, ingredients, purpose, share.jobs, ccache)?;
         let scene = &workspace.scene;
-        if matches!(build.command, Command::CMake(_)) {
-            share.serve(jobserver(&scene.directory.join(JOBSERVER))?);
+        if matches!(build.command, Command::CMake(_))
+            && let Some(pipe) = host::jobserver(&scene.directory.join(JOBSERVER))?
+        {
+            share.serve(pipe);
         }
         let (verb, reason) = match purpose {
             _ if workspace.resumed => ("Resuming", ""),
@@ -111,7 +116,20 @@ impl Builder {
             ));
         }
         let roots: Vec<_> = declared_roots(step).collect();
-        let relocated = relocate::build_result(&import, &added, &workspace.scene.prefix, &workspace.needs, &roots)?;
+        let (prefix, needs) = (&workspace.scene.prefix, &workspace.needs);
+        let (relocated, tied) = if cfg!(windows) {
+            relocate::unpadded_result(&import, &added, prefix, needs, &roots)?
+        } else {
+            (relocate::build_result(&import, &added, prefix, needs, &roots)?, Vec::new())
+        };
+        if let [first, ..] = &tied[..] {
+            self.reporter().warn(&format!(
+                "the build of `{}` wrote its %PREFIX% into {} that forge cannot patch, such as `{first}`\n\
+                 hint: have the program find its files from its own path, or from a variable in [export]",
+                step.name(),
+                count(tied.len(), "file"),
+            ));
+        }
         Ok(import.commit(relocated)?)
     }
 
@@ -127,13 +145,20 @@ impl Builder {
     }
 }
 
+impl Stage {
+    /// The platform that it runs on, if `--build-platform` made that another than this machine's.
+    pub fn other_machine(&self) -> Option<&str> {
+        self.fields.get("build-platform").filter(|platform| *platform != Platform::HOST.to_string())
+    }
+}
+
 pub(super) fn build_of(step: &Step) -> &Build {
     step.recipe.build().expect("a step with a stage has a [build]")
 }
 
 /// How many of the build's jobs this machine has the memory for. One runs in any case.
 fn jobs_in_memory(build: &Build) -> usize {
-    let jobs = build.memory_per_job.and_then(|each| host::memory(Path::new("/"))?.checked_div(each));
+    let jobs = build.memory_per_job.and_then(|each| host::memory()?.checked_div(each));
     jobs.and_then(|jobs| jobs.max(1).try_into().ok()).unwrap_or(usize::MAX)
 }
 
@@ -159,10 +184,4 @@ fn additions(step: &Step, before: &Tree, after: &Tree) -> Result<Tree, BuildErro
         }
     }
     Ok(added)
-}
-
-/// Opened for reading too, so that it keeps its tokens while no build tool has it open.
-fn jobserver(path: &Path) -> std::io::Result<fs_err::File> {
-    rustix::fs::mkfifoat(rustix::fs::CWD, path, rustix::fs::Mode::from_raw_mode(0o600))?;
-    fs_err::OpenOptions::new().read(true).write(true).open(path)
 }

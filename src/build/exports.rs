@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{BuildError, Step, closure};
-use crate::platform::{Os, Platform};
+use crate::platform::{Os, Platform, with_own_separators, with_slashes};
 use crate::recipe::Export;
 use crate::relocate::PREFIX;
 use crate::tree::{Entry, Tree};
@@ -81,7 +81,8 @@ impl Exports {
     /// For a prefix that is at `path`.
     #[must_use]
     pub fn at(&self, path: &str) -> Self {
-        self.map(|value| value.replace(PREFIX, path))
+        let path = with_slashes(path);
+        self.map(|value| value.replace(PREFIX, &path))
     }
 
     /// These, over `tools`'s. Tools give programs and settings, and no libraries.
@@ -108,7 +109,7 @@ impl Exports {
                     character: SEPARATOR,
                 });
             }
-            joined.push((name.as_str(), paths.join(&SEPARATOR.to_string())));
+            joined.push((name.as_str(), with_own_separators(&paths.join(&SEPARATOR.to_string()))));
         }
         Ok(joined)
     }

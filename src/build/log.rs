@@ -107,6 +107,9 @@ impl Digest {
         if let Some(start) = line.strip_suffix(": command not found") {
             self.missing_program = start.rsplit(' ').next().map(str::to_owned);
         }
+        if let Some((start, _)) = line.split_once("' is not recognized as an internal or external command") {
+            self.missing_program = Some(start.trim_start_matches('\'').to_owned());
+        }
         let shown: String = line.chars().take(TAIL_WIDTH).collect();
         let collecting = !self.first_failure.is_empty() || line.starts_with("FAILED: ");
         if collecting && counted.is_none() && self.first_failure.len() < TAIL_LINES {

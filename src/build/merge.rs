@@ -144,8 +144,11 @@ pub fn merge_recipes(members: &[(&Arc<Step>, Outcome)]) -> Result<Tree, MergeErr
     merge(&members.collect::<Vec<_>>())
 }
 
-/// `tree` with every file that names the prefix patched to name `path`.
+/// `tree` as this system holds it, with every file that names the prefix patched to name `path`.
 pub fn patched_for(import: &Import, mut tree: Tree, path: &Path) -> Result<Tree, BuildError> {
+    if let std::borrow::Cow::Owned(placed) = crate::store::as_placed(&tree)? {
+        tree = placed;
+    }
     let stale = tree.files().filter(|(_, file)| file.mention.is_some() && path.as_os_str() != relocate::PREFIX);
     for (name, file) in stale.map(|(name, file)| (name.clone(), *file)).collect::<Vec<_>>() {
         let mut writer = import.writer()?;

@@ -25,6 +25,7 @@ mod step;
 mod survey;
 mod toolchain;
 mod why;
+mod windows;
 mod workspace;
 
 use std::collections::HashMap;
@@ -42,7 +43,7 @@ pub use missing::Missing;
 pub use planner::{Plan, Planner, Refresh, inherit_pins};
 pub use realize::{Outcome, Provenance};
 pub use scene::{Access, Attendance, PLACES, Scene};
-pub use script::quote;
+pub use script::{quote, runnable};
 pub use share::PushLog;
 pub use sources::{Material, PinnedSource};
 pub use step::{Stage, Step, TestStep, Work, closure};

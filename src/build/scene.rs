@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::host::SYSTEM_PATH;
-use super::{BuildError, Builder, Exports, Isolation, Location, PinnedSource, Stage, Step, closure, toolchain_file};
-use crate::platform::{Os, Platform};
+use super::{
+    BuildError, Builder, Exports, Isolation, Location, PinnedSource, Stage, Step, closure, script, toolchain_file,
+};
+use crate::platform::{Os, Platform, with_slashes};
 use crate::recipe::Places;
 use crate::relocate::{self, PREFIX};
 use crate::sandbox::{self, Gpu, Job, Mount, Network, Root, Sandbox, SandboxError, User};
@@ -97,9 +99,7 @@ impl Builder {
         let (root, mut env) = self.root_and_env(step, stage)?;
         let (inside, prefix) = match root {
             Some(_) => (INSIDE.to_owned(), PREFIX.to_owned()),
-            None => {
-                (directory.to_string_lossy().into_owned(), relocate::padded(directory)?.to_string_lossy().into_owned())
-            }
+            None => (with_slashes(&directory.to_string_lossy()), relocate::build_prefix(directory)?),
         };
         for name in ["src", "build", "tmp"] {
             fs_err::create_dir_all(directory.join(name))?;
@@ -148,12 +148,15 @@ impl Builder {
     /// The root, unless there is no sandbox, and the variables that come with it.
     fn root_and_env(&self, step: &Step, stage: &Stage) -> Result<(Option<Root>, BTreeMap<String, String>), BuildError> {
         let Some(base) = &stage.base else {
-            if let Err(Some(cause)) = self.namespaces() {
+            if let Err(Some(cause)) = self.namespaces()
+                && !matches!(*cause, SandboxError::NotOnWindows)
+            {
                 let warning = format!("host builds run without a sandbox here, because {cause}");
                 self.support.warned.get_or_init(|| self.reporter().warn(&warning));
             }
             let path = std::env::join_paths(&self.host().path).unwrap_or_default().to_string_lossy().into_owned();
-            return Ok((self.has_sandbox().then_some(Root::Host), [("PATH".to_owned(), path)].into()));
+            let env = self.host().variables.clone().into_iter().chain([("PATH".to_owned(), path)]);
+            return Ok((self.has_sandbox().then_some(Root::Host), env.collect()));
         };
         self.require_sandbox(step.name())?;
         let root = self.store().checkout(&self.realize(base)?.tree, &base.recipe.label())?;
@@ -271,19 +274,24 @@ impl Scene {
             set("LD_RUN_PATH", run_path.clone());
             flags.push(format!("-Wl,-rpath,{run_path} -Wl,--disable-new-dtags"));
         }
-        if !self.prefix.contains([' ', ',']) {
+        // MSVC's linker knows none of them, and reads LIB.
+        if !self.prefix.contains([' ', ',']) && !cfg!(windows) {
             set("LDFLAGS", flags.join(" "));
         }
         let last_word: Vec<_> =
             self.last_word.iter().map(|(name, value)| (name.clone(), self.localize(value))).collect();
-        self.env.extend(variables.into_iter().chain(last_word));
+        self.env.extend(variables);
+        if cfg!(windows) {
+            self.adapt_to_windows(&exports.libraries);
+        }
+        self.env.extend(last_word);
         Ok(())
     }
 
     /// Runs `script`, a file in the scene's directory, in `$SRC`.
     pub fn script_job(&self, script: &str) -> Job {
-        let args = ["-euo", "pipefail", &format!("{}/{script}", self.inside)].map(OsString::from);
-        self.job("bash".into(), args.into(), format!("{}/src", self.inside).into())
+        let (shell, args) = script::invocation(&self.inside, script);
+        self.job(shell, args, format!("{}/src", self.inside).into())
     }
 
     pub fn job(&self, program: OsString, args: Vec<OsString>, directory: PathBuf) -> Job {

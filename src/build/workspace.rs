@@ -81,9 +81,9 @@ impl Builder {
         ccache: Option<CompilerCache>,
     ) -> Result<Workspace, BuildError> {
         let key = self.workspace_key(step, stage);
-        let lock = self
-            .store()
-            .lock(key, || self.reporter().status("Waiting", &format!("for the directory of {}", step.label())))?;
+        let lock = self.store().lock_build_directory(key, || {
+            self.reporter().status("Waiting", &format!("for the directory of {}", step.label()))
+        })?;
         let directory = self.store().build_directory(key);
         let inputs = ingredients.needs.iter().chain(&ingredients.tools).map(|(_, outcome)| outcome.tree.id());
         let made_from: String = inputs.chain([ingredients.sources.tree.id()]).map(|id| format!("{id}\n")).collect();
@@ -159,7 +159,7 @@ fn clear_leftovers(step: &Step, directory: &Path) -> std::io::Result<()> {
     }
     // An assembler that was killed leaves its output empty, and Make would call that up to date.
     let is_empty_object = |found: &walkdir::DirEntry| {
-        found.path().extension().is_some_and(|extension| extension == "o")
+        found.path().extension().is_some_and(|extension| extension == "o" || extension == "obj")
             && found.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0)
     };
     let files = ["src", "build"].into_iter().flat_map(|name| walkdir::WalkDir::new(directory.join(name))).flatten();

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::context::Context;
 use super::{Result, bytes, exit_code, print, print_json};
-use crate::build::Builder;
+use crate::build::{Builder, Host};
 use crate::report::{Reporter, count, describe};
 use crate::sandbox;
 use crate::store::Retention;
@@ -158,10 +158,10 @@ fn examine(context: &Context, builder: &Builder) -> Vec<Check> {
         Check::new("overlays", layers.map(|()| "the store's file system takes them".to_owned()).map_err(without))
     }));
 
-    let compiler = ["c++", "g++", "clang++"].iter().find_map(|name| builder.host().banner(name)).map(str::to_owned);
+    let compiler = builder.host().compiler().map(str::to_owned);
     let none =
-        "no C++ compiler, which host builds need\nhint: install one, such as with `sudo apt install build-essential`";
-    checks.push(Check::new("compiler", compiler.ok_or_else(|| none.to_owned())));
+        || format!("no C++ compiler, which host builds need\nhint: install one, such as {}", Host::WHERE_TO_GET_ONE);
+    checks.push(Check::new("compiler", compiler.ok_or_else(none)));
     let version = |program: &str, args: &[&str]| {
         let output = duct::cmd(context.env.which(program)?, args).stdin_null().stderr_null().read().ok()?;
         Some(output.lines().next()?.split(" from ").next()?.to_owned())
@@ -170,7 +170,7 @@ fn examine(context: &Context, builder: &Builder) -> Vec<Check> {
         (
             "pip",
             ["python3", "python"].iter().find_map(|python| version(python, &["-m", "pip", "--version"])),
-            "`pip` sources need\nhint: install python3-pip",
+            "`pip` sources need\nhint: install Python with pip, which Debian calls python3-pip",
         ),
         ("git", version("git", &["--version"]), "only `git` sources over SSH need\nhint: install git"),
     ] {

@@ -175,7 +175,8 @@ impl Context {
             let usual = template.platforms.first().copied().filter(|_| !template.serves(Platform::HOST));
             let platform = self.global.platform.or(usual).unwrap_or(Platform::HOST);
             for variant in if variants == Variants::All { self.variants(name)? } else { vec![Variant::new()] } {
-                let target = self.target(name, variant, [platform, Platform::HOST]);
+                let build_platform = self.global.build_platform.unwrap_or(Platform::HOST);
+                let target = self.target(name, variant, [platform, build_platform]);
                 selections.push(Selection { graph: Graph::load(&self.project, &target)?, target });
             }
         }

@@ -51,6 +51,9 @@ struct Global {
     /// Build for this platform, such as windows-x86_64
     #[arg(long, global = true)]
     platform: Option<Platform>,
+    /// Take from the caches what a machine of this platform built, and build nothing here
+    #[arg(long, global = true, env = "FORGE_BUILD_PLATFORM", value_name = "PLATFORM")]
+    build_platform: Option<Platform>,
     /// Run every build in this base; `host` is this machine
     #[arg(long, global = true, value_name = "RECIPE")]
     base: Option<String>,
@@ -113,6 +116,7 @@ fn assignment(text: &str) -> std::result::Result<(String, String), &'static str>
 
 pub fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
+    #[cfg(unix)]
     survive_file_size_limit();
     let verbosity = match (global.quiet, global.verbose) {
         (true, _) => Verbosity::Quiet,
@@ -133,6 +137,7 @@ pub fn main() -> ExitCode {
 
 /// Makes a write past `ulimit -f` an error that names its file, where the signal would end forge
 /// without a word. A handler, unlike ignoring, is not handed down to builds.
+#[cfg(unix)]
 fn survive_file_size_limit() {
     extern "C" fn nothing(_: libc::c_int) {}
     // SAFETY: the handler does nothing.

@@ -9,6 +9,7 @@ use super::build::Built;
 use super::context::Context;
 use super::{Result, print, print_json};
 use crate::prefix::{self, Dialect, Hardware, Prefix, Session};
+use crate::sandbox::become_program;
 
 /// Build a recipe, then run a command in its prefix's environment
 #[derive(Args)]
@@ -56,7 +57,7 @@ pub struct Shell {
     /// Bring in this machine's GPUs and their driver
     #[arg(long)]
     gpu: bool,
-    /// The command [default: bash]
+    /// The command [default: bash, or cmd on Windows]
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
@@ -73,8 +74,7 @@ impl Run {
             .args(&self.command[1..])
             .envs(prefix.exports().variables(|name| context.env.get(name).map(str::to_owned))?);
         drop(built);
-        Ok(become_program(&mut command)
-            .map_err(|error| format!("could not run `{}`: {error}", self.command[0].display()))?)
+        Err(format!("could not run `{}`: {}", self.command[0].display(), become_program(command)).into())
     }
 }
 
@@ -87,17 +87,17 @@ fn own_program(prefix: &Prefix, name: &str) -> Result<OsString> {
     Ok(found.ok_or_else(missing)?.into())
 }
 
-/// Signals and the exit status are then the program's own.
-fn become_program(command: &mut std::process::Command) -> std::io::Result<ExitCode> {
-    Err(std::os::unix::process::CommandExt::exec(command))
-}
-
 impl Env {
     pub fn run(self, context: &Context) -> Result {
         let exports = Built::new(context, &self.name)?.prefix()?.exports();
         let current = |name: &str| context.env.get(name).map(str::to_owned);
         let dialect = match self.shell {
             _ if self.json => return print_json(&exports.variables(current)?).map(|()| ExitCode::SUCCESS),
+            ShellName::Sh | ShellName::Fish if cfg!(windows) => {
+                return Err(
+                    "a Unix shell on Windows keeps its search paths in another form\nhint: use `forge run`".into()
+                );
+            }
             ShellName::Sh => Dialect::Sh,
             ShellName::Fish => Dialect::Fish,
             ShellName::Powershell => Dialect::PowerShell,

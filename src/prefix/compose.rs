@@ -99,9 +99,11 @@ fn with_own_files(
     }
     let import = builder.store().import()?;
     let mut tree = crate::build::patched_for(&import, merged.clone(), Path::new(path))?;
+    let (script, dialect) =
+        if cfg!(windows) { ("forge/env.ps1", Dialect::PowerShell) } else { ("forge/env.sh", Dialect::Sh) };
     let own = [
         ("forge/toolchain.cmake", toolchain_file(exports, plan.root.platform, Location::InPrefix)),
-        ("forge/env.sh", print_environment(&exports.at(path), Dialect::Sh, |_| None)?),
+        (script, print_environment(&exports.at(path), dialect, |_| None)?),
     ];
     for (name, text) in own {
         tree.insert(TreePath::new(name)?, Entry::File(import.add_bytes(text.as_bytes(), Mode::Plain)?))?;

@@ -37,6 +37,9 @@ pub fn print_environment(
         };
         text.push('\n');
     }
+    if dialect == Dialect::Cmd {
+        return Ok(if text.is_ascii() { text } else { in_utf8(&text) }.replace('\n', "\r\n"));
+    }
     Ok(text)
 }
 
@@ -60,9 +63,14 @@ fn fish(name: &str, value: &str, change: Change) -> String {
 }
 
 fn powershell(name: &str, value: &str, change: Change) -> String {
-    // PowerShell takes typographic quotes for plain ones, and any of them doubled for itself.
-    let doubled = |c| if matches!(c, '\'' | '\u{2018}'..='\u{201b}') { vec![c, c] } else { vec![c] };
-    let quoted = format!("'{}'", value.chars().flat_map(doubled).collect::<String>());
+    // PowerShell reads a program's output by the console's code page and line by line, so all but
+    // printable ASCII goes as numbers.
+    let spelled = |unit: u16| match u8::try_from(unit) {
+        Ok(b'\'') => "''".to_owned(),
+        Ok(byte @ b' '..=b'~') => char::from(byte).to_string(),
+        _ => format!("' + [char]{unit:#x} + '"),
+    };
+    let quoted = format!("'{}'", value.encode_utf16().map(spelled).collect::<String>());
     match change {
         Change::Set => format!("$env:{name} = {quoted}"),
         Change::Prepend => {
@@ -78,6 +86,12 @@ fn cmd(name: &str, value: &str, change: Change) -> Result<String, PrefixError> {
     }
     let rest = if change == Change::Prepend { format!(";%{name}%") } else { String::new() };
     Ok(format!("@set \"{name}={}{rest}\"", value.replace('%', "%%")))
+}
+
+/// cmd reads each line of a batch file by the console's code page of that moment.
+fn in_utf8(lines: &str) -> String {
+    let save = r#"@for /f "tokens=2 delims=:." %%p in ('chcp') do @set FORGE_CODE_PAGE=%%p"#;
+    format!("{save}\n@chcp 65001 >nul\n{lines}@chcp %FORGE_CODE_PAGE% >nul\n@set FORGE_CODE_PAGE=\n")
 }
 
 fn github(name: &str, value: &str) -> String {

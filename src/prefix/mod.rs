@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! forge/toolchain.cmake   for CMake's --toolchain; it moves with the prefix
-//! forge/env.sh            the environment, for sh
+//! forge/env.sh            the environment, for sh; on Windows, env.ps1
 //! forge/prefix.json       what was composed
 //! forge/manifest          every file, to check the prefix against
 //! ```
@@ -50,6 +50,12 @@ pub enum PrefixError {
         .0.display()
     )]
     NotOurs(PathBuf),
+    #[error(
+        "{} is in use, so it stays as it was\n\
+         hint: close the programs that run from it or have a file in it open, and any shell that is inside it",
+        path.display()
+    )]
+    InUse { path: PathBuf, source: io::Error },
     #[error("{} cannot be a prefix, because {why}\nhint: choose another directory with --prefix", path.display())]
     BadPath { path: PathBuf, why: &'static str },
     #[error(

@@ -109,7 +109,7 @@ pub(super) fn place(
             io::copy(store.open(&file)?.file_mut(), output.file_mut())
                 .map_err(|error| store::naming(&destination, "write", error))?;
             output.file().set_modified(modified)?;
-            output.set_permissions(store::read_only(file.mode))?;
+            store::make_read_only(&output, file.mode)?;
         }
         // The file system may have rounded the time.
         Ok((path, Stamp::of(&fs_err::metadata(&destination)?)?))

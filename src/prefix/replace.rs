@@ -4,22 +4,24 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{DESCRIPTION, MANIFEST, PrefixError};
-use crate::store::{optional, remove_all};
+use crate::platform::real_path;
+use crate::store::{exchange, is_in_use, optional, remove_all, rename};
 
 /// The absolute path with no symlink in it, since files that name the prefix must agree on one.
 pub(super) fn settle_path(directory: &Path) -> Result<String, PrefixError> {
     let refuse = |why| PrefixError::BadPath { path: directory.to_owned(), why };
     let absolute = std::path::absolute(directory)?;
-    let path = match (optional(fs_err::canonicalize(&absolute))?, absolute.parent(), absolute.file_name()) {
+    let path = match (optional(real_path(&absolute))?, absolute.parent(), absolute.file_name()) {
         (Some(real), ..) => real,
-        (None, Some(parent), Some(name)) => {
-            fs_err::create_dir_all(parent).and_then(|()| fs_err::canonicalize(parent))?.join(name)
-        }
+        (None, Some(parent), Some(name)) => fs_err::create_dir_all(parent).and_then(|()| real_path(parent))?.join(name),
         _ => return Err(refuse("it names no directory")),
     };
     match path.into_os_string().into_string() {
         Ok(path) if path.contains(';') => Err(refuse("CMake would split it at its `;`")),
         Ok(path) if path.contains('\n') => Err(refuse("it holds a line break")),
+        Ok(path) if path.starts_with(r"\\?\") => {
+            Err(refuse("it is too long for Windows programs, or not on a local drive"))
+        }
         Ok(path) => Ok(path),
         Err(_) => Err(refuse("it is not UTF-8")),
     }
@@ -47,6 +49,10 @@ impl Replacement {
         check_replaceable(prefix)?;
         Self::clear(prefix)?;
         let draft = draft_of(prefix);
+        // What a running program kept from being cleared is now in the way.
+        if draft.exists() {
+            remove_all(&draft)?;
+        }
         fs_err::create_dir(&draft)?;
         Ok(Self { draft, prefix: prefix.to_owned() })
     }
@@ -54,26 +60,29 @@ impl Replacement {
     /// Removes what a killed run left beside the prefix.
     pub fn clear(prefix: &Path) -> io::Result<()> {
         let draft = draft_of(prefix);
-        remove_all(&draft.with_added_extension("old"))?;
-        remove_all(&draft)
+        remove_unless_in_use(&draft.with_added_extension("old"))?;
+        remove_unless_in_use(&draft)
     }
 
     pub fn path(&self) -> &Path {
         &self.draft
     }
 
-    pub fn commit(self) -> io::Result<()> {
+    pub fn commit(self) -> Result<(), PrefixError> {
         if exchange(&self.draft, &self.prefix) {
             return Ok(());
         }
         // There is no old prefix, or the file system cannot exchange two names.
         let old = self.draft.with_added_extension("old");
-        let moved = optional(fs_err::rename(&self.prefix, &old))?;
-        if let Err(error) = fs_err::rename(&self.draft, &self.prefix) {
-            moved.map(|()| fs_err::rename(&old, &self.prefix)).transpose()?;
-            return Err(error);
+        let moved = match optional(rename(&self.prefix, &old)) {
+            Err(source) if is_in_use(&source) => return Err(PrefixError::InUse { path: self.prefix.clone(), source }),
+            moved => moved?,
+        };
+        if let Err(error) = rename(&self.draft, &self.prefix) {
+            moved.map(|()| rename(&old, &self.prefix)).transpose()?;
+            return Err(error.into());
         }
-        remove_all(&old)
+        Ok(remove_unless_in_use(&old)?)
     }
 }
 
@@ -88,7 +97,7 @@ fn draft_of(prefix: &Path) -> PathBuf {
     prefix.with_file_name(format!(".forge-draft-{}", &name[..16]))
 }
 
-fn exchange(a: &Path, b: &Path) -> bool {
-    use rustix::fs::{CWD, RenameFlags, renameat_with};
-    renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE).is_ok()
+/// On Windows, a DLL that is loaded through any of its hard links may keep them all. A later run clears it.
+fn remove_unless_in_use(directory: &Path) -> io::Result<()> {
+    remove_all(directory).or_else(|error| if is_in_use(&error) { Ok(()) } else { Err(error) })
 }

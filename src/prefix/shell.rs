@@ -11,7 +11,7 @@ use crate::sandbox::Mount;
 
 /// What to run, and where.
 pub struct Session<'a> {
-    /// If empty, an interactive bash.
+    /// If empty, an interactive bash, or cmd.
     pub command: &'a [OsString],
     /// Shown at its own path, and writable.
     pub directory: &'a Path,
@@ -38,7 +38,7 @@ pub fn enter(
     builder.realize_all(&stage.inputs().map(|(_, input)| input).collect::<Vec<_>>())?;
     let scratch = builder.store().scratch()?;
     let mut scene = scene_around(builder, plan, &stage, prefix, scratch.path(), Attendance::Interactive)?;
-    let directory = fs_err::canonicalize(session.directory)?;
+    let directory = crate::platform::real_path(session.directory)?;
     if let Some(sandbox) = scene.sandbox.as_mut().filter(|_| directory.parent().is_some()) {
         // Before the prefix, which may lie inside it.
         let place = sandbox.mounts.len() - usize::from(prefix.is_some());
@@ -82,6 +82,7 @@ fn attach(
     }
     let mut job = match session.command {
         [program, args @ ..] => scene.job(program.clone(), args.to_vec(), directory),
+        [] if cfg!(windows) => scene.job("cmd".into(), vec!["/d".into()], directory),
         [] => scene.job("bash".into(), vec!["--norc".into()], directory),
     };
     job.env.insert("PS1".to_owned(), format!("({}) \\w\\$ ", plan.root.name()));

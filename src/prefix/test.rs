@@ -3,13 +3,14 @@
 
 use super::compose::content_fields;
 use super::{Prefix, PrefixError};
-use crate::build::{Access, Attendance, BuildError, Builder, Logged, Plan, Scene, Stage, TestStep, closure};
+use crate::build::{Access, Attendance, BuildError, Builder, Logged, Plan, Scene, Stage, TestStep, closure, runnable};
 use crate::digest::{Fields, Key};
+use crate::platform::with_slashes;
 use crate::sandbox::{Gpu, Mount};
 use crate::store::{Record, Step};
 use crate::tree::Tree;
 
-const SCRIPT: &str = "test.sh";
+const SCRIPT: &str = if cfg!(windows) { "test.cmd" } else { "test.sh" };
 
 pub fn test(builder: &Builder, plan: &Plan, prefix: &Prefix) -> Result<(), PrefixError> {
     check_sizes(plan, prefix)?;
@@ -18,6 +19,13 @@ pub fn test(builder: &Builder, plan: &Plan, prefix: &Prefix) -> Result<(), Prefi
         .store()
         .lock(key, || builder.reporter().status("Waiting", &format!("for another test of {}", plan.root.label())))?;
     if builder.recall(key, is_host_bound(test))?.is_none() {
+        if let Some(platform) = test.stage.other_machine() {
+            let name = plan.root.name();
+            builder
+                .reporter()
+                .warn(&format!("the test of `{name}` was not run, because it is for a {platform} machine"));
+            return Ok(());
+        }
         let wants_gpu = plan.root.recipe.test.as_ref().is_some_and(|test| test.gpu);
         let gpu = wants_gpu.then(|| find_gpu(builder)).flatten();
         if wants_gpu && gpu.is_none() {
@@ -67,7 +75,7 @@ fn run(builder: &Builder, plan: &Plan, test: &TestStep, prefix: &Prefix, gpu: Op
     let mut scene = scene_around(builder, plan, &test.stage, Some(prefix), directory.path(), Attendance::Unattended)?;
     gpu.into_iter().for_each(|gpu| scene.add_gpu(gpu));
     builder.add_sources(&scene, &plan.root, &test.sources)?;
-    fs_err::write(directory.path().join(SCRIPT), script(plan).map_or("", String::as_str))?;
+    fs_err::write(directory.path().join(SCRIPT), runnable(script(plan).map_or("", String::as_str)))?;
     let (subject, job) = (plan.root.label(), scene.script_job(SCRIPT));
     let key = plan.root.test_log_key();
     Ok(builder.run_logged(Logged {
@@ -96,7 +104,7 @@ pub(super) fn scene_around(
 ) -> Result<Scene, BuildError> {
     let mut scene = builder.scene(&plan.root, stage, directory, attendance)?;
     if let Some(prefix) = prefix {
-        scene.prefix.clone_from(&prefix.path);
+        scene.prefix = with_slashes(&prefix.path);
         scene.show(Mount::ReadOnly { from: prefix.path().to_owned(), to: prefix.path().to_owned() });
         scene.point_at_prefix(prefix.composition.exports.clone(), plan.root.platform, Access::Read)?;
     }

@@ -242,8 +242,10 @@ impl Loader<'_> {
         let name = self.target.base.clone().unwrap_or_else(|| setting.base.clone().map(Spanned::into_inner));
         let Some(name) = name.map(|name| Spanned::new(span, name)) else { return Ok(None) };
         if self.target.build_platform.os != Os::Linux {
-            let message =
-                format!("`{}` builds in the base `{name}`, which takes Linux\nhint: add --base host", recipe.name);
+            let message = format!(
+                "`{}` builds in the base `{name}`, which takes Linux\nhint: add --base host to build with this machine's compilers, or --build-platform linux-x86_64 to take Linux's result from a cache",
+                recipe.name
+            );
             return Err(RecipeError::Unsupported(message));
         }
         let id = self.follow(recipe, &name, self.target.build_platform)?;

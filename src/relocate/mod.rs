@@ -20,6 +20,7 @@ mod run_path;
 mod shebang;
 #[cfg(test)]
 pub(crate) mod tests;
+mod unpadded;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -29,6 +30,7 @@ pub use leftover::{Leftover, leftover};
 pub use pass::{build_result, vendor};
 pub use patch::patch;
 pub use roots::Root;
+pub use unpadded::unpadded_result;
 
 use crate::store::StoreError;
 use crate::tree::{TreeError, TreePath};
@@ -77,6 +79,12 @@ impl RelocateError {
     fn io(path: &TreePath) -> impl Fn(io::Error) -> Self {
         move |source| Self::Io { path: path.clone(), source }
     }
+}
+
+/// Where a build without namespaces installs, below its `directory` and written with slashes.
+pub fn build_prefix(directory: &Path) -> Result<String, RelocateError> {
+    let prefix = if cfg!(windows) { directory.join("prefix") } else { padded(directory)? };
+    Ok(crate::platform::with_slashes(&prefix.to_string_lossy()))
 }
 
 /// A path as long as [`PREFIX`] below `directory`, for a build without namespaces. Run paths into

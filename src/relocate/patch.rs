@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use super::pieces::{Pieces, replace};
+use super::unpadded::SEPARATORS;
 use super::{MAX_PARSED_BYTES, PREFIX, RelocateError, cmake, pkgconfig};
 use crate::store::Contents;
 use crate::tree::{File, Mention, TreePath};
@@ -33,6 +34,10 @@ pub fn patch(
             return output.write_all(&cmake::patched(&contents.read(file)?, &new)).map_err(failed);
         }
         Some(Mention::Text) if pkgconfig::is_one(path) => new = pkgconfig::escaped(&new),
+        Some(Mention::Text) if cfg!(windows) && file.size <= MAX_PARSED_BYTES => {
+            let spell = |text: Vec<u8>, by: &&str| replace(&text, &PREFIX.replace('/', by), replace(&new, "/", by));
+            return output.write_all(&SEPARATORS.iter().fold(contents.read(file)?, spell)).map_err(failed);
+        }
         Some(Mention::Text) => {}
     }
     let mut pieces = Pieces::new(contents.open(file)?, file.size, PREFIX);

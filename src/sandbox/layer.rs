@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use walkdir::os::unix::{FileTypeExt, MetadataExt};
-
+use super::system::hides_lower;
 use crate::store::{Import, StoreError};
 use crate::tree::{Tree, TreePath};
 
@@ -38,14 +37,4 @@ impl Layer {
         tree.graft(&TreePath::ROOT, &import.add_directory(&self.upper)?)?;
         Ok(tree)
     }
-}
-
-/// A deletion is a character device numbered 0; a directory made anew is marked opaque.
-fn hides_lower(entry: &walkdir::DirEntry) -> bool {
-    let kind = entry.file_type();
-    let mut mark = [0];
-    (kind.is_char_device() && entry.metadata().is_ok_and(|metadata| metadata.rdev() == 0))
-        || (kind.is_dir()
-            && rustix::fs::lgetxattr(entry.path(), "user.overlay.opaque", &mut mark).is_ok()
-            && mark == *b"y")
 }

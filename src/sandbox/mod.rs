@@ -4,12 +4,9 @@
 
 mod gpu;
 mod layer;
-mod namespaces;
-mod remedy;
-mod setup;
-mod supervisor;
-#[cfg(test)]
-mod tests;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -19,6 +16,7 @@ use std::process::ExitStatus;
 
 pub use gpu::Gpu;
 pub use layer::Layer;
+pub use system::become_program;
 
 use crate::store::{Store, StoreError};
 
@@ -29,6 +27,8 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 pub enum SandboxError {
     #[error("the sandbox could not {action}: {cause}\nhint: {remedy}")]
     Setup { action: String, cause: io::Error, remedy: String },
+    #[error("Windows has no sandbox")]
+    NotOnWindows,
     #[error("could not run `{program}`")]
     Run { program: String, source: io::Error },
     #[error(transparent)]
@@ -96,51 +96,29 @@ pub enum Network {
     Host,
 }
 
-/// Whether a job has the terminal.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Terminal {
-    Detached,
-    Attached,
-}
-
 impl Job {
     /// Runs with no input, handing on each line of output and of errors, with its line ending.
-    pub fn run(&self, mut on_line: impl FnMut(&[u8])) -> Result<ExitStatus, SandboxError> {
-        let (command, setup) = self.command(Terminal::Detached)?;
-        let output = command.stdin_null().stderr_to_stdout().reader().map_err(|error| self.explain(&setup, error))?;
-        let mut lines = BufReader::new(&output);
-        let mut line = Vec::new();
-        while (&mut lines).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-            on_line(&line);
-            line.clear();
-        }
-        Ok(output.try_wait()?.expect("duct waits for the job at the end of its output").status)
+    pub fn run(&self, on_line: impl FnMut(&[u8])) -> Result<ExitStatus, SandboxError> {
+        system::run(self, on_line)
     }
 
     /// Runs with forge's own input and output.
     pub fn attach(&self) -> Result<ExitStatus, SandboxError> {
-        let (command, setup) = self.command(Terminal::Attached)?;
-        Ok(command.run().map_err(|error| self.explain(&setup, error))?.status)
+        system::attach(self)
     }
 
-    fn command(&self, terminal: Terminal) -> Result<(duct::Expression, setup::Setup), SandboxError> {
-        let command = duct::cmd(&self.program, &self.args).full_env(&self.env).unchecked();
-        Ok(match &self.sandbox {
-            Some(sandbox) => {
-                let setup = namespaces::plan(sandbox, &self.directory, terminal)?;
-                (setup.attach_to(&command), setup)
-            }
-            None if terminal == Terminal::Attached => (command.dir(&self.directory), setup::Setup::default()),
-            None => (supervisor::attach_to(&command.dir(&self.directory)), setup::Setup::default()),
-        })
+    fn not_started(&self, source: io::Error) -> SandboxError {
+        SandboxError::Run { program: self.program.to_string_lossy().into_owned(), source }
     }
+}
 
-    fn explain(&self, setup: &setup::Setup, error: io::Error) -> SandboxError {
-        match setup.failed_action(&error) {
-            Some((action, cause)) => SandboxError::Setup { action, remedy: remedy::for_this_machine(&cause), cause },
-            None => SandboxError::Run { program: self.program.to_string_lossy().into_owned(), source: error },
-        }
+fn read_lines(output: impl Read, mut on_line: impl FnMut(&[u8])) -> io::Result<()> {
+    let (mut lines, mut line) = (BufReader::new(output), Vec::new());
+    while (&mut lines).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+        on_line(&line);
+        line.clear();
     }
+    Ok(())
 }
 
 /// Whether this machine lets this user make a sandbox.

@@ -2,6 +2,7 @@
 
 pub mod apt;
 
+mod checkout;
 mod fetcher;
 pub use fetcher::{Download, Fetcher};
 

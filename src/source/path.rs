@@ -11,10 +11,11 @@ use std::time::{Duration, SystemTime};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::checkout::{Checkouts, Tracked};
 use crate::archive::{self, ArchiveError};
 use crate::digest::{Fields, TreeId};
 use crate::recipe::{Handling, PathSource};
-use crate::store::{Import, Store, StoreError, StoredTree};
+use crate::store::{Contents, Import, Store, StoreError, StoredTree};
 use crate::tree::{Entry, MAX_ENTRIES, Mode, Tree, TreeError, TreePath};
 
 /// Within one tick of the file system's clock, a file can change again and keep its stamp.
@@ -38,13 +39,13 @@ pub enum PathError {
     Store(#[from] StoreError),
 }
 
-/// Size, mtime, ctime, inode and mode.
+/// Size, mtime, ctime, inode and mode. On Windows the last two stand for what git has staged.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Stamp(u64, Duration, Duration, u64, u32);
 
 impl Stamp {
     /// `None` for a file that changed too near `started` to be trusted next time.
-    fn of(metadata: &Metadata, started: Duration) -> Option<Self> {
+    fn of(metadata: &Metadata, tracked: Option<Tracked>, started: Duration) -> Option<Self> {
         let modified = metadata.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         #[cfg(unix)]
         let (changed, inode, mode) = {
@@ -54,6 +55,7 @@ impl Stamp {
         };
         #[cfg(not(unix))]
         let (changed, inode, mode) = (modified, 0, 0);
+        let (inode, mode) = tracked.map_or((inode, mode), |tracked| tracked.stamp());
         let tick = if changed.subsec_nanos() == 0 { COARSE_TICK } else { FINE_TICK };
         (changed.saturating_add(tick) < started).then_some(Self(metadata.len(), modified, changed, inode, mode))
     }
@@ -72,9 +74,12 @@ pub fn import(store: &Store, source: &PathSource) -> Result<StoredTree, PathErro
     let started = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let path = fs_err::canonicalize(&source.path).map_err(PathError::Unreadable)?;
     let metadata = fs_err::metadata(&path).map_err(PathError::Unreadable)?;
+    let mut checkouts = Checkouts::default();
     let stamps = match metadata.file_type() {
-        kind if kind.is_dir() => walk(store, &path, started)?,
-        kind if kind.is_file() => Stamps::from([(TreePath::ROOT, Stamp::of(&metadata, started))]),
+        kind if kind.is_dir() => walk(store, &path, &mut checkouts, started)?,
+        kind if kind.is_file() => {
+            Stamps::from([(TreePath::ROOT, Stamp::of(&metadata, checkouts.find(&path), started))])
+        }
         _ => return Err(PathError::Special(source.path.clone())),
     };
     let fields = Fields::default().with("path", source.path.display()).with("handling", source.handling as u8);
@@ -89,9 +94,9 @@ pub fn import(store: &Store, source: &PathSource) -> Result<StoredTree, PathErro
     }
     let import = store.import()?;
     let tree = if metadata.is_dir() {
-        add_directory(&import, &path, &stamps, last.as_ref())?
+        add_directory(&import, &path, &mut checkouts, &stamps, last.as_ref())?
     } else {
-        add_file(&import, source)?
+        add_file(&import, source, &path)?
     };
     let tree = import.commit(tree)?;
     let memo = Memo { tree: tree.id(), stamps };
@@ -102,7 +107,7 @@ pub fn import(store: &Store, source: &PathSource) -> Result<StoredTree, PathErro
 }
 
 /// Only the `.gitignore` files inside the directory count, so every machine sees the same files.
-fn walk(store: &Store, directory: &Path, started: Duration) -> Result<Stamps, PathError> {
+fn walk(store: &Store, directory: &Path, checkouts: &mut Checkouts, started: Duration) -> Result<Stamps, PathError> {
     let store = fs_err::canonicalize(store.root()).map_err(StoreError::Io)?;
     let mut builder = ignore::WalkBuilder::new(directory);
     builder.standard_filters(false).add_custom_ignore_filename(".gitignore");
@@ -120,14 +125,20 @@ fn walk(store: &Store, directory: &Path, started: Duration) -> Result<Stamps, Pa
         // A directory's times also move with what is ignored in it.
         let stamp = match entry.file_type() {
             Some(kind) if kind.is_dir() => Some(Stamp(0, Duration::ZERO, Duration::ZERO, 0, 0)),
-            _ => Stamp::of(&entry.metadata()?, started),
+            _ => Stamp::of(&entry.metadata()?, checkouts.find(entry.path()), started),
         };
         stamps.insert(TreePath::from_native(inner).map_err(refuse)?, stamp);
     }
     Ok(stamps)
 }
 
-fn add_directory(import: &Import, directory: &Path, stamps: &Stamps, last: Option<&Memo>) -> Result<Tree, PathError> {
+fn add_directory(
+    import: &Import,
+    directory: &Path,
+    checkouts: &mut Checkouts,
+    stamps: &Stamps,
+    last: Option<&Memo>,
+) -> Result<Tree, PathError> {
     let last_tree = last.map(|last| import.store().manifest(last.tree)).transpose()?.flatten();
     let unchanged = |path: &TreePath, stamp: &Option<Stamp>| {
         let entry = last_tree.as_ref()?.get(path)?;
@@ -135,24 +146,36 @@ fn add_directory(import: &Import, directory: &Path, stamps: &Stamps, last: Optio
         (same && entry.as_file().is_none_or(|file| import.has(file))).then(|| entry.clone())
     };
     let add = |(path, stamp)| match unchanged(path, stamp) {
-        Some(entry) => Ok(Some(entry)),
-        None => import.add_path(&directory.join(path.as_str())),
+        Some(entry) => Ok(Some((entry, None))),
+        None => {
+            let place = directory.join(path.as_str());
+            Ok(import.add_path(&place)?.map(|entry| (entry, Some(place))))
+        }
     };
     let entries: Vec<_> = stamps.par_iter().map(add).collect::<Result<_, StoreError>>()?;
     let mut tree = Tree::default();
-    for (path, entry) in stamps.keys().zip(entries).filter_map(|(path, entry)| Some((path, entry?))) {
+    for (path, (mut entry, read_from)) in stamps.keys().zip(entries).filter_map(|(path, entry)| Some((path, entry?))) {
+        if let Some(tracked) = read_from.and_then(|place| checkouts.find(&place)) {
+            entry = tracked.restore(import, entry)?;
+        }
         tree.insert(path.clone(), entry).map_err(|error| PathError::Entry(directory.join(path.as_str()), error))?;
     }
     Ok(tree)
 }
 
-fn add_file(import: &Import, source: &PathSource) -> Result<Tree, PathError> {
+fn add_file(import: &Import, source: &PathSource, real: &Path) -> Result<Tree, PathError> {
     let mode = match source.handling {
         Handling::Unpack => return Ok(archive::unpack_file(import, &source.path, &source.path.to_string_lossy())?.tree),
         Handling::Keep => Mode::Plain,
         Handling::KeepExecutable => Mode::Executable,
     };
-    let file = import.add(fs_err::File::open(&source.path).map_err(PathError::Unreadable)?, mode)?;
+    let mut file = import.add(fs_err::File::open(&source.path).map_err(PathError::Unreadable)?, mode)?;
+    if let Some(tracked) = Checkouts::default().find(real)
+        && let Entry::File(restored) = tracked.restore(import, Entry::File(file))?
+    {
+        // The recipe decides the mode.
+        file = import.add(import.open(&restored)?, mode)?;
+    }
     let mut tree = Tree::default();
     TreePath::from_native(source.path.file_name().unwrap_or_default().as_ref())
         .and_then(|name| tree.insert(name, Entry::File(file)))
@@ -182,7 +205,7 @@ mod tests {
         let store = TestStore::default();
         let source = PathSource { path: store.beside("x.tgz"), handling: Handling::Unpack };
         fs_err::write(&source.path, crate::support::archives::tar_gz(&["a = 1"])).unwrap();
-        while Stamp::of(&source.path.metadata().unwrap(), SystemTime::UNIX_EPOCH.elapsed().unwrap()).is_none() {
+        while Stamp::of(&source.path.metadata().unwrap(), None, SystemTime::UNIX_EPOCH.elapsed().unwrap()).is_none() {
             std::thread::sleep(FINE_TICK);
         }
         let state = || bash(store.root(), "stat -c '%n %i %z' tmp/* memos/* trees/*");

@@ -54,7 +54,7 @@ struct Root {
 impl Garbage {
     pub fn remove(self) -> Result<Freed, StoreError> {
         for path in &self.paths {
-            if path.is_dir() { disk::remove_all(path) } else { disk::optional(fs_err::remove_file(path)).map(drop) }?;
+            if path.is_dir() { disk::remove_all(path) } else { disk::optional(disk::remove_file(path)).map(drop) }?;
         }
         Ok(self.summary)
     }

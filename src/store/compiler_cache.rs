@@ -2,9 +2,8 @@
 //! share one, and `gc` takes it only when none does.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
 
-use super::{Lock, Store, StoreError};
+use super::{Lock, Store, StoreError, disk};
 use crate::digest::Key;
 
 pub(super) const DIRECTORY: &str = "ccaches";
@@ -16,7 +15,7 @@ impl Store {
         let directory = self.keyed(DIRECTORY, key);
         fs_err::create_dir_all(&directory)?;
         // Another user's cannot be touched, and then only looks older to `gc`.
-        fs_err::File::open(&directory).and_then(|opened| opened.file().set_modified(SystemTime::now())).ok();
+        disk::touch(&directory);
         Ok((directory, lock))
     }
 }

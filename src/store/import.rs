@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use super::session::CollectionPaused;
 use super::{Contents, Scratch, Store, StoreError, StoredTree, blob_name, disk};
 use crate::digest::FileId;
+use crate::platform::with_slashes;
 use crate::tree::{Entry, File, Mode, Tree, TreePath};
 
 /// A file that fits is hashed before it is written, and not written at all if the store has it.
@@ -93,7 +94,7 @@ impl<'a> Import<'a> {
             let target = fs_err::read_link(path).map_err(StoreError::Input)?.into_os_string().into_string();
             let not_text =
                 |_| StoreError::Input(disk::naming(path, "import", io::Error::other("its target is not UTF-8")));
-            Some(Entry::Symlink(target.map_err(not_text)?))
+            Some(Entry::Symlink(with_slashes(&target.map_err(not_text)?)))
         } else if metadata.is_file() {
             let input = fs_err::File::open(path).map_err(StoreError::Input)?;
             Some(Entry::File(self.add(input, disk::mode_of(&metadata))?))
@@ -134,12 +135,13 @@ impl<'a> Import<'a> {
             shards.entry(file.id.as_bytes()[0]).or_default().push(file);
         }
         for (id, mode) in unused {
-            fs_err::remove_file(self.staged_path(&File { id, mode, size: 0, mention: None }))?;
+            disk::remove_file(self.staged_path(&File { id, mode, size: 0, mention: None }))?;
         }
+        disk::flush(shards.values().flatten().map(|file| self.staged_path(file)))?;
         for (shard, files) in shards {
             let name = hex::encode([shard]);
             if std::fs::rename(self.staging.path().join(&name), self.store.root.join("files").join(&name)).is_err() {
-                files.iter().try_for_each(|file| fs_err::rename(self.staged_path(file), self.store.path_of(file)))?;
+                files.iter().try_for_each(|file| self.move_in(file))?;
             }
         }
         let manifest = tree.to_manifest();
@@ -150,6 +152,13 @@ impl<'a> Import<'a> {
             self.store.write_atomically(&path, &manifest)?;
         }
         Ok(self.store.hold(id, tree))
+    }
+
+    fn move_in(&self, file: &File) -> io::Result<()> {
+        let (staged, path) = (self.staged_path(file), self.store.path_of(file));
+        // Another process may have stored it since, and Windows does not replace a file in use.
+        std::fs::rename(&staged, &path)
+            .or_else(|_| if disk::is_usable(&path, file) { Ok(()) } else { disk::rename(&staged, &path) })
     }
 
     fn staged_path(&self, file: &File) -> PathBuf {
@@ -196,7 +205,7 @@ impl FileWriter<'_> {
         let file = File { id: self.hasher.finalize().into(), size: self.hasher.count(), mode, mention: None };
         disk::seal(&self.output, mode)?;
         drop(self.output);
-        self.import.stage(file, |path| fs_err::rename(&self.path, path))
+        self.import.stage(file, |path| disk::rename(&self.path, path))
     }
 }
 

@@ -43,7 +43,9 @@ use rayon::prelude::*;
 
 pub use collect::{Freed, Garbage, Retention};
 pub use disk::FIXED_MTIME;
-pub(crate) use disk::{naming, optional, read_only, remove_all};
+pub(crate) use disk::{
+    as_placed, exchange, free_bytes, is_in_use, make_read_only, naming, optional, remove_all, rename,
+};
 pub use import::{FileWriter, Import};
 pub use place::{Sharing, Stamp, is_placed};
 pub use record::{Maker, Record, Step};
@@ -145,6 +147,10 @@ fn blob_name(file: &File) -> String {
     name
 }
 
+fn build_name(key: Key) -> String {
+    key.to_string()[..disk::BUILD_NAME_DIGITS].to_owned()
+}
+
 /// The marker comes first, so that directories without one are known to be somebody else's.
 fn lay_out(root: &Path, marker: &Path) -> Result<(), StoreError> {
     let is_filled = |name: &&str| std::fs::read_dir(root.join(name)).is_ok_and(|mut entries| entries.next().is_some());
@@ -232,9 +238,13 @@ impl Store {
         self.keyed("logs", key)
     }
 
-    /// Where the step's build runs. `gc` leaves it alone while the key is locked.
+    /// Where the step's build runs. `gc` leaves it alone while it is locked.
     pub fn build_directory(&self, key: Key) -> PathBuf {
-        self.keyed("builds", key)
+        self.root.join("builds").join(build_name(key))
+    }
+
+    pub fn lock_build_directory(&self, key: Key, on_wait: impl FnOnce()) -> Result<Lock, StoreError> {
+        Ok(Lock::exclusive(&self.root.join("locks").join(build_name(key)), on_wait)?)
     }
 
     fn hold(&self, id: TreeId, tree: Tree) -> StoredTree {
@@ -254,6 +264,6 @@ impl Store {
     fn write_atomically(&self, path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
         let temporary = self.session.fresh_path();
         fs_err::write(&temporary, bytes)?;
-        Ok(fs_err::rename(temporary, path)?)
+        Ok(disk::rename(temporary, path)?)
     }
 }

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, OFlags};
 
+use super::disk::Directory;
 use super::{Contents, Store, StoreError, StoredTree, blob_name, disk};
 use crate::tree::{Entry, File, Mode, Tree, TreePath};
 
@@ -37,9 +35,10 @@ impl Store {
         sharing: Sharing,
         skip: &(dyn Fn(&TreePath) -> bool + Sync),
     ) -> Result<(), StoreError> {
+        let tree = disk::as_placed(tree)?;
         let placer = Placer {
             store: self,
-            blobs: open_directory(&self.root.join("files"))?,
+            blobs: Directory::open(&self.root.join("files"))?,
             sharing,
             reflinks: AtomicBool::new(sharing != Sharing::HardLinks),
         };
@@ -64,7 +63,7 @@ impl Store {
             let (fresh, discarded) = (self.scratch()?, self.scratch()?);
             self.place(tree, fresh.path(), Sharing::HardLinks, &|_| false)?;
             // As `/` of a sandbox, it must be open to the builder whatever the umask.
-            fs_err::set_permissions(fresh.path(), PermissionsExt::from_mode(0o755))?;
+            disk::open_to_all(fresh.path())?;
             disk::optional(fs_err::rename(&path, discarded.path().join("damaged")))?;
             fs_err::rename(fresh.path(), &path)?;
         }
@@ -91,7 +90,7 @@ impl Stamp {
     }
 
     pub fn matches(self, metadata: &std::fs::Metadata, mode: Mode) -> bool {
-        metadata.is_file() && disk::mode_of(metadata) == mode && Self::of(metadata).is_ok_and(|found| found == self)
+        metadata.is_file() && disk::has_mode(metadata, mode) && Self::of(metadata).is_ok_and(|found| found == self)
     }
 }
 
@@ -117,7 +116,7 @@ pub fn is_placed(tree: &Tree, directory: &Path, stamps: &BTreeMap<TreePath, Stam
                 .get(path.as_str())
                 .copied()
                 .unwrap_or(Stamp::stored(file))
-                .matches(&found.metadata().ok()?, file.mode),
+                .matches(&disk::metadata_of(&found).ok()?, file.mode),
         };
         same.then_some(1)
     };
@@ -133,7 +132,7 @@ type Children<'a> = BTreeMap<&'a str, Vec<(&'a TreePath, &'a Entry)>>;
 
 struct Placer<'a> {
     store: &'a Store,
-    blobs: OwnedFd,
+    blobs: Directory,
     sharing: Sharing,
     /// The first failure answers for all the files.
     reflinks: AtomicBool,
@@ -143,21 +142,20 @@ impl Placer<'_> {
     /// One thread fills each directory, since the kernel locks a directory for each new name.
     fn fill(&self, root: &Path, parent: &str, children: &Children, parallel: bool) -> io::Result<()> {
         let Some(entries) = children.get(parent) else { return Ok(()) };
-        let handle = open_directory(&root.join(parent))?;
+        let handle = Directory::open(&root.join(parent))?;
         let mut directories = Vec::new();
         for (path, entry) in entries {
-            let failed = |errno: rustix::io::Errno| disk::naming(&root.join(path.as_str()), "create", errno.into());
+            let failed = |error| disk::naming(&root.join(path.as_str()), "create", error);
             match entry {
                 Entry::Directory => {
-                    let mode = rustix::fs::Mode::from_raw_mode(0o755);
-                    rustix::fs::mkdirat(&handle, path.file_name(), mode).map_err(failed)?;
+                    handle.make_directory(path.file_name()).map_err(failed)?;
                     // A build must not see the user's umask, which could reach its result.
                     if self.sharing != Sharing::ReflinksElseHardLinks {
-                        rustix::fs::chmodat(&handle, path.file_name(), mode, AtFlags::empty()).map_err(failed)?;
+                        handle.open_to_all(path.file_name()).map_err(failed)?;
                     }
                     directories.push(path.as_str());
                 }
-                Entry::Symlink(target) => rustix::fs::symlinkat(target, &handle, path.file_name()).map_err(failed)?,
+                Entry::Symlink(target) => handle.make_symlink(path.file_name(), target).map_err(failed)?,
                 Entry::File(file) => self.file(file, &handle, root, path)?,
             }
         }
@@ -170,29 +168,24 @@ impl Placer<'_> {
         }
     }
 
-    fn file(&self, file: &File, parent: &OwnedFd, root: &Path, path: &TreePath) -> io::Result<()> {
+    fn file(&self, file: &File, parent: &Directory, root: &Path, path: &TreePath) -> io::Result<()> {
         let destination = || root.join(path.as_str());
         let reflinked =
             self.reflinks.load(Relaxed) && reflink_copy::reflink(self.store.path_of(file), destination()).is_ok();
         if !reflinked {
             self.reflinks.store(false, Relaxed);
             // Another file system, or too many links to one file, are ordinary reasons to copy.
-            let link = || rustix::fs::linkat(&self.blobs, blob_name(file), parent, path.file_name(), AtFlags::empty());
+            let link = || parent.make_hard_link(path.file_name(), &self.blobs, &blob_name(file));
             if self.sharing != Sharing::WritableCopies && link().is_ok() {
                 return Ok(());
             }
             fs_err::copy(self.store.path_of(file), destination())?;
         }
-        let copy = fs_err::File::open(destination())?;
+        let copy = disk::open_to_mark(&destination())?;
         disk::seal(&copy, file.mode)?;
         if self.sharing == Sharing::WritableCopies {
-            copy.set_permissions(PermissionsExt::from_mode(if file.mode == Mode::Executable { 0o755 } else { 0o644 }))?;
+            disk::make_writable(&copy, file.mode)?;
         }
         Ok(())
     }
-}
-
-fn open_directory(path: &Path) -> io::Result<OwnedFd> {
-    rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, rustix::fs::Mode::empty())
-        .map_err(|errno| disk::naming(path, "open", errno.into()))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -88,7 +88,7 @@ impl Store {
         let Some(mut file) = disk::optional(fs_err::File::open(self.keyed("records", key)))? else { return Ok(None) };
         if file.metadata()?.modified()?.elapsed().is_ok_and(|idle| idle > USE_RESOLUTION) {
             // Another user's record cannot be touched, and then only looks older to `gc`.
-            file.file().set_modified(SystemTime::now()).ok();
+            disk::touch(file.path());
         }
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
@@ -112,6 +112,6 @@ impl Store {
         let drafts: Vec<_> = keys.iter().map(|key| (self.session.fresh_path(), self.keyed("records", *key))).collect();
         drafts.iter().try_for_each(|(draft, _)| fs_err::write(draft, &json))?;
         disk::sync(&self.root)?;
-        Ok(drafts.iter().try_for_each(|(draft, path)| fs_err::rename(draft, path))?)
+        Ok(drafts.iter().try_for_each(|(draft, path)| disk::rename(draft, path))?)
     }
 }

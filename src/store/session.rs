@@ -1,7 +1,7 @@
 //! One process's presence in the store: its locks, its temporary files, and the trees it uses.
 //!
-//! `tmp/PROCESS/trees` lists those trees and is locked for as long as the process lives, so a
-//! directory whose list can be locked belongs to a dead one.
+//! `tmp/PROCESS/trees` lists those trees. A file there is locked for as long as the process lives,
+//! so a directory in which it can be locked belongs to a dead one.
 
 use std::fs::TryLockError;
 use std::io::{self, Write};
@@ -73,8 +73,10 @@ impl Drop for Scratch {
 }
 
 pub(super) struct Session {
+    trees: fs_err::File,
+    _alive: Lock,
+    /// After the files in it, which Windows wants closed before they are removed.
     directory: Scratch,
-    trees: Lock,
     names_given: AtomicU64,
 }
 
@@ -86,15 +88,16 @@ impl Session {
         let mut dead = Vec::new();
         for entry in fs_err::read_dir(&tmp)? {
             let directory = entry?.path();
-            if let Ok(Some(lock)) = Lock::try_exclusive(&directory.join("trees")) {
-                dead.push((Scratch(directory), lock));
+            if let Ok(Some(lock)) = Lock::try_exclusive(&directory.join(disk::SIGN_OF_LIFE)) {
+                dead.push((lock, Scratch(directory)));
             }
         }
         let directory = Scratch(tempfile::Builder::new().prefix("").rand_bytes(10).tempdir_in(&tmp)?.keep());
-        let trees = Lock::exclusive(&directory.path().join("trees"), || ())?;
+        let _alive = Lock::exclusive(&directory.path().join(disk::SIGN_OF_LIFE), || ())?;
+        let trees = fs_err::OpenOptions::new().create(true).append(true).open(directory.path().join("trees"))?;
         drop(starting);
         drop(dead);
-        Ok(Self { directory, trees, names_given: AtomicU64::new(0) })
+        Ok(Self { trees, _alive, directory, names_given: AtomicU64::new(0) })
     }
 
     /// A name for a temporary file, which nothing else has.
@@ -104,7 +107,7 @@ impl Session {
 
     /// Keeps a tree from collection. Whether it exists is to be checked after this.
     pub(super) fn protect(&self, id: TreeId, _: &CollectionPaused) -> io::Result<()> {
-        (&self.trees.0).write_all(id.as_bytes())
+        (&self.trees).write_all(id.as_bytes())
     }
 }
 

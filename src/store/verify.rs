@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -65,10 +64,8 @@ impl Store {
     pub fn repair(&self, audit: &Audit) -> Result<(), StoreError> {
         for path in &audit.unsound {
             // Checkouts and prefixes share the file; a new mtime is how they learn of the damage.
-            if let Ok(file) = std::fs::File::open(path) {
-                file.set_modified(SystemTime::now()).ok();
-            }
-            disk::optional(fs_err::remove_file(path))?;
+            disk::touch(path);
+            disk::optional(disk::remove_file(path))?;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod path;
 mod resolve;
 #[cfg(test)]
 pub(crate) mod tests;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -31,6 +32,13 @@ pub enum TreeError {
     BadTarget(TreePath),
     #[error("there are more than {MAX_ENTRIES} entries, which is forge's limit for one tree")]
     TooManyEntries,
+    #[error("Windows cannot hold `{}`, because its name {why}\nhint: `exclude` or `move` it in its source", path.as_str().escape_debug())]
+    NotForWindows { path: TreePath, why: &'static str },
+    #[error(
+        "Windows cannot hold both `{}` and `{}`, whose names differ only by case\nhint: `exclude` or `move` one in its source",
+        .0[0], .0[1]
+    )]
+    CaseClash([TreePath; 2]),
     #[error("the manifest is damaged: {0}")]
     BadManifest(&'static str),
     #[error("the manifest has format {0}, which is newer than this forge reads\nhint: upgrade forge")]

@@ -105,5 +105,5 @@ fn write_directory(builder: &Builder, tree: &Tree, path: &Path) -> Result<(), Bu
         fs_err::write(replacement.path().join(MANIFEST), patched.to_manifest())?;
         replacement.commit()
     };
-    Ok(finish().map_err(StoreError::from)?)
+    Ok(finish()?)
 }

@@ -113,7 +113,7 @@ fn address(source: &GitSource) -> String {
         Ok(Location::Local(path)) if path.is_relative() => {
             let path = source.directory.join(path);
             // Submodules' URLs climb from it by names, so it must not end in `..`.
-            std::fs::canonicalize(&path).unwrap_or(path).to_string_lossy().into_owned()
+            crate::platform::real_path(&path).unwrap_or(path).to_string_lossy().into_owned()
         }
         _ => source.url.clone(),
     }

@@ -68,6 +68,7 @@ pub(super) fn read_patch(path: &Path) -> Result<Vec<u8>, Fault> {
     if read.map_err(Fault::UnreadablePatch)? as u64 > MAX_EDITED_BYTES {
         return Err(Fault::TooLarge(patch_name(path)));
     }
+    let bytes = crate::source::checkout::as_on_linux(path, bytes);
     Ok(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).to_vec())
 }
 

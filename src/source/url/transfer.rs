@@ -4,7 +4,6 @@
 //! fact stays with the files, in the store and in every cache.
 
 use std::io::Read;
-use std::path::Path;
 
 use super::{Authority, Fetched, UrlError};
 use crate::archive::{self, ArchiveError, Fault, Format};
@@ -112,7 +111,7 @@ impl Transfer<'_> {
         let name = self.file_name().map_or_else(|| url.clone(), |name| name.to_string());
         let progress = fetcher.reporter.start("Fetching", &name, Unit::Bytes);
         if let Some(length) = body.length() {
-            if let Some(free) = free_bytes(fetcher.store.root()).filter(|free| *free < length) {
+            if let Some(free) = crate::store::free_bytes(fetcher.store.root()).filter(|free| *free < length) {
                 return Err(UrlError::NoRoom { url, length, store: fetcher.store.root().to_owned(), free });
             }
             progress.set_total(length);
@@ -184,16 +183,4 @@ fn is_html(import: &Import, file: &File) -> Result<bool, StoreError> {
     import.open(file)?.take(512).read_to_end(&mut head)?;
     let text = encoding_rs::UTF_8.decode(&head).0.trim_start().to_ascii_lowercase();
     Ok(text.starts_with("<!doctype html") || text.starts_with("<html"))
-}
-
-#[cfg(unix)]
-fn free_bytes(directory: &Path) -> Option<u64> {
-    // Some network and FUSE file systems report no size at all.
-    let disk = rustix::fs::statvfs(directory).ok().filter(|disk| disk.f_blocks > 0)?;
-    Some(disk.f_bfree.saturating_mul(disk.f_frsize))
-}
-
-#[cfg(not(unix))]
-fn free_bytes(_: &Path) -> Option<u64> {
-    None
 }

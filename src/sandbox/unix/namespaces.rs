@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use rustix::thread::UnshareFlags;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
+use super::Terminal;
 use super::setup::{Call, Depth, Setup};
-use super::{Layer, Mount, Network, Root, Sandbox, Terminal, User};
+use crate::sandbox::{Layer, Mount, Network, Root, Sandbox, User};
 
 /// A small tmpfs that holds this machine's root at `host`, and the files that forge makes up.
 const STAGE: &str = "/.forge-stage";

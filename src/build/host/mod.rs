@@ -1,9 +1,18 @@
 //! This machine as a base: its compilers, where they are, and its memory.
+//!
+//! `unix.rs` and `windows.rs` have the same items, which the first describes.
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
 
 use std::collections::BTreeMap;
+use std::env::consts::EXE_SUFFIX;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use system::{COMPILERS, OTHER_TOOLS};
+pub(super) use system::{jobserver, memory};
 
 use super::{BuildError, Builder};
 use crate::digest::Fields;
@@ -14,20 +23,29 @@ use crate::store::{Stamp, Store};
 pub(super) const SYSTEM_PATH: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
-/// What goes into the fingerprint. `ldd` stands for the C library, which it comes with.
-const COMPILERS: [&str; 10] = ["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc", "hipcc", "ld", "ldd"];
-/// Found where the user has them too, but not fingerprinted: a recipe that cares names its tools.
+/// Found where the user has them, but not fingerprinted: a recipe that cares names its tools.
 const BUILD_TOOLS: [&str; 4] = ["cmake", "ninja", "make", "ccache"];
 /// Variables that name a compiler, if `pass-env` lets them in.
 const COMPILER_VARIABLES: [&str; 4] = ["CC", "CXX", "CUDACXX", "HIPCXX"];
 
-const C: [&str; 3] = ["cc", "gcc", "clang"];
-const CXX: [&str; 3] = ["c++", "g++", "clang++"];
+const C: [&str; 5] = ["cl", "cc", "gcc", "clang", "clang-cl"];
+const CXX: [&str; 5] = ["cl", "c++", "g++", "clang++", "clang-cl"];
 
 pub struct Host {
     /// The directories of the user's `PATH` that hold a compiler or a build tool, then the system's.
     pub(super) path: Vec<PathBuf>,
+    /// What else the system's programs and the compilers need in the environment.
+    pub(super) variables: BTreeMap<String, String>,
     compilers: BTreeMap<String, Compiler>,
+}
+
+/// What a system gives builds, whatever the user's `PATH` has.
+#[derive(Default)]
+struct Provision {
+    /// Directories of programs, to come before the user's and after them.
+    first: Vec<PathBuf>,
+    last: Vec<PathBuf>,
+    variables: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,14 +56,21 @@ struct Compiler {
 }
 
 impl Host {
+    /// A compiler: the end of a hint.
+    pub const WHERE_TO_GET_ONE: &str = system::WHERE_TO_GET_ONE;
+
     pub(super) fn examine(env: &Environment, store: &Store) -> Self {
-        let system = SYSTEM_PATH.map(PathBuf::from);
+        let Provision { first, last, variables } = system::provision(env);
         let users =
             std::env::split_paths(env.get("PATH").unwrap_or_default()).filter(|directory| directory.is_absolute());
-        let holds_tools =
-            |directory: &PathBuf| COMPILERS.iter().chain(&BUILD_TOOLS).any(|name| directory.join(name).is_file());
+        let holds_tools = |directory: &PathBuf| {
+            [&COMPILERS[..], &BUILD_TOOLS, OTHER_TOOLS]
+                .into_iter()
+                .flatten()
+                .any(|name| program_in(directory, name).is_some())
+        };
         let mut path = Vec::new();
-        for directory in users.filter(holds_tools).chain(system) {
+        for directory in first.into_iter().chain(users.filter(holds_tools)).chain(last) {
             if !path.contains(&directory) {
                 path.push(directory);
             }
@@ -66,7 +91,7 @@ impl Host {
             serde_json::to_vec(&compilers).ok().map(|memo| store.set_memo(key, &memo).ok());
             compilers
         });
-        Self { path, compilers }
+        Self { path, variables, compilers }
     }
 
     pub(super) fn fingerprint(&self, passed: &BTreeMap<String, String>, env: &Environment) -> Fields {
@@ -75,9 +100,17 @@ impl Host {
             Some((variable.to_string(), Compiler::ask(&program, env)))
         });
         let all = self.compilers.clone().into_iter().chain(named);
-        all.fold(Fields::default(), |fields, (name, compiler)| {
+        // These name the versions of MSVC's libraries and of the Windows SDK.
+        let searched = ["INCLUDE", "LIB"].into_iter().filter_map(|name| Some((name, self.variables.get(name)?)));
+        let fields = searched.fold(Fields::default(), |fields, (name, paths)| fields.with(name, paths));
+        all.fold(fields, |fields, (name, compiler)| {
             fields.with(name, format!("{} ({})", compiler.banner, compiler.hash))
         })
+    }
+
+    /// The banner of the C++ compiler.
+    pub fn compiler(&self) -> Option<&str> {
+        CXX.iter().find_map(|name| self.banner(name))
     }
 
     /// The first line of a compiler's `--version`.
@@ -85,10 +118,11 @@ impl Host {
         Some(&self.compilers.get(program)?.banner)
     }
 
-    /// The version of `gcc`, `clang` or `glibc`, for a recipe's `requires`.
+    /// The version of `gcc`, `clang`, `msvc` or `glibc`, for a recipe's `requires`.
     pub fn provides(&self, name: &str) -> Option<String> {
         let program = match name {
             "gcc" | "clang" => name,
+            "msvc" => "cl",
             "glibc" => "ldd",
             _ => return None,
         };
@@ -155,19 +189,19 @@ fn counts_on_host_compiler(graph: &Graph, node: &Node) -> bool {
 }
 
 fn find(path: &[PathBuf], name: &str) -> Option<PathBuf> {
-    path.iter().map(|directory| directory.join(name)).find(|program| program.is_file())
+    path.iter().find_map(|directory| program_in(directory, name))
+}
+
+fn program_in(directory: &Path, name: &str) -> Option<PathBuf> {
+    Some(directory.join(format!("{}{EXE_SUFFIX}", name.strip_suffix(EXE_SUFFIX).unwrap_or(name))))
+        .filter(|program| program.is_file())
 }
 
 impl Compiler {
     fn ask(program: &Path, env: &Environment) -> Self {
-        let asked = duct::cmd!(program, "--version")
-            .full_env(env.iter())
-            .env("LC_ALL", "C")
-            .stdin_null()
-            .stderr_null()
-            .unchecked()
-            .read();
-        let output = asked.unwrap_or_default();
+        let asked = system::version_command(program).env("LC_ALL", "C").full_env(env.iter());
+        let output = asked.stdin_null().stdout_capture().unchecked().run().map(|ran| ran.stdout).unwrap_or_default();
+        let output = String::from_utf8_lossy(&output);
         let banner = output
             .lines()
             .find(|line| line.contains('.') && line.contains(|c: char| c.is_ascii_digit()))
@@ -177,43 +211,9 @@ impl Compiler {
     }
 }
 
-/// The bytes of memory that builds can use: the machine's, or less if a control group says so.
-/// `root` is where the machine's `/proc` and `/sys` are.
-pub(super) fn memory(root: &Path) -> Option<u64> {
-    let read = |path: PathBuf| std::fs::read_to_string(path).ok();
-    let machine = read(root.join("proc/meminfo")).and_then(|text| {
-        let kilobytes = text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?.split_whitespace().next()?;
-        Some(kilobytes.parse::<u64>().ok()? << 10)
-    });
-    let groups = read(root.join("proc/self/cgroup")).unwrap_or_default();
-    let limits = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-        [_, "", group] => Some(("", group, "memory.max")),
-        [_, "memory", group] => Some(("memory", group, "memory.limit_in_bytes")),
-        _ => None,
-    });
-    let limits = limits.flat_map(|(controller, group, file)| {
-        let top = root.join("sys/fs/cgroup").join(controller);
-        Path::new(group.trim_start_matches('/'))
-            .ancestors()
-            .filter_map(move |group| read(top.join(group).join(file))?.trim().parse().ok())
-    });
-    limits.chain(machine).min()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_tightest_control_group_bounds_the_memory() {
-        let root = tempfile::tempdir().unwrap();
-        let script = "mkdir -p proc/self sys/fs/cgroup/ci/job; echo 'MemTotal:  8 kB' >proc/meminfo; echo 0::/ci/job >proc/self/cgroup; \
-                      echo max >sys/fs/cgroup/ci/job/memory.max";
-        crate::support::material::bash(root.path(), script);
-        assert_eq!(memory(root.path()), Some(8192));
-        fs_err::write(root.path().join("sys/fs/cgroup/ci/memory.max"), "4096\n").unwrap();
-        assert_eq!(memory(root.path()), Some(4096));
-    }
 
     #[test]
     fn versions_are_read_from_real_banners() {
@@ -221,10 +221,15 @@ mod tests {
             ("gcc", "gcc (Ubuntu 13.3.0-6ubuntu2~24.04) 13.3.0", "gcc", "13.3.0"),
             ("gcc", "gcc (GCC) 8.5.0 20210514 (Red Hat 8.5.0-22)", "gcc", "8.5.0"),
             ("clang", "Debian clang version 14.0.6", "clang", "14.0.6"),
+            ("cl", "Microsoft (R) C/C++ Optimizing Compiler Version 19.44.35207 for x64", "msvc", "19.44.35207"),
             ("ldd", "ldd (Debian GLIBC 2.36-9+deb12u14) 2.36", "glibc", "2.36"),
         ] {
             let compiler = Compiler { banner: banner.into(), hash: String::new() };
-            let host = Host { path: Vec::new(), compilers: [(program.to_owned(), compiler)].into() };
+            let host = Host {
+                path: Vec::new(),
+                variables: BTreeMap::new(),
+                compilers: [(program.to_owned(), compiler)].into(),
+            };
             assert_eq!(host.provides(name).as_deref(), Some(version));
         }
     }

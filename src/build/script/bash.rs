@@ -1,10 +1,7 @@
-//! The scripts that a build runs. A recipe's own are written out as they are.
+//! Scripts for bash. A recipe's own are written out as they are.
 
-use crate::recipe::{CMake, Command};
-
-pub(super) const MAIN: &str = "script.sh";
-/// A FIFO of job tokens, beside the scripts.
-pub(super) const JOBSERVER: &str = "jobs";
+use super::{MAIN, arguments};
+use crate::recipe::CMake;
 
 /// Ninja takes tokens from 1.13. Older Makes, which its commands may start, stop at a jobserver
 /// that is a FIFO, but pass over what follows `--`.
@@ -17,25 +14,16 @@ fi
 cmake --install "$BUILD"
 "#;
 
-/// The files to write, by name. `localize` turns the sandbox's paths into the real ones.
-pub(super) fn files(command: &Command, localize: &dyn Fn(&str) -> String) -> Vec<(&'static str, String)> {
-    match command {
-        Command::Script(script) => vec![(MAIN, script.clone())],
-        Command::CMake(cmake) => {
-            let hooks = [("before.sh", &cmake.before), ("after.sh", &cmake.after)];
-            let hooks = hooks.into_iter().map(|(name, script)| (name, script.clone().unwrap_or_default()));
-            hooks.chain([(MAIN, cmake_script(cmake, localize))]).collect()
-        }
-    }
+pub(super) fn for_cmake(cmake: &CMake, localize: &dyn Fn(&str) -> String) -> Vec<(&'static str, String)> {
+    let hooks = [("before.sh", &cmake.before), ("after.sh", &cmake.after)];
+    let hooks = hooks.into_iter().map(|(name, script)| (name, script.clone().unwrap_or_default()));
+    hooks.chain([(MAIN, cmake_script(cmake, localize))]).collect()
 }
 
 /// The hooks are sourced, so that what `before` exports reaches CMake.
 fn cmake_script(cmake: &CMake, localize: &dyn Fn(&str) -> String) -> String {
-    let defines = cmake.defines.iter().map(|(name, value)| format!("-D{name}={value}"));
-    let arguments: String = defines
-        .chain(cmake.args.iter().cloned())
-        .map(|argument| format!(" \\\n  {}", quote(&localize(&argument))))
-        .collect();
+    let arguments: String =
+        arguments(cmake).map(|argument| format!(" \\\n  {}", quote(&localize(&argument)))).collect();
     format!(
         r#"scripts=${{0%/*}}
 source "$scripts/before.sh"

@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use super::*;
+use crate::sandbox::{Layer, Mount, Network, Root, Sandbox, User};
 use crate::store::tests::TestStore;
 
 fn sandbox(mounts: Vec<Mount>) -> Sandbox {

@@ -1,0 +1,136 @@
+//! The file system as Unix has it.
+
+use std::borrow::Cow;
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+pub use fs_err::{remove_file, rename};
+use rustix::fs::{AtFlags, OFlags};
+
+use super::{naming, optional};
+use crate::tree::{Mode, Tree, TreeError};
+
+/// The file that a process keeps locked in its directory.
+pub const SIGN_OF_LIFE: &str = "trees";
+/// How many digits of its key name a build's directory.
+pub const BUILD_NAME_DIGITS: usize = 64;
+pub const DENIED_HINT: &str =
+    "\nhint: forge must be able to write to the store and the prefix; FORGE_STORE and --prefix move them";
+
+/// `tree` as a directory of this system holds it.
+pub fn as_placed(tree: &Tree) -> Result<Cow<'_, Tree>, TreeError> {
+    Ok(Cow::Borrowed(tree))
+}
+
+pub fn mode_of(metadata: &Metadata) -> Mode {
+    Mode::from_unix(metadata.permissions().mode())
+}
+
+/// Whether the permissions are still those that [`make_read_only`] gave, as far as it matters.
+pub fn has_mode(metadata: &Metadata, mode: Mode) -> bool {
+    mode_of(metadata) == mode
+}
+
+pub fn metadata_of(entry: &std::fs::DirEntry) -> io::Result<Metadata> {
+    entry.metadata()
+}
+
+/// Opens a file or a directory, to read it and to set its times and permissions.
+pub fn open_to_mark(path: &Path) -> io::Result<fs_err::File> {
+    fs_err::File::open(path)
+}
+
+pub fn make_read_only(file: &fs_err::File, mode: Mode) -> io::Result<()> {
+    file.set_permissions(PermissionsExt::from_mode(if mode == Mode::Executable { 0o555 } else { 0o444 }))
+}
+
+pub fn make_writable(file: &fs_err::File, mode: Mode) -> io::Result<()> {
+    file.set_permissions(PermissionsExt::from_mode(if mode == Mode::Executable { 0o755 } else { 0o644 }))
+}
+
+/// Lets every user into the directory, whatever the umask.
+pub fn open_to_all(directory: &Path) -> io::Result<()> {
+    fs_err::set_permissions(directory, PermissionsExt::from_mode(0o755))
+}
+
+/// Called on new files before they get their names. Here [`sync`] sees to them.
+pub fn flush(_: impl Iterator<Item = PathBuf>) -> io::Result<()> {
+    Ok(())
+}
+
+/// Puts all that was written to the store's file system on the disk. One call costs a tenth of
+/// syncing an SDK's files one by one.
+pub fn sync(root: &Path) -> io::Result<()> {
+    let directory = fs_err::File::open(root)?;
+    rustix::fs::syncfs(&directory).map_err(|errno| naming(root, "sync", errno.into()))
+}
+
+pub fn free_bytes(directory: &Path) -> Option<u64> {
+    // Some network and FUSE file systems report no size at all.
+    let disk = rustix::fs::statvfs(directory).ok().filter(|disk| disk.f_blocks > 0)?;
+    Some(disk.f_bfree.saturating_mul(disk.f_frsize))
+}
+
+/// Swaps two names at once, if both exist and the file system can.
+pub fn exchange(a: &Path, b: &Path) -> bool {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE).is_ok()
+}
+
+/// Whether a rename or a removal may have failed because a program has a file open.
+pub fn is_in_use(_: &io::Error) -> bool {
+    false
+}
+
+/// Removes a directory and its contents, including those that a build left without permissions.
+pub fn remove_all(path: &Path) -> io::Result<()> {
+    match fs_err::remove_dir_all(path) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            open_up(path)?;
+            fs_err::remove_dir_all(path)
+        }
+        other => optional(other).map(drop),
+    }
+}
+
+fn open_up(directory: &Path) -> io::Result<()> {
+    fs_err::set_permissions(directory, PermissionsExt::from_mode(0o700))?;
+    for entry in fs_err::read_dir(directory)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            open_up(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// A directory to make names in. Its errors name no path.
+pub struct Directory(OwnedFd);
+
+impl Directory {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, rustix::fs::Mode::empty())
+            .map(Self)
+            .map_err(|errno| naming(path, "open", errno.into()))
+    }
+
+    pub fn make_directory(&self, name: &str) -> io::Result<()> {
+        Ok(rustix::fs::mkdirat(&self.0, name, rustix::fs::Mode::from_raw_mode(0o755))?)
+    }
+
+    /// As [`open_to_all`].
+    pub fn open_to_all(&self, name: &str) -> io::Result<()> {
+        Ok(rustix::fs::chmodat(&self.0, name, rustix::fs::Mode::from_raw_mode(0o755), AtFlags::empty())?)
+    }
+
+    pub fn make_symlink(&self, name: &str, target: &str) -> io::Result<()> {
+        Ok(rustix::fs::symlinkat(target, &self.0, name)?)
+    }
+
+    pub fn make_hard_link(&self, name: &str, from: &Self, original: &str) -> io::Result<()> {
+        Ok(rustix::fs::linkat(&from.0, original, &self.0, name, AtFlags::empty())?)
+    }
+}
