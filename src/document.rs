@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::de::DeserializeOwned;
 use toml::Spanned;
-use toml::de::DeTable;
+use toml::de::{DeTable, DeValue};
 
 use crate::report::did_you_mean;
 
 const MAX_BYTES: u64 = 64 << 20;
 
-/// A range of bytes in a [`Document`].
+/// A range of bytes in a [`Document`]. Those of the files that it extends follow its own.
 pub type Span = Range<usize>;
 
 #[derive(Debug)]
@@ -21,6 +21,9 @@ pub struct Document {
     path: PathBuf,
     /// With no byte-order mark and with LF line endings, however the file was saved.
     text: String,
+    /// Where its spans begin.
+    start: usize,
+    extended: Vec<Document>,
 }
 
 /// A fault in a file, ready to print: the cause, the place, and any hints.
@@ -59,7 +62,7 @@ impl Document {
 
     pub fn from_bytes(path: &Path, bytes: &[u8]) -> Result<Self, Diagnostic> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-        let document = Self { path: path.to_owned(), text: text.replace("\r\n", "\n") };
+        let document = Self { path: path.to_owned(), text: text.replace("\r\n", "\n"), start: 0, extended: Vec::new() };
         match document.text.find(char::REPLACEMENT_CHARACTER) {
             Some(at) if malformed => {
                 Err(document.error(at..at + 3, "this is not UTF-8\nhint: save the file with the UTF-8 encoding"))
@@ -76,8 +79,38 @@ impl Document {
         &self.text
     }
 
+    /// Takes in `files`, which are sound TOML, so that one span says both a file and a place in it.
+    #[must_use]
+    pub fn extending(self, mut files: Vec<Self>) -> Self {
+        let mut end = self.text.len();
+        for file in &mut files {
+            file.start = end + 1;
+            end = file.start + file.text.len();
+        }
+        Self { extended: files, ..self }
+    }
+
+    /// The files that it extends, and then itself.
+    pub fn files(&self) -> impl Iterator<Item = &Self> {
+        self.extended.iter().chain([self])
+    }
+
+    fn file_of(&self, span: &Span) -> &Self {
+        self.extended.iter().rfind(|file| file.start <= span.start).unwrap_or(self)
+    }
+
+    /// Where a relative path that is written at `span` starts.
+    pub fn directory_at(&self, span: &Span) -> &Path {
+        self.file_of(span).path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// What this one file holds.
     pub fn table(&self) -> Result<Spanned<DeTable<'_>>, Diagnostic> {
-        DeTable::parse(&self.text).map_err(|error| match self.conflict_marker() {
+        let shift = |table: Spanned<_>| match self.start {
+            0 => table,
+            start => shifted(table, start, |table| shifted_table(table, start)),
+        };
+        DeTable::parse(&self.text).map(shift).map_err(|error| match self.conflict_marker() {
             Some(span) => {
                 self.error(span, "this file has a merge conflict\nhint: keep one side and delete the markers")
             }
@@ -119,6 +152,11 @@ impl Document {
 
     /// Hint lines in `message` are shown below the excerpt.
     pub fn error(&self, span: Span, message: impl fmt::Display) -> Diagnostic {
+        let file = self.file_of(&span);
+        if file.start != self.start {
+            return file.error(span, message).hint(format!("{} extends this file", self.path.display()));
+        }
+        let span = span.start.saturating_sub(self.start)..span.end.saturating_sub(self.start);
         let message = message.to_string();
         let (cause, hints) = message.split_at(message.find("\nhint: ").unwrap_or(message.len()));
         let text = mask_passwords(&self.text);
@@ -151,6 +189,23 @@ impl Document {
         };
         self.error(span, format!("unknown key `{wrong}`{hint}"))
     }
+}
+
+fn shifted<T>(item: Spanned<T>, by: usize, shift_inside: impl FnOnce(T) -> T) -> Spanned<T> {
+    let span = item.span();
+    Spanned::new(span.start + by..span.end + by, shift_inside(item.into_inner()))
+}
+
+fn shifted_table(table: DeTable<'_>, by: usize) -> DeTable<'_> {
+    table.into_iter().map(|(key, value)| (shifted(key, by, |key| key), shifted_value(value, by))).collect()
+}
+
+fn shifted_value(value: Spanned<DeValue<'_>>, by: usize) -> Spanned<DeValue<'_>> {
+    shifted(value, by, |value| match value {
+        DeValue::Table(table) => DeValue::Table(shifted_table(table, by)),
+        DeValue::Array(items) => DeValue::Array(items.into_iter().map(|item| shifted_value(item, by)).collect()),
+        other => other,
+    })
 }
 
 /// Stars out the `user:password` of every URL and the values in its query, moving no byte.

@@ -1,5 +1,5 @@
 //! This repository's recipes and their pins, compiled in. A recipe's own files, if it has any, are
-//! in the directory of its name.
+//! in the directory of its name. So are those of a file that recipes extend, such as `shared/ort`.
 
 use std::io;
 use std::path::Path;
@@ -31,7 +31,7 @@ pub(super) fn lockfile() -> Lockfile {
 
 /// The recipe comes last, so a copy that is cut short is taken up again.
 pub(super) fn copy(name: &str, recipes: &Path) -> io::Result<()> {
-    fs_err::create_dir_all(recipes)?;
+    fs_err::create_dir_all(recipes.join(name).parent().unwrap_or(recipes))?;
     let entries = [name.to_owned(), format!("{name}.toml")].map(|path| RECIPES.get_entry(path));
     entries.into_iter().flatten().try_for_each(|entry| copy_entry(entry, recipes))
 }

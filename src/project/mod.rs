@@ -3,7 +3,7 @@
 mod catalog;
 mod config;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,6 +16,7 @@ use crate::document::{Diagnostic, Document};
 use crate::lockfile::{LockfileError, Locking, Pins};
 use crate::recipe::{Graph, HOST, RecipeError, Shelf, Template};
 use crate::report::did_you_mean;
+use crate::tree::TreePath;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProjectError {
@@ -29,8 +30,8 @@ pub struct Project {
     root: PathBuf,
     pub config: Config,
     templates: Mutex<BTreeMap<String, Arc<Template>>>,
-    /// Recipes that were read from the catalog, and are not in the project yet.
-    borrowed: Mutex<BTreeSet<String>>,
+    /// The files that were read from the catalog and are not in the project yet, with their names there.
+    borrowed: Mutex<BTreeMap<PathBuf, String>>,
 }
 
 impl Project {
@@ -77,12 +78,25 @@ impl Project {
         catalog::names()
     }
 
-    /// Copies into the project the catalog's recipes that `graph` uses, and gives their names.
+    /// Copies into the project the catalog's files that `graph` uses, and gives their names.
     pub fn adopt(&self, graph: &Graph) -> Result<Vec<String>, ProjectError> {
         let mut borrowed = self.borrowed.lock();
-        let names: Vec<_> = graph.nodes.iter().filter_map(|node| borrowed.take(&node.recipe.name)).collect();
+        let files = graph.nodes.iter().flat_map(|node| node.recipe.document.files());
+        let names: Vec<_> = files.filter_map(|file| borrowed.remove(file.path())).collect();
         names.iter().try_for_each(|name| catalog::copy(name, &self.root.join("recipes")))?;
         Ok(names)
+    }
+
+    /// The project's file or, with none, the one that the catalog has for its place.
+    fn read(&self, path: &Path) -> Result<Option<Document>, Diagnostic> {
+        if let Some(document) = Document::read(path)? {
+            return Ok(Some(document));
+        }
+        let inside = path.strip_prefix(self.root.join("recipes")).ok().and_then(|it| TreePath::from_native(it).ok());
+        let name = inside.as_ref().and_then(|inside| inside.as_str().strip_suffix(".toml"));
+        let Some((name, text)) = name.and_then(|name| Some((name, catalog::recipe(name)?))) else { return Ok(None) };
+        self.borrowed.lock().insert(path.to_owned(), name.to_owned());
+        Document::from_bytes(path, text).map(Some)
     }
 
     fn document(&self, name: &str) -> Result<Document, RecipeError> {
@@ -92,12 +106,8 @@ impl Project {
             return Err(unknown(format!("\nhint: {rule}; `{HOST}` means this machine")));
         }
         let path = self.root.join("recipes").join(format!("{name}.toml"));
-        if let Some(document) = Document::read(&path)? {
+        if let Some(document) = self.read(&path)? {
             return Ok(document);
-        }
-        if let Some(text) = catalog::recipe(name) {
-            self.borrowed.lock().insert(name.to_owned());
-            return Ok(Document::from_bytes(&path, text)?);
         }
         Err(unknown(match did_you_mean(name, self.names().unwrap_or_default().into_iter().chain(catalog::names())) {
             none if none.is_empty() => format!("\nhint: write {}, or see `forge list --catalog`", path.display()),
@@ -111,7 +121,7 @@ impl Shelf for Project {
         if let Some(template) = self.templates.lock().get(name) {
             return Ok(template.clone());
         }
-        let template = Arc::new(Template::parse(name, self.document(name)?)?);
+        let template = Arc::new(Template::parse(name, self.document(name)?, &|path| self.read(path))?);
         self.templates.lock().insert(name.to_owned(), template.clone());
         Ok(template)
     }

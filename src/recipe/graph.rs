@@ -205,6 +205,18 @@ impl Loader<'_> {
             options.insert(option.clone(), value);
         }
         let recipe = Arc::new(template.render(options, [platform, self.target.build_platform], self.target.places)?);
+        if let Some(reason) = &recipe.unsupported {
+            let machine = self.target.build_platform;
+            return Err(RecipeError::Unsupported(format!(
+                "`{name}` cannot be built for {platform} on {machine}: {reason}"
+            )));
+        }
+        if matches!(recipe.kind, Kind::Base(_)) && platform.os != Os::Linux {
+            let hint = "name it as the `base` of a recipe for that platform";
+            return Err(RecipeError::Unsupported(format!(
+                "`{name}` is a base, and so not for {platform}\nhint: {hint}"
+            )));
+        }
 
         self.ids.insert((name.to_owned(), platform), None);
         self.trail.push(name.to_owned());

@@ -5,6 +5,7 @@
 
 mod compatibility;
 mod graph;
+mod layers;
 mod options;
 mod source;
 mod tables;
@@ -82,6 +83,8 @@ pub struct Recipe {
     /// The libraries that its files are meant to find on the host, by name.
     pub from_host: Globs,
     pub redistributable: Option<bool>,
+    /// Why it cannot be had with these platforms and options.
+    pub unsupported: Option<String>,
 }
 
 /// How a recipe's tree is made.

@@ -1,7 +1,7 @@
 //! A recipe's `[[source]]` tables: where files come from, and how they are reshaped.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 use toml::Spanned;
@@ -9,6 +9,9 @@ use toml::Spanned;
 use super::values::{List, Text};
 use crate::digest::{Algorithm, Checksum};
 use crate::document::{Diagnostic, Document, Span};
+
+/// The keys that name a source's origin.
+pub(super) const ORIGINS: [&str; 7] = ["url", "git", "apt", "image", "pip", "recipe", "path"];
 
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -215,9 +218,10 @@ impl SourceTable {
     pub(super) fn validate(table: Spanned<Self>, document: &Document) -> Result<Source, Diagnostic> {
         let (whole, table) = (table.span(), table.into_inner());
         let (kind, span) = table.kind(whole, document)?;
-        let directory = document.path().parent().unwrap_or(Path::new(""));
-        let origin = table.origin(kind, &span, document, directory)?;
-        let in_directory = |path: &Spanned<String>| Spanned::new(path.span(), directory.join(path.get_ref()));
+        let origin = table.origin(kind, &span, document)?;
+        let in_directory = |path: &Spanned<String>| {
+            Spanned::new(path.span(), document.directory_at(&path.span()).join(path.get_ref()))
+        };
         let texts = |map: BTreeMap<_, Text>| map.into_iter().map(|(from, to)| (from, to.0)).collect();
         let reshape = Reshape {
             subdir: table.subdir,
@@ -235,16 +239,16 @@ impl SourceTable {
 
     /// The one key that names the origin, once no other key belongs to another kind of source.
     fn kind(&self, whole: Span, document: &Document) -> Result<(&'static str, Span), Diagnostic> {
-        let kinds = [
-            ("url", span(&self.url)),
-            ("git", span(&self.git)),
-            ("apt", span(&self.apt)),
-            ("image", span(&self.image)),
-            ("pip", span(&self.pip)),
-            ("recipe", span(&self.recipe)),
-            ("path", span(&self.path)),
+        let places = [
+            span(&self.url),
+            span(&self.git),
+            span(&self.apt),
+            span(&self.image),
+            span(&self.pip),
+            span(&self.recipe),
+            span(&self.path),
         ];
-        let mut given = kinds.into_iter().filter_map(|(kind, span)| Some((kind, span?)));
+        let mut given = ORIGINS.into_iter().zip(places).filter_map(|(kind, span)| Some((kind, span?)));
         let Some((kind, place)) = given.next() else {
             let message = "this source has no origin\nhint: give it url, git, apt, image, pip, recipe or path";
             return Err(document.error(whole, message));
@@ -276,7 +280,8 @@ impl SourceTable {
         Ok((kind, place))
     }
 
-    fn origin(&self, kind: &str, span: &Span, document: &Document, directory: &Path) -> Result<Origin, Diagnostic> {
+    fn origin(&self, kind: &str, span: &Span, document: &Document) -> Result<Origin, Diagnostic> {
+        let directory = document.directory_at(span);
         let texts = [&self.git, &self.image, &self.recipe, &self.path].into_iter().filter_map(trimmed);
         let values: Vec<_> = [&self.url, &self.apt, &self.pip].into_iter().flat_map(strings).chain(texts).collect();
         let Some(first) = values.first().filter(|_| !values.contains(&String::new())).cloned() else {
@@ -346,7 +351,7 @@ impl Repository {
             return Err(document.error(span, message));
         }
         if let Some(key) = repository.key.as_mut().filter(|key| !key.contains("://")) {
-            *key = document.path().with_file_name(&key).to_string_lossy().into_owned();
+            *key = document.directory_at(&span).join(&key).to_string_lossy().into_owned();
         }
         Ok(repository)
     }

@@ -21,6 +21,8 @@ pub(super) struct RecipeTable {
     // `Template` has read these. They are here to be suggested for a misspelling.
     #[serde(rename = "format")]
     _format: IgnoredAny,
+    #[serde(rename = "extends")]
+    _extends: IgnoredAny,
     #[serde(rename = "options")]
     _options: IgnoredAny,
     #[serde(rename = "matrix")]
@@ -47,6 +49,7 @@ pub(super) struct RecipeTable {
     #[serde(rename = "from-host")]
     from_host: Globs,
     redistributable: Option<bool>,
+    unsupported: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -199,6 +202,7 @@ impl RecipeTable {
             from_host: self.from_host,
             relocate: self.relocate.trimmed().collect(),
             redistributable: self.redistributable,
+            unsupported: self.unsupported,
             version,
             options,
             wording,

@@ -1,5 +1,5 @@
-//! From a file to a [`Recipe`]: `[when]` tables are merged and strings are rendered on the parsed
-//! TOML itself, so every value keeps its place in the file.
+//! From a file to a [`Recipe`]: layers are merged and strings are rendered on the parsed TOML
+//! itself, so every value keeps its place in its file.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -9,6 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeArray, DeString, DeTable, DeValue};
 
+use super::layers::{self, Reader, merge};
 use super::options::{self, Matrix};
 use super::tables::RecipeTable;
 use super::{Recipe, Value};
@@ -19,7 +20,7 @@ use crate::report::did_you_mean;
 const FORMAT: u32 = 1;
 
 /// These are read before any option has a value, so they cannot depend on one.
-const FIXED: [&str; 5] = ["format", "options", "matrix", "platforms", "when"];
+const FIXED: [&str; 6] = ["format", "extends", "options", "matrix", "platforms", "when"];
 /// Shell and CMake have their own uses for braces.
 const SCRIPTS: [&str; 3] = ["script", "before", "after"];
 /// Tables whose keys are the user's, and so never mean what the other lists here say.
@@ -51,8 +52,20 @@ const LISTS: [&str; 22] = [
     "platforms",
 ];
 /// What says nothing about a recipe's result.
-const INCIDENTAL: [&str; 10] =
-    ["description", "license", "options", "matrix", "test", "bundle", "requires", "provides", "confirm", "from-host"];
+const INCIDENTAL: [&str; 12] = [
+    "extends",
+    "unsupported",
+    "description",
+    "license",
+    "options",
+    "matrix",
+    "test",
+    "bundle",
+    "requires",
+    "provides",
+    "confirm",
+    "from-host",
+];
 
 /// What `prefix`, `src` and `tools` render as.
 #[derive(Clone, Copy)]
@@ -83,15 +96,13 @@ struct Fixed {
 }
 
 impl Template {
-    pub fn parse(name: &str, document: Document) -> Result<Self, Diagnostic> {
-        let mut table = read(&document)?;
-        document.check_format(table.get_ref(), FORMAT)?;
-        let wording = wording(table.get_ref());
-        let fixed = ["options", "matrix", "platforms"]
-            .into_iter()
-            .filter_map(|key| table.get_mut().remove_entry(key))
-            .collect();
-        let Fixed { options, matrix, platforms } = document.deserialize(Spanned::new(table.span(), fixed))?;
+    /// `read` gives the files that it extends.
+    pub fn parse(name: &str, document: Document, read: Reader) -> Result<Self, Diagnostic> {
+        let document = layers::gather(document, read)?;
+        let Layers { mut table, when } = Layers::of(&document)?;
+        let wording = wording(&table, &when);
+        let fixed = ["options", "matrix", "platforms"].into_iter().filter_map(|key| table.remove_entry(key)).collect();
+        let Fixed { options, matrix, platforms } = document.deserialize(Spanned::new(Span::default(), fixed))?;
         let (options, matrix) = options::declare(options, matrix, &document)?;
         Ok(Self { name: name.to_owned(), document: Arc::new(document), options, matrix, platforms, wording })
     }
@@ -117,10 +128,11 @@ impl Template {
         let names = names.chain(options.iter().map(|(name, value)| (name.clone(), jinja_value(value)))).collect();
         let mut scope = Scope { document: &self.document, names };
 
-        let mut table = read(&self.document)?.into_inner();
-        let when = table.remove("when");
+        let Layers { mut table, when } = Layers::of(&self.document)?;
         scope.learn_version(&table)?;
-        for (condition, changes) in self.conditions(when.as_ref())? {
+        for (condition, changes) in
+            when.iter().map(|when| self.conditions(when)).collect::<Result<Vec<_>, _>>()?.concat()
+        {
             if scope.holds(condition)? {
                 merge(&mut table, changes.clone());
                 scope.learn_version(&table)?;
@@ -138,13 +150,12 @@ impl Template {
         )
     }
 
-    /// The `[when]` tables, in the file's order.
+    /// One file's `[when]` tables, in its order.
     fn conditions<'a, 'i>(
         &self,
-        when: Option<&'a Spanned<DeValue<'i>>>,
+        when: &'a Spanned<DeValue<'i>>,
     ) -> Result<Vec<(&'a Key<'i>, &'a DeTable<'i>)>, Diagnostic> {
         let misshapen = |span| self.document.error(span, "expected a table\nhint: write [when.'EXPRESSION']");
-        let Some(when) = when else { return Ok(Vec::new()) };
         let mut conditions = Vec::new();
         for (condition, changes) in when.get_ref().as_table().ok_or_else(|| misshapen(when.span()))? {
             let changes = changes.get_ref().as_table().ok_or_else(|| misshapen(changes.span()))?;
@@ -169,13 +180,27 @@ impl Template {
 
 type Key<'i> = Spanned<DeString<'i>>;
 
-fn read(document: &Document) -> Result<Spanned<DeTable<'_>>, Diagnostic> {
-    let mut table = document.table()?;
-    wrap_lone_values(table.get_mut(), "");
-    Ok(table)
+/// A recipe's files as one table, but for the `when` of each, which take option values.
+struct Layers<'i> {
+    table: DeTable<'i>,
+    when: Vec<Spanned<DeValue<'i>>>,
 }
 
-fn wording(table: &DeTable) -> String {
+impl<'i> Layers<'i> {
+    fn of(document: &'i Document) -> Result<Self, Diagnostic> {
+        let mut layers = Self { table: DeTable::new(), when: Vec::new() };
+        for file in document.files() {
+            let mut table = file.table()?.into_inner();
+            document.check_format(&table, FORMAT)?;
+            wrap_lone_values(&mut table, "");
+            layers.when.extend(table.remove("when"));
+            merge(&mut layers.table, table);
+        }
+        Ok(layers)
+    }
+}
+
+fn wording(table: &DeTable, when: &[Spanned<DeValue>]) -> String {
     fn write(value: &DeValue, hasher: &mut blake3::Hasher) {
         match value {
             DeValue::Table(table) => table.iter().for_each(|(key, value)| {
@@ -190,7 +215,7 @@ fn wording(table: &DeTable) -> String {
     }
     let mut hasher = blake3::Hasher::new();
     let essential = table.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.get_ref().as_ref()));
-    essential.for_each(|(_, value)| write(value.get_ref(), &mut hasher));
+    essential.map(|(_, value)| value).chain(when).for_each(|value| write(value.get_ref(), &mut hasher));
     hasher.finalize().to_hex()[..16].to_owned()
 }
 
@@ -213,20 +238,6 @@ fn wrap_lone_values(table: &mut DeTable, name: &str) {
             if let DeValue::Table(inner) = inner {
                 wrap_lone_values(inner, key);
             }
-        }
-    }
-}
-
-/// Tables merge, arrays append, and other values replace.
-fn merge<'i>(table: &mut DeTable<'i>, changes: DeTable<'i>) {
-    for (key, change) in changes {
-        let span = change.span();
-        match (table.get_mut(key.get_ref().as_ref()).map(Spanned::get_mut), change.into_inner()) {
-            (Some(DeValue::Table(present)), DeValue::Table(changes)) => merge(present, changes),
-            (Some(DeValue::Array(present)), DeValue::Array(more)) => {
-                more.into_iter().for_each(|item| present.push(item))
-            }
-            (_, value) => drop(table.insert(key, Spanned::new(span, value))),
         }
     }
 }

@@ -10,9 +10,12 @@ struct Files<'a>(&'a [(&'a str, &'a str)]);
 impl Shelf for Files<'_> {
     fn template(&self, name: &str) -> Result<Arc<Template>, RecipeError> {
         let unknown = || RecipeError::Unknown { name: name.to_owned(), hint: String::new() };
-        let (_, text) = self.0.iter().find(|(other, _)| *other == name).ok_or_else(unknown)?;
-        let document = Document::from_bytes(Path::new(&format!("{name}.toml")), text.as_bytes())?;
-        Ok(Arc::new(Template::parse(name, document)?))
+        let read = |path: &Path| {
+            let found = self.0.iter().find(|(name, _)| Path::new(&format!("{name}.toml")) == path);
+            found.map(|(_, text)| Document::from_bytes(path, text.as_bytes())).transpose()
+        };
+        let document = read(Path::new(&format!("{name}.toml")))?.ok_or_else(unknown)?;
+        Ok(Arc::new(Template::parse(name, document, &read)?))
     }
 }
 
@@ -88,6 +91,70 @@ fn conditions_merge_tables_append_arrays_and_replace_values_in_file_order() {
         ("b", &"-1 -2".into(), 2)
     );
     assert_eq!(cmake(&recipe(text, &[("gpu", "ON")])).dir, "c");
+}
+
+#[test]
+fn extended_files_come_first_and_once_each_and_all_conditions_after_them() {
+    let files = [
+        (
+            "a",
+            "extends = ['s/b.toml', 's/c.toml']\noptions.x = [3]\nbuild.cmake = { dir = 'a', args = 'a' }\nwhen.x.build.cmake.args = 'a?'",
+        ),
+        ("s/b", "extends = 'd.toml'\nbuild.cmake.args = 'b'\nwhen.true.build.cmake = { dir = 'b?', args = 'b?' }"),
+        ("s/c", "extends = '../s/./d.toml'\nbuild.cmake.args = '{{ x }}'"),
+        ("s/d", "options = { x = [1, 2], y = 1 }\nbuild.cmake.args = 'd'\nwhen.x.build.cmake.args = 'd?'"),
+    ];
+    let recipe = load(&files, &[]).unwrap().nodes.remove(0).recipe;
+    assert_eq!((&*cmake(&recipe).dir, &*cmake(&recipe).args.join(" ")), ("b?", "d b 3 a d? b? a?"));
+    assert_eq!(recipe.options.len(), 2);
+}
+
+#[test]
+fn a_source_with_no_origin_completes_its_neighbour_and_each_path_starts_at_its_own_file() {
+    let files = [
+        (
+            "a",
+            "extends = 's/b.toml'\nsource = [{ path = 'x', patches = 'q' }, { path = 'y' }]\nwhen.true.source.into = 'i'",
+        ),
+        ("s/b", "source = [{ path = 'w' }, { patches = 'p' }]"),
+    ];
+    let describe = |source: &Source| {
+        let Origin::Path(local) = &source.origin else { panic!("not a path") };
+        let patches = source.reshape.patches.iter().map(Spanned::get_ref);
+        (Vec::from_iter([&local.path].into_iter().chain(patches).cloned()), source.reshape.into.is_some())
+    };
+    let expected = [("s/w", false), ("x s/p q", false), ("y", true)];
+    assert_eq!(
+        Vec::from_iter(load(&files, &[]).unwrap().nodes[0].recipe.sources.iter().map(describe)),
+        expected.map(|(paths, into)| (paths.split(' ').map(Into::into).collect(), into))
+    );
+}
+
+#[test]
+fn a_fault_is_pointed_at_in_the_file_that_has_it() {
+    for (own, shared, place, words) in [
+        ("", "# é\n[build]\nscirpt = ''", "b.toml:3:1", "did you mean `script`?\nhint: a.toml extends this file"),
+        ("", "version = '{{ x }}'", "b.toml:1:11", "`x` is not defined"),
+        ("", "needs = ['c']", "b.toml:1:10", "there is no recipe `c`"),
+        ("", "options.path = 1", "b.toml:1:9", "would replace $PATH"),
+        ("", "format = 2", "b.toml:1:10", "upgrade forge"),
+        ("", "version = ", "b.toml:1:11", "quoted"),
+        ("", "extends = 'a.toml'", "b.toml:1:11", "extends itself"),
+        ("", "extends = 'c.toml'", "b.toml:1:11", "there is no file c.toml"),
+        ("", "extends = [1]", "b.toml:1:12", "expected a file's path"),
+        ("when.true.extends = 'c.toml'", "", "a.toml:2:11", "cannot depend on a condition"),
+        ("version = 1.10", "version = '1'", "a.toml:2:11", "put it in quotes"),
+    ] {
+        let error = error(&[("a", &format!("extends = 'b.toml'\n{own}")), ("b", shared)]);
+        assert!(error.contains(&format!("{place}\n")) && error.contains(words), "{error}");
+    }
+}
+
+#[test]
+fn a_recipe_can_say_why_it_does_not_serve() {
+    let files = [("a", "needs = 'b'"), ("b", "options.old = true\nwhen.old.unsupported = 'it is too old'")];
+    assert_eq!(error(&files), "`b` cannot be built for linux-x86_64 on linux-x86_64: it is too old");
+    assert!(load(&files, &[("old", "false")]).is_ok());
 }
 
 #[test]

@@ -22,6 +22,8 @@ fn the_example_recipes_do_what_their_pages_say() {
     let world = project_of(&["docs/recipes.md", "docs/sources.md", "docs/commands.md"]);
     assert_eq!(world.forge("run greeter").success().stdout, "good day\n");
     assert_eq!(world.forge("env flags --with lto=true --json").success().json()["FLAGS"], "-O2 -flto");
+    let stricter = world.forge("env stricter --json").success().json();
+    assert_eq!([&stricter["CFLAGS"], &stricter["LANGUAGE"]], ["-Wall -Wextra", "c17"]);
 
     world.write("recipes/sdk/sdk-1/inc/sdk.h", "header").write("recipes/sdk/sdk-1/inc/NOTES.md", "");
     let prefix = world.build("headers");
