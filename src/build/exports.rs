@@ -58,6 +58,10 @@ impl Exports {
         );
         if platform == Platform::HOST && platform.os == Os::Windows {
             exports.append("PATH", exports.libraries.clone());
+        } else if platform.os == Os::Windows && Platform::HOST.os != Os::Windows {
+            // Wine puts this on its programs' PATH, and shows this machine's files as Z:.
+            let directories = [format!("Z:{PREFIX}/bin"), format!("Z:{PREFIX}/lib")];
+            exports.env.entry("WINEPATH".to_owned()).or_insert(directories.join(";"));
         }
         Ok(exports)
     }

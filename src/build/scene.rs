@@ -264,6 +264,9 @@ impl Scene {
             variables.entry(name.to_owned()).or_insert(value);
         };
         set("PREFIX", self.prefix.clone());
+        // An image that is made for cross builds names its own compilers.
+        let mingw = super::toolchain::mingw_variables(&exports, platform);
+        mingw.into_iter().filter(|(name, _)| !self.env.contains_key(*name)).for_each(|(name, value)| set(name, value));
         set("CMAKE_TOOLCHAIN_FILE", format!("{}/toolchain.cmake", self.inside));
         // With fixed mtimes, CMake would call a differing file up to date.
         set("CMAKE_INSTALL_ALWAYS", "1".to_owned());

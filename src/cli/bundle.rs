@@ -1,5 +1,6 @@
 //! `forge bundle`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -9,6 +10,7 @@ use serde_json::json;
 use super::build::Built;
 use super::context::Context;
 use super::{Result, bytes, print, print_json};
+use crate::inspect::DllOrigin;
 use crate::prefix::{self, Wishes};
 use crate::report::{Reporter, count};
 
@@ -49,14 +51,31 @@ impl Bundle {
                 &format!("parts of the bundle need these from the host: {}", bundle.from_host.join(", ")),
             );
         }
+        bundle.dlls.iter().for_each(|(origin, names)| report_dlls(context, *origin, names));
         if self.json {
             let files: Vec<_> = bundle.tree.files().map(|(path, _)| path).collect();
             print_json(
-                &json!({ "path": bundle.path, "tree": bundle.tree.id(), "files": files, "from-host": bundle.from_host }),
+                &json!({ "path": bundle.path, "tree": bundle.tree.id(), "files": files, "from-host": bundle.from_host, "dlls": bundle.dlls }),
             )?;
         } else {
             print(format!("{}\n", bundle.path.display()))?;
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn report_dlls(context: &Context, origin: DllOrigin, names: &BTreeSet<String>) {
+    let (api_sets, named): (Vec<_>, Vec<_>) = names.iter().cloned().partition(|name| name.contains("-ms-"));
+    let counted = (!api_sets.is_empty()).then(|| count(api_sets.len(), "API set"));
+    let names = Vec::from_iter(named.into_iter().chain(counted)).join(", ");
+    let supplier = match origin {
+        DllOrigin::Windows => "Windows",
+        DllOrigin::Msvc => "Microsoft's Visual C++ Redistributable, which must be installed",
+        DllOrigin::Driver => "the GPU driver",
+        DllOrigin::Mingw => {
+            let hint = "add `mingw-runtime` to the recipe's `needs`, or link with -static";
+            return context.terminal.warn(&format!("the bundle lacks MinGW's runtime: {names}\nhint: {hint}"));
+        }
+    };
+    context.terminal.status("Note", &format!("the bundle takes these from {supplier}: {names}"));
 }

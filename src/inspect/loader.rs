@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::search::{Opened, Search};
-use super::{InspectError, windows};
+use super::{DllOrigin, InspectError, windows};
 use crate::binary::Elf;
 use crate::relocate::{PREFIX, inside};
 use crate::store::Contents;
@@ -103,10 +103,26 @@ impl LoadReport {
         names
     }
 
+    /// The DLLs left to the host whose origin is known, in small letters.
+    pub fn dlls_from_host(&self) -> BTreeMap<DllOrigin, BTreeSet<String>> {
+        let mut dlls = BTreeMap::<_, BTreeSet<_>>::new();
+        let left = self.needs().filter(|(_, need)| matches!(need.supply, Supply::Host { .. }));
+        for name in left.map(|(_, need)| need.name.to_ascii_lowercase()).filter(|name| windows::is_named_so(name)) {
+            DllOrigin::of(&name).map(|origin| dlls.entry(origin).or_default().insert(name));
+        }
+        dlls
+    }
+
     /// One sentence for each library that is there but out of reach or too old, and for each stub.
     pub fn problems(&self) -> Vec<String> {
         let unreachable = self.needs().filter_map(|(linked, need)| {
             let Supply::Unreachable { file, from } = &need.supply else { return None };
+            if windows::is_named_so(file.as_str()) {
+                return Some(format!(
+                    "`{from}` needs {}, but `{file}` is not beside it, nor in bin/ or lib/",
+                    need.name
+                ));
+            }
             let when = if *from == linked.path { String::new() } else { format!(" when `{from}` loads it") };
             Some(format!("`{}` needs {}, but `{file}` is not on its run path{when}", linked.path, need.name))
         });

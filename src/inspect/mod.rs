@@ -17,6 +17,7 @@ pub use gpu::{Answer, GpuFile, Served, Service};
 pub use host::Host;
 pub use report::{Floor, Report, Size, report};
 pub use target::GpuTarget;
+pub use windows::DllOrigin;
 
 use crate::relocate::RelocateError;
 use crate::store::StoreError;

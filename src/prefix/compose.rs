@@ -105,7 +105,8 @@ fn with_own_files(
         ("forge/toolchain.cmake", toolchain_file(exports, plan.root.platform, Location::InPrefix)),
         (script, print_environment(&exports.at(path), dialect, |_| None)?),
     ];
-    for (name, text) in own {
+    let batch = super::batch::movable_environment(exports, plan.root.platform);
+    for (name, text) in own.into_iter().chain(batch.map(|text| ("forge/env.cmd", text))) {
         tree.insert(TreePath::new(name)?, Entry::File(import.add_bytes(text.as_bytes(), Mode::Plain)?))?;
     }
     Ok(import.commit(tree)?)

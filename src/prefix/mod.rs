@@ -9,6 +9,7 @@
 //!
 //! A prefix does not need the store that it came from.
 
+mod batch;
 mod bundle;
 mod compose;
 mod environment;

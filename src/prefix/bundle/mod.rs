@@ -1,10 +1,13 @@
 //! Bundles: the part of a prefix that a program needs in order to run, with no forge and no store.
 //!
 //! A bundle keeps the prefix's layout, so the run paths in its files hold and none is rewritten.
+//! Windows has no run paths, so there the libraries move to the program.
 
 mod archive;
 mod select;
+mod windows;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -12,10 +15,11 @@ use super::replace::{Replacement, settle_path};
 use super::{DESCRIPTION, MANIFEST, PrefixError};
 use crate::build::{BuildError, Builder, Plan, merge_recipes, patched_for};
 use crate::document::Diagnostic;
-use crate::inspect::{InspectError, loader};
-use crate::recipe::Globs;
+use crate::inspect::{DllOrigin, InspectError, loader};
+use crate::platform::Os;
+use crate::recipe::{Globs, Recipe};
 use crate::store::{Sharing, StoreError};
-use crate::tree::{Tree, TreeError};
+use crate::tree::{Tree, TreeError, TreePath};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BundleError {
@@ -27,6 +31,8 @@ pub enum BundleError {
     NoMatch(String),
     #[error("{} exists, and is not a bundle that forge made\nhint: remove it, or choose another path with --output", .0.display())]
     NotOurs(PathBuf),
+    #[error("`{}` and `{}` differ, and on Windows both would be `{place}`\nhint: leave one out with --exclude", paths[0], paths[1])]
+    Clash { paths: [TreePath; 2], place: TreePath },
     #[error("could not write {}", path.display())]
     Archive { path: PathBuf, source: io::Error },
     #[error(transparent)]
@@ -53,18 +59,31 @@ pub struct Wishes {
     pub exclude: Globs,
 }
 
+impl Wishes {
+    fn excludes(&self, path: &TreePath, root: &Recipe) -> bool {
+        self.exclude.matches(path) || root.bundle.exclude.matches(path)
+    }
+}
+
 pub struct Bundle {
     pub path: PathBuf,
     pub tree: Tree,
     /// The libraries that it leaves to the machine, beyond the C and C++ runtimes and the driver.
     pub from_host: Vec<String>,
+    /// The DLLs that it leaves to the machine, where it is known who supplies them.
+    pub dlls: BTreeMap<DllOrigin, BTreeSet<String>>,
 }
 
 /// Writes the bundle to `output`: an archive if it is named like one, and otherwise a directory.
 pub fn bundle(builder: &Builder, plan: &Plan, wishes: &Wishes, output: &Path) -> Result<Bundle, BundleError> {
     let (store, members) = (builder.store(), builder.realize_closure([&plan.root])?);
     let merged = merge_recipes(&members).map_err(BuildError::from)?;
-    let tree = select::select(&merged, &loader::check(store, &merged)?, &members, wishes)?;
+    let load = loader::check(store, &merged)?;
+    let selection = select::select(&merged, &load, &members, wishes)?;
+    let tree = match plan.root.platform.os {
+        Os::Windows => windows::beside_programs(&merged, &load, &selection)?,
+        _ => select::in_place(&merged, &selection, |path| wishes.excludes(path, &plan.root.recipe))?,
+    };
 
     let load = loader::check(store, &tree)?;
     load.problems().iter().for_each(|problem| builder.reporter().warn(&format!("in the bundle, {problem}")));
@@ -84,7 +103,8 @@ pub fn bundle(builder: &Builder, plan: &Plan, wishes: &Wishes, output: &Path) ->
         }
         None => write_directory(builder, &tree, &path)?,
     }
-    Ok(Bundle { path, from_host: load.unexpected_from_host().into_keys().map(str::to_owned).collect(), tree })
+    let from_host = load.unexpected_from_host().into_keys().map(str::to_owned).collect();
+    Ok(Bundle { path, from_host, dlls: load.dlls_from_host(), tree })
 }
 
 fn write_directory(builder: &Builder, tree: &Tree, path: &Path) -> Result<(), BundleError> {

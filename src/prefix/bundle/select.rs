@@ -11,25 +11,31 @@ use crate::inspect::loader::{LoadReport, Supply};
 use crate::recipe::{Globs, Recipe};
 use crate::tree::{Entry, Links, Tree, TreePath};
 
+/// What a bundle takes, by its paths in the prefix.
+pub(super) struct Selection {
+    pub programs: Vec<TreePath>,
+    /// The programs, and all that is opened or asked for. A link among them stands for its target.
+    pub paths: BTreeSet<TreePath>,
+}
+
 /// `members` are those of the prefix, its own recipe last.
 pub(super) fn select(
     prefix: &Tree,
     load: &LoadReport,
     members: &[(&Arc<Step>, Outcome)],
     wishes: &Wishes,
-) -> Result<Tree, BundleError> {
+) -> Result<Selection, BundleError> {
     let root = &members.last().expect("a prefix has its own recipe").0.recipe;
-    let excluded = |path: &TreePath| wishes.exclude.matches(path) || root.bundle.exclude.matches(path);
     let links_to: HashMap<_, _> = load.files.iter().map(|file| (&file.path, &file.needs)).collect();
 
-    let mut pending = asked_for(prefix, root, wishes)?;
-    pending.extend(matching(prefix, &root.bundle.loaded));
-    let (mut chosen, mut unused) = (BTreeSet::new(), Vec::from_iter(members));
-    while let Some(path) = pending.pop() {
-        if excluded(&path) || !chosen.insert(path.clone()) {
+    let [programs, files] = asked_for(prefix, root, wishes)?;
+    let mut pending = [programs.clone(), files, matching(prefix, &root.bundle.loaded)].concat();
+    let (mut paths, mut unused) = (BTreeSet::new(), Vec::from_iter(members));
+    while let Some(name) = pending.pop() {
+        let path = prefix.resolve(&name, Links::Contained).unwrap_or_else(|| name.clone());
+        if wishes.excludes(&name, root) || wishes.excludes(&path, root) || !paths.insert(name) {
             continue;
         }
-        pending.extend(prefix.resolve(&path, Links::Contained).filter(|target| prefix.get(target).is_some()));
         pending.extend(links_to.get(&path).into_iter().copied().flatten().filter_map(|need| match &need.supply {
             Supply::Prefix { file } | Supply::Unreachable { file, .. } => Some(file.clone()),
             _ => None,
@@ -45,12 +51,20 @@ pub(super) fn select(
             );
         }
     }
+    Ok(Selection { programs, paths })
+}
 
-    let mut bundle = Tree::default();
-    for (path, entry) in
-        prefix.iter().filter(|(path, entry)| chosen.contains(*path) && !matches!(entry, Entry::Symlink(_)))
-    {
-        bundle.insert(path.clone(), entry.clone())?;
+/// The selection in the prefix's own layout, so that the run paths in its files hold.
+pub(super) fn in_place(
+    prefix: &Tree,
+    selection: &Selection,
+    excluded: impl Fn(&TreePath) -> bool,
+) -> Result<Tree, BundleError> {
+    let (mut bundle, chosen) = (Tree::default(), &selection.paths);
+    for path in chosen.iter().filter_map(|path| prefix.resolve(path, Links::Contained)) {
+        if let (Some(entry), None) = (prefix.get(&path), bundle.get(&path)) {
+            bundle.insert(path, entry.clone())?;
+        }
     }
     // A library is opened by one of its links' names, and perhaps through a linked directory.
     for (path, _) in prefix.iter().filter(|(path, entry)| matches!(entry, Entry::Symlink(_)) && !excluded(path)) {
@@ -67,30 +81,29 @@ pub(super) fn select(
 }
 
 /// The programs and the chosen files. A glob that matches nothing is an error.
-fn asked_for(prefix: &Tree, root: &Recipe, wishes: &Wishes) -> Result<Vec<TreePath>, BundleError> {
+fn asked_for(prefix: &Tree, root: &Recipe, wishes: &Wishes) -> Result<[Vec<TreePath>; 2], BundleError> {
     let expand = |pattern: &String| match matching(prefix, &Globs::try_from(vec![pattern.clone()])?) {
         none if none.is_empty() => Err(BundleError::NoMatch(pattern.clone())),
         paths => Ok(paths),
     };
     let of_recipe =
         |pattern: &Spanned<String>| expand(pattern.get_ref()).map_err(|error| root.error(pattern.span(), error).into());
-    let programs = root.bundle.programs.iter().filter(|_| wishes.programs.is_empty());
-    let declared = programs.chain(&root.bundle.files).map(of_recipe);
-    let mut paths = declared
-        .chain(wishes.programs.iter().chain(&wishes.files).map(expand))
-        .collect::<Result<Vec<_>, _>>()?
-        .concat();
+    let all = |declared: &[Spanned<String>], wished: &[String]| -> Result<_, BundleError> {
+        Ok(declared.iter().map(of_recipe).chain(wished.iter().map(expand)).collect::<Result<Vec<_>, _>>()?.concat())
+    };
+    let mut programs = all(if wishes.programs.is_empty() { &root.bundle.programs } else { &[] }, &wishes.programs)?;
+    let files = all(&root.bundle.files, &wishes.files)?;
     if wishes.programs.is_empty() && root.bundle.programs.is_empty() {
         let usual =
             ["", ".exe"].into_iter().filter_map(|ending| TreePath::new(&format!("bin/{}{ending}", root.name)).ok());
-        paths.push(
+        programs.push(
             usual
                 .into_iter()
                 .find(|path| prefix.get(path).is_some())
                 .ok_or_else(|| BundleError::NoProgram(root.name.clone()))?,
         );
     }
-    Ok(paths)
+    Ok([programs, files])
 }
 
 fn matching(prefix: &Tree, globs: &Globs) -> Vec<TreePath> {
