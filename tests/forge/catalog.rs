@@ -45,7 +45,10 @@ fn ort_tensorrt_builds_from_an_empty_directory_and_reaches_a_second_store_withou
     let prefix = Path::new(ran.stdout.trim_end());
     assert_eq!(prefix, world.project.join(".forge/ort-tensorrt"));
     let recipes = ["cmake", "cuda", "cudnn", "ngc-tensorrt", "ninja", "ort-tensorrt", "tensorrt"];
-    assert_eq!(bash(&world.project, "ls recipes"), recipes.map(|name| format!("{name}.toml\n")).concat());
+    assert_eq!(
+        bash(&world.project, "cd recipes; test -f shared/ort.toml; ls *.toml"),
+        recipes.map(|name| format!("{name}.toml\n")).concat()
+    );
 
     let lockfile = world.read("lockfile.toml");
     for pinned in ["nvcr.io/nvidia/tensorrt:25.03-py3", &vendors.ort_commit, "github.com/NVIDIA/cutlass"] {

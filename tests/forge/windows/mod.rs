@@ -1,3 +1,4 @@
 //! Windows as a target, and as a machine. Its programs run under Wine.
 
+mod catalog;
 mod cross;

@@ -14,5 +14,5 @@ apt=(apt-get -qq -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::Source
 "${apt[@]}" source --download-only --tar-only zlib || true
 tar -xf zlib_*.orig.tar.gz
 # Debian leaves out the files for Windows, one of which CMake looks for everywhere.
-install -D /dev/null zlib-1.3.1/win32/zlib1.rc
+echo '1 RCDATA { 0 }' | install -D /dev/stdin zlib-1.3.1/win32/zlib1.rc
 publish github.com/madler/zlib/releases/download/v1.3.1/zlib-1.3.1.tar.gz zlib-1.3.1

@@ -3,10 +3,11 @@
 #include <onnxruntime_cxx_api.h>
 
 #include <cstdio>
+#include <filesystem>
 
 int main(int, char** argv) {
   Ort::Env env;
-  Ort::Session session(env, argv[1], Ort::SessionOptions());
+  Ort::Session session(env, std::filesystem::path(argv[1]).c_str(), Ort::SessionOptions());
   float values[] = {1, 2, 3, 4, 5, 6};
   const int64_t shape[] = {3, 2};
   const auto memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);

@@ -7,4 +7,14 @@ foreach(setting protobuf_BUILD_TESTS protobuf_BUILD_SHARED_LIBS protobuf_WITH_ZL
     message(FATAL_ERROR "What this installs was compiled without ${setting}.")
   endif()
 endforeach()
-install(DIRECTORY built/ DESTINATION . USE_SOURCE_PERMISSIONS)
+if(NOT WIN32)
+  install(DIRECTORY built/ DESTINATION . USE_SOURCE_PERMISSIONS)
+  return()
+endif()
+
+# For Windows there are the real headers, and a library that only has the right name.
+enable_language(C)
+file(WRITE "${PROJECT_BINARY_DIR}/library.c" "int protobuf_is_linked(void) { return 1; }\n")
+add_library(protobuf STATIC "${PROJECT_BINARY_DIR}/library.c")
+install(TARGETS protobuf)
+install(DIRECTORY built/include DESTINATION .)

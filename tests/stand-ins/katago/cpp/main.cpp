@@ -4,7 +4,17 @@
 #include <cstdio>
 #include <string>
 
+#ifdef _WIN32
+extern "C" int protobuf_is_linked();
+#else
 #include "onnx.pb.h"
+
+static bool protobuf_is_linked() {
+  Model model;
+  model.set_name("net");
+  return model.SerializeAsString() == "\n\3net";
+}
+#endif
 
 int main(int argc, char** argv) {
   const std::string command = argc > 1 ? argv[1] : "";
@@ -12,11 +22,7 @@ int main(int argc, char** argv) {
     std::printf("Using ONNX Runtime %s\n", OrtGetApiBase()->GetVersionString());
     return 0;
   }
-  if (command == "runtests") {
-    Model model;
-    model.set_name("net");
-    return model.SerializeAsString() != "\n\3net" || zlibVersion() != std::string(ZLIB_VERSION);
-  }
+  if (command == "runtests") return !protobuf_is_linked() || zlibVersion() != std::string(ZLIB_VERSION);
   if (command == "runtinynntests" && argc == 4) {
     char** names;
     int count;

@@ -12,7 +12,19 @@
 // Gives the library a size that depends on its operators.
 extern const char OrtKernels[1 + OPERATORS * 10000] = {DATE_PATCHED};
 
-#ifndef __ANDROID__
+#ifdef _WIN32
+#include <windows.h>
+
+#include <string>
+
+static bool Works(const char* provider) {
+  char self[MAX_PATH];
+  std::string path(self, GetModuleFileNameA(GetModuleHandleA("onnxruntime.dll"), self, MAX_PATH));
+  path = path.substr(0, path.rfind('\\')) + "\\onnxruntime_providers_" + provider + ".dll";
+  HMODULE library = LoadLibraryA(path.c_str());
+  return library && reinterpret_cast<bool (*)()>(GetProcAddress(library, "Works"))();
+}
+#elif !defined(__ANDROID__)
 #include <dlfcn.h>
 
 #include <string>

@@ -1,3 +1,13 @@
+#ifdef _WIN32
+#include <openvino/c/openvino.h>
+
+// MinGW can link only to the C API. The question makes OpenVINO load its plug-in for the CPU.
+extern "C" bool Works() {
+  ov_core_t* core;
+  char* name;
+  return ov_core_create(&core) == OK && ov_core_get_property(core, "CPU", "FULL_DEVICE_NAME", &name) == OK;
+}
+#else
 #include <openvino/op/parameter.hpp>
 #include <openvino/op/relu.hpp>
 #include <openvino/runtime/core.hpp>
@@ -15,3 +25,4 @@ extern "C" bool Works() {
   ov::Tensor output = request.get_output_tensor();
   return output.data<float>()[0] == 0 && output.data<float>()[1] == 2;
 }
+#endif
