@@ -94,6 +94,8 @@ impl Builder {
                 return Err(BuildError::NoFailedBuild { recipe: step.name().to_owned() });
             }
             remove(&directory)?;
+            // Nothing of an earlier build may stay, whoever is using it.
+            store::remove_all(&directory)?;
         }
 
         let attendance = if purpose == Purpose::Visit { Attendance::Interactive } else { Attendance::Unattended };
@@ -147,7 +149,7 @@ impl Builder {
 /// A directory that is half removed must not pass for one to resume.
 pub(super) fn remove(directory: &Path) -> std::io::Result<()> {
     store::optional(fs_err::remove_file(directory.join(READY)))?;
-    store::remove_all(directory)
+    store::remove_unless_in_use(directory)
 }
 
 /// Removes what would mislead a build that goes on in `directory`.

@@ -68,7 +68,8 @@ pub enum PrefixError {
     )]
     Unprintable { name: String, dialect: &'static str, character: char },
     #[error(
-        "this machine has no GPU: /dev has no nvidia*, kfd or dri\nhint: load the driver, or give the container the devices"
+        "this machine has no GPU: {}\nhint: load the driver, or give the container the devices",
+        if cfg!(windows) { "System32 has no vendor's driver" } else { "/dev has no nvidia*, kfd or dri" }
     )]
     NoGpu,
     #[error(transparent)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{DESCRIPTION, MANIFEST, PrefixError};
 use crate::platform::real_path;
-use crate::store::{exchange, is_in_use, optional, remove_all, rename};
+use crate::store::{exchange, is_in_use, optional, remove_all, remove_unless_in_use, rename};
 
 /// The absolute path with no symlink in it, since files that name the prefix must agree on one.
 pub(super) fn settle_path(directory: &Path) -> Result<String, PrefixError> {
@@ -73,7 +73,12 @@ impl Replacement {
             return Ok(());
         }
         // There is no old prefix, or the file system cannot exchange two names.
-        let old = self.draft.with_added_extension("old");
+        let leftovers = self.draft.with_added_extension("old");
+        // An earlier prefix may still be there, kept by a running program.
+        let mut old = leftovers.clone();
+        while old.exists() {
+            old.push("old");
+        }
         let moved = match optional(rename(&self.prefix, &old)) {
             Err(source) if is_in_use(&source) => return Err(PrefixError::InUse { path: self.prefix.clone(), source }),
             moved => moved?,
@@ -82,7 +87,7 @@ impl Replacement {
             moved.map(|()| rename(&old, &self.prefix)).transpose()?;
             return Err(error.into());
         }
-        Ok(remove_unless_in_use(&old)?)
+        Ok(remove_unless_in_use(&leftovers)?)
     }
 }
 
@@ -95,9 +100,4 @@ impl Drop for Replacement {
 fn draft_of(prefix: &Path) -> PathBuf {
     let name = blake3::hash(prefix.as_os_str().as_encoded_bytes()).to_hex();
     prefix.with_file_name(format!(".forge-draft-{}", &name[..16]))
-}
-
-/// On Windows, a DLL that is loaded through any of its hard links may keep them all. A later run clears it.
-fn remove_unless_in_use(directory: &Path) -> io::Result<()> {
-    remove_all(directory).or_else(|error| if is_in_use(&error) { Ok(()) } else { Err(error) })
 }

@@ -19,6 +19,8 @@ const DRIVER_DIRECTORIES: [&str; 7] = [
     "usr/lib/wsl/lib",
     "run/opengl-driver/lib",
 ];
+/// In Windows' System32: what NVIDIA's, AMD's and Intel's drivers install.
+const WINDOWS_DRIVERS: [&str; 3] = ["nvcuda.dll", "amdhip64", "ze_loader.dll"];
 /// How users choose among cards.
 const VARIABLES: [&str; 5] = [
     "CUDA_VISIBLE_DEVICES",
@@ -43,7 +45,9 @@ impl Gpu {
         let users = env.get("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
         let has_driver = |directory: &PathBuf| directory.join("libcuda.so.1").exists() && !directory.ends_with("stubs");
         let driver = users.chain(DRIVER_DIRECTORIES.map(|directory| root.join(directory))).find(has_driver);
-        (!devices.is_empty()).then(|| Self {
+        let system = env.path("SystemRoot").filter(|_| cfg!(windows)).map(|windows| windows.join("System32"));
+        let has_windows_driver = system.is_some_and(|system| !starting_with(&system, &WINDOWS_DRIVERS).is_empty());
+        (!devices.is_empty() || has_windows_driver).then(|| Self {
             devices,
             libraries: driver.map(|directory| starting_with(&directory, &DRIVER_LIBRARIES)).unwrap_or_default(),
             programs: env.which("nvidia-smi").into_iter().collect(),

@@ -44,7 +44,8 @@ use rayon::prelude::*;
 pub use collect::{Freed, Garbage, Retention};
 pub use disk::FIXED_MTIME;
 pub(crate) use disk::{
-    as_placed, exchange, free_bytes, is_in_use, make_read_only, naming, optional, remove_all, rename,
+    as_placed, exchange, free_bytes, is_in_use, make_read_only, naming, optional, remove_all, remove_unless_in_use,
+    rename,
 };
 pub use import::{FileWriter, Import};
 pub use place::{Sharing, Stamp, is_placed};

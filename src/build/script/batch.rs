@@ -29,15 +29,19 @@ endif()
 /// A batch file in UTF-8 around lines from [`checked`].
 pub(super) fn file(body: &str) -> String {
     let failed = ":forge_failed\necho forge: %~1 failed with %errorlevel%\nexit %errorlevel%\n";
-    format!("@echo off\nchcp 65001 >nul\n{CLEAR}\n{body}exit 0\n{failed}").replace('\n', "\r\n")
+    format!("@echo off\nchcp 65001 >nul\n{CLEAR}\n{body}exit /b 0\n{failed}").replace('\n', "\r\n")
 }
 
 /// CMake's arguments never pass through cmd, which has no quoting that holds for every text, and
 /// takes only 8,191 characters. A CMake script runs the three steps.
 pub(super) fn for_cmake(cmake: &CMake, localize: &dyn Fn(&str) -> String) -> Vec<(&'static str, String)> {
-    let hook = |script: &Option<String>, name| checked(script.as_deref().unwrap_or_default(), name);
-    let steps = format!("cd /d \"%SRC%\"\ncmake -P ..\\steps.cmake\n{}", check("the CMake build"));
-    let main = file(&[hook(&cmake.before, "`before`"), steps, hook(&cmake.after, "`after`")].concat());
+    let hook = |script: &Option<String>, name| file(&checked(script.as_deref().unwrap_or_default(), name));
+    let stages = [
+        (r"call ..\before.cmd", "`before`"),
+        (r"cmake -P ..\steps.cmake", "the CMake build"),
+        (r"call ..\after.cmd", "`after`"),
+    ];
+    let main = file(&stages.map(|(line, what)| format!("cd /d \"%SRC%\"\n{line}\n{}", check(what))).concat());
 
     let arguments: Vec<_> = arguments(cmake).map(|argument| localize(&argument)).collect();
     let kind = arguments.iter().rev().find_map(|argument| argument.strip_prefix("-DCMAKE_BUILD_TYPE="));
@@ -49,7 +53,12 @@ execute_process(RESULT_VARIABLE status COMMAND "${{CMAKE_COMMAND}}" -S {} -B "${
         bracketed(kind.unwrap_or("Release")),
         bracketed(&localize(&cmake.dir)),
     );
-    vec![(MAIN, main), ("steps.cmake", steps)]
+    vec![
+        (MAIN, main),
+        ("steps.cmake", steps),
+        ("before.cmd", hook(&cmake.before, "`before`")),
+        ("after.cmd", hook(&cmake.after, "`after`")),
+    ]
 }
 
 /// One CMake argument that means exactly `text`. CMake drops the line break that follows the bracket.

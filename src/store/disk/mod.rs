@@ -51,6 +51,11 @@ pub(super) fn hash(file: &fs_err::File) -> io::Result<FileId> {
     Ok(blake3::Hasher::new().update_reader(file)?.finalize().into())
 }
 
+/// On Windows, a DLL that is loaded through any of its hard links may keep them all.
+pub(crate) fn remove_unless_in_use(directory: &Path) -> io::Result<()> {
+    remove_all(directory).or_else(|error| if is_in_use(&error) { Ok(()) } else { Err(error) })
+}
+
 /// The bytes of the files in `directory` that can be read.
 pub(super) fn size_of_directory(directory: &Path) -> u64 {
     let files = walkdir::WalkDir::new(directory).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
