@@ -132,7 +132,13 @@ runs:
         prefix=$(xargs forge build --locked ${FORGE_SIGNING_KEY:+--push} <<<"$BUILD $FLAGS")
         printf '%s\n' "prefix<<end-of-paths" "$prefix" end-of-paths >>"$GITHUB_OUTPUT"
         if [[ $EXPORT == true && $prefix != *$'\n'* ]]; then
-          xargs forge env --locked --shell github <<<"$BUILD" >>"$GITHUB_ENV"
+          variables=$(xargs forge env --locked --shell github <<<"$BUILD")
+          # There this shell's PATH begins with Git's own programs, whose `link` would hide MSVC's.
+          if [[ $RUNNER_OS == Windows ]]; then
+            sed -n 's/^PATH=//p' <<<"$variables" | tr ';' '\n' | { grep -F "$prefix" || true; } | tac >>"$GITHUB_PATH"
+            variables=$(sed '/^PATH=/d' <<<"$variables")
+          fi
+          echo "$variables" >>"$GITHUB_ENV"
         fi
 
     - name: Prune the cache's directory

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.20)
+project(answer C)
+add_library(answer SHARED answer.c)
+install(TARGETS answer EXPORT answer)
+install(FILES answer.h TYPE INCLUDE)
+install(EXPORT answer FILE answer-config.cmake DESTINATION lib/cmake/answer)
