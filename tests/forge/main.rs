@@ -1,4 +1,5 @@
-//! Tests of the `forge` program, as its users run it.
+//! Tests of the `forge` program, as its users run it. They run on Linux, and forge.exe under Wine.
+#![cfg(unix)]
 
 #[path = "../support/mod.rs"]
 mod support;
