@@ -14,6 +14,8 @@ pub mod cli;
 pub mod digest;
 pub mod document;
 pub mod environment;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod inspect;
 pub mod lockfile;
 pub mod net;

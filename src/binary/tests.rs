@@ -60,6 +60,52 @@ static SAMPLES: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| {
     ["a.so", "a.a"].map(|name| fs_err::read(directory.path().join(name)).unwrap())
 });
 
+/// The compiler's flags for a library without padding.
+pub const SMALL_LIBRARY: &str = "-shared -fPIC -s -nostartfiles -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16";
+
+/// A DLL that imports `a.dll` at its start and on first use, with a fat binary in its only section.
+fn dll() -> Vec<u8> {
+    let mut bytes = vec![0; 512];
+    let words = |words: &[u32]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+    for (at, part) in [
+        (0, b"MZ".to_vec()),
+        (60, b"\x40\0\0\0PE\0\0\x64\x86\x01".to_vec()),
+        (84, b"\xf0\0\0\x20\x0b\x02".to_vec()),
+        (208, words(&[0x1000])),
+        (304, words(&[0x1028])),
+        (328, [b".nv_fatb".to_vec(), words(&[208, 0x1000, 208, 384])].concat()),
+        (384 + 12, words(&[0x1070])),
+        (384 + 44, words(&[0x1070])),
+        (384 + 112, b"a.dll".to_vec()),
+    ] {
+        bytes[at..at + part.len()].copy_from_slice(&part);
+    }
+    [bytes, fat_binary(2, 89)].concat()
+}
+
+/// One small file of each kind that is read.
+pub fn small_samples() -> Vec<Vec<u8>> {
+    let directory = tempfile::tempdir().unwrap();
+    let script = r#"
+        echo 'int puts(const char *); int f() { return puts(""); }' > a.c; echo 'A_1 { f; };' > versions
+        echo 'asm(".section .nv.compat; .byte 2, 9, 1; .section .interp, \"a\"; .asciz \"/ld\"; .text");' >> a.c
+        cc a.c -o a.so -Wl,-soname,a,-rpath,/x,--build-id,--version-script=versions"#;
+    bash(directory.path(), &format!("{script} {SMALL_LIBRARY}"));
+    let library = fs_err::read(directory.path().join("a.so")).unwrap();
+    let for_machine = |machine: u8| [&library[..18], &[machine], &library[19..]].concat();
+    let mut samples = vec![for_machine(190), for_machine(224), dll(), fat_binary(1, 90), bundle(&["gfx90a:xnack-"])];
+    samples.extend([(1, 0), (2, 1), (3, 1)].map(|(version, method)| compressed(version, method, &bundle(&["gfx900"]))));
+    samples.extend([SAMPLES[1].clone(), library]);
+    samples
+}
+
+#[test]
+fn a_dlls_imports_and_gpu_code_are_read() {
+    let imports = [false, true].map(|delayed| PeImport { name: "a.dll".into(), delayed }).into();
+    assert_eq!(Pe::read(Cursor::new(dll())).unwrap(), Some(Pe { machine: 0x8664, is_dll: true, imports }));
+    assert_eq!(gpu_code(Cursor::new(dll())).unwrap().first().unwrap().target, "sm_89");
+}
+
 #[test]
 fn a_librarys_facts_are_those_it_was_linked_with() {
     let elf = Elf::read(Cursor::new(&SAMPLES[0])).unwrap().unwrap();

@@ -14,6 +14,8 @@
 mod backend;
 mod config;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod pack;
 mod prune;
 mod push;

@@ -13,6 +13,8 @@
 
 mod error;
 mod fetch;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod index;
 mod keyring;
 mod listing;
