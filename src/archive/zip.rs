@@ -15,7 +15,7 @@ use super::stream::{self, Exactly};
 use super::{Fault, MAX_EXPANDED_BYTES, Naming};
 use crate::parallel;
 use crate::store::{Import, StoreError};
-use crate::tree::{Entry, MAX_ENTRIES, Mode, TreeError, TreePath};
+use crate::tree::{Entry, MAX_ENTRIES, MAX_MANIFEST_BYTES, Mode, Tally, TreeError, TreePath};
 
 /// Smaller entries are taken in batches, in the order they lie in the file.
 const LARGE_BYTES: u64 = 256 << 10;
@@ -55,6 +55,7 @@ pub(super) fn spool_and_read(
 }
 
 pub(super) fn read(import: &Import, path: &Path, naming: Naming) -> Result<Vec<Member>, Fault> {
+    check_stated_directory(path)?;
     let archive = ZipArchive::new(Handle { path, file: None, position: 0 }).map_err(|error| match error {
         ZipError::InvalidArchive(why) if why.contains("EOCD") => Fault::Truncated { entry: None },
         other => fault(other),
@@ -78,6 +79,23 @@ pub(super) fn read(import: &Import, path: &Path, naming: Naming) -> Result<Vec<M
     Ok(members.into_iter().map(|(_, member)| member).collect())
 }
 
+/// The zip crate reserves room for all that the end records state, and reads it, before it can be asked.
+fn check_stated_directory(path: &Path) -> Result<(), Fault> {
+    /// The records, and the longest comment.
+    const TAIL_BYTES: u64 = 66 << 10;
+    let (mut file, mut tail) = (fs_err::File::open(path).map_err(Fault::Input)?, vec![]);
+    let start = file.metadata().map_err(Fault::Input)?.len().saturating_sub(TAIL_BYTES);
+    file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail)).map_err(Fault::Input)?;
+    // Without its locator behind it, the mark is some entry's data.
+    let record = memchr::memmem::rfind(&tail, b"PK\x06\x06").and_then(|at| tail.get(at..at + 60));
+    let Some(record) = record.filter(|record| record.ends_with(b"PK\x06\x07")) else { return Ok(()) };
+    match record[32..48].as_chunks().0.iter().map(|&number| u64::from_le_bytes(number)).collect::<Vec<_>>()[..] {
+        [entries, _] if entries > MAX_ENTRIES as u64 => Err(TreeError::TooManyEntries.into()),
+        [_, bytes] if bytes > MAX_MANIFEST_BYTES => Err(TreeError::ManifestTooLarge.into()),
+        _ => Ok(()),
+    }
+}
+
 /// An entry of the central directory.
 struct Listed {
     index: usize,
@@ -89,12 +107,10 @@ struct Listed {
 
 /// Checks all that can be checked before anything is decoded.
 fn list(archive: &ZipArchive<Handle>, naming: Naming) -> Result<Vec<Listed>, Fault> {
-    match archive.len() {
-        0 => return Err(Fault::Empty),
-        count if count > MAX_ENTRIES => return Err(TreeError::TooManyEntries.into()),
-        _ => {}
+    if archive.is_empty() {
+        return Err(Fault::Empty);
     }
-    let (mut listed, mut expanded) = (vec![], 0_u64);
+    let (mut listed, mut expanded, mut tally) = (vec![], 0_u64, Tally::default());
     for index in 0..archive.len() {
         let entry = archive.by_index_data(index).map_err(fault)?;
         let name = name(&entry, naming)?;
@@ -110,6 +126,8 @@ fn list(archive: &ZipArchive<Handle>, naming: Naming) -> Result<Vec<Listed>, Fau
             return Err(Fault::TooLarge);
         }
         let mode = if name.ends_with('/') { DIRECTORY } else { mode(&entry) };
+        let target = if mode & TYPE_BITS == SYMLINK { entry.size().min(MAX_TARGET_BYTES) } else { 0 };
+        tally.add(name.len() + target as usize)?;
         if matches!(mode & TYPE_BITS, 0 | DIRECTORY | REGULAR | SYMLINK) && name != "/" {
             listed.push(Listed { index, path: TreePath::new(&name)?, mode, size: entry.size() });
         }

@@ -16,9 +16,6 @@ use crate::digest::FileId;
 const MAGIC: &[u8] = b"forge-tree";
 const FORMAT: u8 = 1;
 
-/// Readers refuse a longer manifest before they allocate for it.
-pub const MAX_MANIFEST_BYTES: u64 = 512 << 20;
-
 impl Tree {
     pub fn to_manifest(&self) -> Vec<u8> {
         let mut bytes = [MAGIC, &[FORMAT]].concat();

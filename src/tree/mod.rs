@@ -6,21 +6,21 @@
 mod manifest;
 mod path;
 mod resolve;
+mod tally;
 #[cfg(test)]
 pub(crate) mod tests;
 mod windows;
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry as Slot;
 use std::ops::Bound;
 
-pub use manifest::MAX_MANIFEST_BYTES;
 pub use path::TreePath;
 pub use resolve::Links;
+pub(crate) use tally::Tally;
+pub use tally::{MAX_ENTRIES, MAX_MANIFEST_BYTES};
 
 use crate::digest::{FileId, TreeId};
-
-/// A large CUDA image has about a tenth as many.
-pub const MAX_ENTRIES: usize = 2_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TreeError {
@@ -28,6 +28,8 @@ pub enum TreeError {
     BadPath { path: String, why: &'static str },
     #[error("`{path}` would lie inside `{parent}`, which is not a directory")]
     NotADirectory { path: TreePath, parent: TreePath },
+    #[error("the list of entries is larger than {} MiB, which is forge's limit for one tree", MAX_MANIFEST_BYTES >> 20)]
+    ManifestTooLarge,
     #[error("the symlink `{0}` has a target that is empty, too long or holds a NUL byte")]
     BadTarget(TreePath),
     #[error("there are more than {MAX_ENTRIES} entries, which is forge's limit for one tree")]
@@ -88,11 +90,17 @@ impl Entry {
             _ => None,
         }
     }
+
+    /// The length of its path and its target.
+    fn text_bytes(&self, path: &TreePath) -> usize {
+        path.as_str().len() + if let Self::Symlink(target) = self { target.len() } else { 0 }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tree {
     entries: BTreeMap<TreePath, Entry>,
+    tally: Tally,
 }
 
 impl Tree {
@@ -149,7 +157,8 @@ impl Tree {
     /// What `directory` holds, as a tree of its own.
     pub fn subtree(&self, directory: &TreePath) -> Tree {
         let rebased = |(path, entry): (&TreePath, &Entry)| Some((path.within(directory)?, entry.clone()));
-        Tree { entries: self.below(directory).filter_map(rebased).collect() }
+        let entries: BTreeMap<_, _> = self.below(directory).filter_map(rebased).collect();
+        Tree { tally: Tally::of(entries.iter().map(|(path, entry)| entry.text_bytes(path))), entries }
     }
 
     /// Adds an entry and its missing parents. It replaces what was there, except that a
@@ -174,13 +183,18 @@ impl Tree {
                 other => other,
             })?,
         }
-        if self.entries.len() >= MAX_ENTRIES {
-            return Err(TreeError::TooManyEntries);
+        match self.entries.entry(path) {
+            Slot::Vacant(slot) => {
+                self.tally.add(entry.text_bytes(slot.key()))?;
+                slot.insert(entry);
+            }
+            Slot::Occupied(slot) if *slot.get() == entry => {}
+            Slot::Occupied(slot) => {
+                let path = slot.key().clone();
+                self.remove(&path);
+                return self.insert(path, entry);
+            }
         }
-        if entry != Entry::Directory && self.get(&path) == Some(&Entry::Directory) {
-            self.remove(&path);
-        }
-        self.entries.insert(path, entry);
         Ok(())
     }
 
@@ -194,8 +208,12 @@ impl Tree {
     pub fn remove(&mut self, path: &TreePath) -> Option<Entry> {
         let inside: Vec<_> = self.below(path).map(|(path, _)| path.clone()).collect();
         for path in inside {
-            self.entries.remove(&path);
+            self.remove_one(&path);
         }
-        self.entries.remove(path)
+        self.remove_one(path)
+    }
+
+    fn remove_one(&mut self, path: &TreePath) -> Option<Entry> {
+        self.entries.remove(path).inspect(|entry| self.tally.remove(entry.text_bytes(path)))
     }
 }

@@ -42,6 +42,8 @@ impl TreePath {
             }
             clean.push_str(name);
         }
+        // Room kept for a thousand dropped `./` would escape the limit on a tree's names.
+        clean.shrink_to(clean.len() + 16);
         Ok(Self(clean))
     }
 

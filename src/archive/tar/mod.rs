@@ -14,7 +14,7 @@ use super::members::{self, Member, MemberKind};
 use super::stream::{self, Exactly};
 use super::{Fault, MAX_EXPANDED_BYTES, decompress};
 use crate::store::Import;
-use crate::tree::{Entry, MAX_ENTRIES, Mode, TreeError, TreePath};
+use crate::tree::{Entry, Mode, Tally, TreeError, TreePath};
 pub(super) use header::begins;
 use header::{Headers, Stated};
 use writers::Writers;
@@ -89,10 +89,9 @@ struct Parser<'a> {
 impl Parser<'_> {
     fn parse(mut self, input: &mut impl BufRead, end: End, writers: &mut Writers) -> Result<Vec<Member>, Fault> {
         let mut headers = Headers::new(end, self.absolute);
+        let mut tally = Tally::default();
         while let Some(stated) = headers.next(input)? {
-            if self.members.len() + self.skipped.len() >= MAX_ENTRIES {
-                return Err(TreeError::TooManyEntries.into());
-            }
+            tally.add(stated.path.as_str().len() + stated.link.len())?;
             let (path, size) = (stated.path.clone(), stated.size);
             let mut data = Exactly::new(&mut *input, size);
             let kind = self.member(stated, &mut data, writers).map_err(|fault| fault.in_entry(&path))?;
