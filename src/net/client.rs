@@ -70,11 +70,7 @@ impl Clients {
         // It fails only if a provider is installed already.
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
         rustls::crypto::ring::default_provider().install_default().ok();
-        let client = trust(self.builder()?)?.build().map_err(|error| NetError::Setting {
-            name: "this machine's certificates".to_owned(),
-            why: describe(&error),
-            hint: "install the ca-certificates package, or set SSL_CERT_FILE to a PEM file of authorities",
-        })?;
+        let client = trust(self.builder()?)?.build().map_err(unbuilt)?;
         Ok(cell.get_or_init(|| client))
     }
 
@@ -120,6 +116,19 @@ impl Clients {
         let names = [name.to_owned(), name.to_ascii_uppercase()];
         names.into_iter().find_map(|name| self.env.get(&name).map(|value| (name, value.trim())))
     }
+}
+
+/// A client needs a thread and some descriptors, and over HTTPS the system's certificates.
+fn unbuilt(error: reqwest::Error) -> NetError {
+    let is_the_systems = std::error::Error::source(&error).is_some_and(|cause| cause.is::<std::io::Error>());
+    let (name, hint) = match is_the_systems {
+        true => ("the network", "raise the limits on open files and processes, which `ulimit -a` shows"),
+        false => (
+            "this machine's certificates",
+            "install the ca-certificates package, or set SSL_CERT_FILE to a PEM file of authorities",
+        ),
+    };
+    NetError::Setting { name: name.to_owned(), why: describe(&error), hint }
 }
 
 fn with_scheme(address: &str) -> String {

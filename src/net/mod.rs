@@ -1,7 +1,8 @@
 //! HTTP for every protocol: retries, redirects, resuming, mirrors, proxies and credentials.
 //!
 //! Bytes arrive as the server holds them: nothing is decoded in transit. A credential goes only to
-//! the scheme, host and port that it was given for, and every URL in a message is a [`public_url`].
+//! the scheme, host and port that it was given for, or netrc's to its host on any port. Every URL in
+//! a message is a [`public_url`].
 //! No client is built, and no certificate read, before the first request that needs it.
 
 mod body;

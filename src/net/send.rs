@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::blocking::{Client, Request, RequestBuilder, Response};
-use reqwest::header::{self, HeaderValue};
+use reqwest::header::{self, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
 use url::Url;
 
@@ -21,6 +21,13 @@ const MAX_DELAY: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 30 })
 const SMALL_BODY_BYTES: usize = 64 << 10;
 /// The client cannot see an upload advance, so a stalled one is left to TCP's timeouts.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+/// All that follows a redirect to another host. Any other may be a credential, as S3's session
+/// token and an LFS server's grants are.
+static PUBLIC_HEADERS: [HeaderName; 6] =
+    [header::ACCEPT, header::CONTENT_LENGTH, header::CONTENT_TYPE, header::IF_RANGE, header::RANGE, header::USER_AGENT];
+/// forge sends a form only to trade one token for another.
+const FORM: &str = "application/x-www-form-urlencoded";
 
 impl Net {
     /// Sends the request that `request` makes, and makes it again for each retry and redirect.
@@ -68,6 +75,10 @@ impl Net {
                 method = Method::GET;
             }
             request = redirected(build()?, &method, next);
+            let is_form = request.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == FORM);
+            if is_form && request.url().origin() != first.origin() {
+                return Err(refuse("a login to another host"));
+            }
         }
         Err(refuse("more than 20 times"))
     }
@@ -111,8 +122,10 @@ impl Net {
 /// The first request, aimed at where a redirect points.
 fn redirected(mut request: Request, method: &Method, target: Url) -> Request {
     if request.url().origin() != target.origin() {
-        request.headers_mut().remove(header::AUTHORIZATION);
-        request.headers_mut().remove(header::COOKIE);
+        let all = std::mem::take(request.headers_mut());
+        for (name, value) in all.iter().filter(|(name, _)| PUBLIC_HEADERS.contains(name)) {
+            request.headers_mut().append(name, value.clone());
+        }
     }
     if request.method() != method {
         *request.method_mut() = method.clone();
