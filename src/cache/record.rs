@@ -70,13 +70,9 @@ impl<'a> SignedRecord<'a> {
 
     /// What it claims, which is enough to know which packs to keep.
     pub(super) fn unverified(&self) -> Result<Record, CacheError> {
-        #[derive(serde::Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        Record::from_json(self.json).ok_or_else(|| match serde_json::from_slice(self.json) {
-            Ok(Versioned { format }) if format > FORMAT => CacheError::Newer { object: self.object.into(), format },
-            _ => CacheError::damaged(self.object, "its fields cannot be read"),
+        Record::from_json(self.json).ok_or_else(|| match Record::newer_format(self.json) {
+            Some(format) => CacheError::Newer { object: self.object.into(), format },
+            None => CacheError::damaged(self.object, "its fields cannot be read"),
         })
     }
 }

@@ -11,10 +11,10 @@ use super::context::Context;
 use super::{Result, bytes, exit_code, print, print_json};
 use crate::build::{Builder, Host};
 use crate::report::{Reporter, count, describe};
-use crate::sandbox;
-use crate::store::Retention;
+use crate::store::{Retention, Store};
+use crate::{prefix, sandbox};
 
-/// Rehash every file in the store
+/// Rehash every file in the store and in its prefixes
 #[derive(Args)]
 #[command(after_help = "Example:\n  forge verify --repair")]
 pub struct Verify {
@@ -53,7 +53,8 @@ pub struct Doctor {
 impl Verify {
     pub fn run(self, context: &Context) -> Result {
         let store = context.store()?;
-        let audit = store.verify()?;
+        let mut audit = store.verify()?;
+        prefix::verify(&store, &mut audit)?;
         if self.repair {
             store.repair(&audit)?;
         }
@@ -67,13 +68,13 @@ impl Verify {
             print(faults.collect::<String>())?;
         }
         context.terminal.status("Verified", &format!("{} ({})", count(audit.files, "file"), bytes(audit.bytes)));
-        let damaged = count(audit.damaged.len(), "damaged result");
+        let damaged = count(audit.damaged.len(), "damaged item");
         match (audit.damaged.is_empty(), self.repair) {
             (true, _) => {}
             (false, true) => {
                 context.terminal.status("Removed", &format!("{damaged}; the next build brings back what it needs"))
             }
-            (false, false) => return Err(format!("the store has {damaged}\nhint: run `forge verify --repair`").into()),
+            (false, false) => return Err(format!("found {damaged}\nhint: run `forge verify --repair`").into()),
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -81,7 +82,7 @@ impl Verify {
 
 impl Gc {
     pub fn run(self, context: &Context) -> Result {
-        let store = context.store()?;
+        let store = Store::open_to_collect(&context.store_path()?)?;
         let retention = Retention { max_age: self.older_than, max_size: self.max_size.map(|size| size.0) };
         let garbage = store
             .garbage(retention, || context.terminal.status("Waiting", "for another process's import to finish"))?;

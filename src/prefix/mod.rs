@@ -18,6 +18,7 @@ mod previous;
 mod replace;
 mod shell;
 mod test;
+mod verify;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -32,6 +33,7 @@ pub use findings::warn_if_unloadable;
 pub use replace::check_replaceable;
 pub use shell::{Hardware, Session, enter, enter_failed};
 pub use test::{push_test, test, test_key};
+pub use verify::verify;
 
 use crate::build::{BuildError, Exports};
 use crate::digest::{Key, TreeId};

@@ -101,7 +101,7 @@ impl Store {
         garbage.summary.results.dedup();
 
         // Any other log may be that of a build or a test that is running, or of a build that is spared.
-        let mut unfinished = self.listing("tmp")?.len() > 1;
+        let mut unfinished = self.listing("tmp")?.len() > usize::from(self.session.is_present());
         for (name, path) in self.listing("builds")? {
             let recent = retention.max_age.is_some_and(|limit| idle_time(&path) < limit);
             match Lock::try_exclusive(&self.root.join("locks").join(&name))?.filter(|_| !recent) {

@@ -38,14 +38,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytesize::ByteSize;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
 pub use collect::{Freed, Garbage, Retention};
 pub use disk::FIXED_MTIME;
 pub(crate) use disk::{
-    as_placed, exchange, free_bytes, is_in_use, make_read_only, naming, optional, remove_all, remove_unless_in_use,
-    rename,
+    as_placed, exchange, is_in_use, make_read_only, naming, optional, remove_all, remove_unless_in_use, rename,
 };
 pub use import::{FileWriter, Import};
 pub use place::{Sharing, Stamp, is_placed};
@@ -84,6 +84,20 @@ pub enum StoreError {
         root.display()
     )]
     Occupied { root: PathBuf, name: &'static str },
+    #[error(
+        "{} does not hold a store's version\n\
+         hint: if it is damaged, empty it; if the directory is not a store, set FORGE_STORE to another",
+        .0.display()
+    )]
+    Marker(PathBuf),
+    #[error(
+        "{what} is {}, and the disk of the store at {} has {} free\n\
+         hint: free some space, with `forge gc` for one, or set FORGE_STORE to a directory on a larger disk",
+        ByteSize(*bytes),
+        root.display(),
+        ByteSize(*free)
+    )]
+    NoRoom { what: String, bytes: u64, root: PathBuf, free: u64 },
     #[error("{} changed after it was stored\nhint: run `forge verify --repair`", .0.display())]
     Damaged(PathBuf),
 }
@@ -153,7 +167,7 @@ fn build_name(key: Key) -> String {
 }
 
 /// The marker comes first, so that directories without one are known to be somebody else's.
-fn lay_out(root: &Path, marker: &Path) -> Result<(), StoreError> {
+fn claim(root: &Path, marker: &Path) -> Result<(), StoreError> {
     let is_filled = |name: &&str| std::fs::read_dir(root.join(name)).is_ok_and(|mut entries| entries.next().is_some());
     if let Some(name) = DIRECTORIES
         .into_iter()
@@ -165,27 +179,34 @@ fn lay_out(root: &Path, marker: &Path) -> Result<(), StoreError> {
     }
     fs_err::create_dir_all(root)?;
     fs_err::OpenOptions::new().create(true).append(true).open(marker)?;
-    Ok(DIRECTORIES.iter().try_for_each(|name| fs_err::create_dir_all(root.join(name)))?)
+    Ok(())
 }
 
 impl Store {
     /// Opens the store at `root`, making it if need be, and reclaims what dead processes left.
     pub fn open(root: &Path) -> Result<Self, StoreError> {
+        Self::open_with(root, session::Session::begin)
+    }
+
+    /// Opens it for [`Store::garbage`] alone, which needs no room on the disk.
+    pub fn open_to_collect(root: &Path) -> Result<Self, StoreError> {
+        Self::open_with(root, session::Session::begin_if_room)
+    }
+
+    fn open_with(root: &Path, begin: fn(&Path) -> io::Result<session::Session>) -> Result<Self, StoreError> {
         let root = std::path::absolute(root)?;
         let marker = root.join("format");
         let found = disk::optional(fs_err::read_to_string(&marker))?;
         match found.as_deref().map(str::trim) {
             Some(found) if found == FORMAT.to_string() => {}
             // A power cut can leave the marker empty.
-            None | Some("") => lay_out(&root, &marker)?,
+            None | Some("") => claim(&root, &marker)?,
+            Some(found) if found.parse::<u32>().is_err() => return Err(StoreError::Marker(marker)),
             Some(found) => return Err(StoreError::Format { found: found.to_owned(), root }),
         }
-        let store = Self {
-            session: session::Session::begin(&root)?,
-            root,
-            held: Mutex::default(),
-            checked_out: Mutex::default(),
-        };
+        // Each time, because a copy by git or by a CI system drops those that are empty.
+        DIRECTORIES.iter().try_for_each(|name| fs_err::create_dir_all(root.join(name)))?;
+        let store = Self { session: begin(&root)?, root, held: Mutex::default(), checked_out: Mutex::default() };
         if found.is_none_or(|found| found.is_empty()) {
             store.write_atomically(&marker, format!("{FORMAT}\n").as_bytes())?;
         }
@@ -233,6 +254,14 @@ impl Store {
     pub fn set_history(&self, key: Key, bytes: &[u8]) -> Result<(), StoreError> {
         fs_err::create_dir_all(self.root.join(HISTORIES))?;
         self.write_atomically(&self.keyed(HISTORIES, key), bytes)
+    }
+
+    /// Refuses a download that cannot fit, before it begins.
+    pub fn require_room(&self, what: impl ToString, bytes: u64) -> Result<(), StoreError> {
+        match (bytes > 0).then(|| disk::free_bytes(&self.root)).flatten().filter(|free| *free < bytes) {
+            Some(free) => Err(StoreError::NoRoom { what: what.to_string(), bytes, root: self.root.clone(), free }),
+            None => Ok(()),
+        }
     }
 
     pub fn log_path(&self, key: Key) -> PathBuf {

@@ -80,6 +80,15 @@ impl Record {
     pub fn from_json(bytes: &[u8]) -> Option<Self> {
         serde_json::from_slice(bytes).ok().filter(|record: &Self| record.format == FORMAT)
     }
+
+    /// The format that a later forge's record states.
+    pub(crate) fn newer_format(bytes: &[u8]) -> Option<u32> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        serde_json::from_slice(bytes).ok().map(|Versioned { format }| format).filter(|&format| format > FORMAT)
+    }
 }
 
 impl Store {

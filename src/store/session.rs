@@ -73,8 +73,8 @@ impl Drop for Scratch {
 }
 
 pub(super) struct Session {
-    trees: fs_err::File,
-    _alive: Lock,
+    /// The list of trees, and the sign of life. An absent session has neither.
+    files: Option<(fs_err::File, Lock)>,
     /// After the files in it, which Windows wants closed before they are removed.
     directory: Scratch,
     names_given: AtomicU64,
@@ -93,11 +93,25 @@ impl Session {
             }
         }
         let directory = Scratch(tempfile::Builder::new().prefix("").rand_bytes(10).tempdir_in(&tmp)?.keep());
-        let _alive = Lock::exclusive(&directory.path().join(disk::SIGN_OF_LIFE), || ())?;
+        let alive = Lock::exclusive(&directory.path().join(disk::SIGN_OF_LIFE), || ())?;
         let trees = fs_err::OpenOptions::new().create(true).append(true).open(directory.path().join("trees"))?;
         drop(starting);
         drop(dead);
-        Ok(Self { trees, _alive, directory, names_given: AtomicU64::new(0) })
+        Ok(Self { files: Some((trees, alive)), directory, names_given: AtomicU64::new(0) })
+    }
+
+    /// On a full disk, an absent session, which can write nothing and hold no tree.
+    pub(super) fn begin_if_room(root: &Path) -> io::Result<Self> {
+        Self::begin(root).or_else(|error| match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                Ok(Self { files: None, directory: Scratch(root.join("tmp/absent")), names_given: AtomicU64::new(0) })
+            }
+            _ => Err(error),
+        })
+    }
+
+    pub(super) fn is_present(&self) -> bool {
+        self.files.is_some()
     }
 
     /// A name for a temporary file, which nothing else has.
@@ -107,7 +121,8 @@ impl Session {
 
     /// Keeps a tree from collection. Whether it exists is to be checked after this.
     pub(super) fn protect(&self, id: TreeId, _: &CollectionPaused) -> io::Result<()> {
-        (&self.trees).write_all(id.as_bytes())
+        let (trees, _) = self.files.as_ref().ok_or(io::ErrorKind::StorageFull)?;
+        (&*trees).write_all(id.as_bytes())
     }
 }
 

@@ -42,6 +42,7 @@ pub fn decode<'a>(
 
     let import = store.import()?;
     let missing = missing_files(&import, &layout);
+    store.require_room("the cached result", missing.iter().map(|file| file.size).sum())?;
     let is_needed = |frame: &Frame| frame.files().iter().any(|file| missing.contains(file));
     let needed = layout.frames.iter().filter(|frame| is_needed(frame));
     progress.set_total(needed.clone().map(Frame::bytes).sum());
@@ -85,6 +86,9 @@ fn read_manifest(head: &mut PartReader<Body<'_>>, workers: &Workers) -> Result<T
     // Anyone may have written it, so it is hashed as a stream before it is given any memory.
     let mut hasher = blake3::Hasher::new();
     let hashed = open().and_then(|manifest| hasher.update_reader(manifest).map(drop));
+    if hasher.count() == MAX_MANIFEST_BYTES {
+        return Err(head.id.damaged("its manifest is larger than 256 MiB, which is forge's limit"));
+    }
     if hashed.is_err() || TreeId::from(hasher.finalize()) != head.id.tree {
         return Err(head.id.damaged("its manifest is not that of the tree"));
     }

@@ -99,6 +99,8 @@ impl<'a> Origins<'a> {
 
     /// In the pin's order. The largest start first, so that none is left to finish alone.
     fn download_all(&self, form: Form) -> Result<Vec<StoredTree>, AptError> {
+        let bytes = self.missing_sizes(form).into_iter().fold(0, u64::saturating_add);
+        self.fetcher.store.require_room(format_args!("the download of {}", self.pin.label()), bytes)?;
         let mut queue: Vec<_> = self.pin.packages.iter().enumerate().collect();
         queue.sort_by_key(|(_, deb)| std::cmp::Reverse(deb.size));
         let mut trees =
@@ -140,9 +142,13 @@ impl<'a> Origins<'a> {
         }
     }
 
-    fn start_progress(&self, form: Form) -> Box<dyn Progress> {
+    fn missing_sizes(&self, form: Form) -> Vec<u64> {
         let is_stored = |deb| matches!(self.fetcher.store.record(self.download_of(deb, form).key()), Ok(Some(_)));
-        let sizes: Vec<_> = self.pin.packages.iter().filter(|deb| !is_stored(*deb)).map(|deb| deb.size).collect();
+        self.pin.packages.iter().filter(|deb| !is_stored(*deb)).map(|deb| deb.size).collect()
+    }
+
+    fn start_progress(&self, form: Form) -> Box<dyn Progress> {
+        let sizes = self.missing_sizes(form);
         let subject = format!("{} ({})", self.pin.label(), count(sizes.len(), "package"));
         let progress = self.fetcher.reporter.start("Fetching", &subject, Unit::Bytes);
         progress.set_total(sizes.into_iter().fold(0, u64::saturating_add));

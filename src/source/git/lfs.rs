@@ -86,7 +86,9 @@ pub(super) fn import(
     let mode_of = |path| files.get(path).and_then(Entry::as_file).map_or(Mode::Plain, |file| file.mode);
     let distinct: BTreeMap<_, _> = pointers.iter().rev().map(|(path, it)| ((it, mode_of(path)), path)).collect();
     let wanted: Vec<_> = distinct.iter().map(|(&(pointer, mode), path)| Wanted { path, pointer, mode }).collect();
-    progress.set_total(wanted.iter().fold(0, |sum, it| it.pointer.size.saturating_add(sum)));
+    let bytes = wanted.iter().fold(0, |sum, it| it.pointer.size.saturating_add(sum));
+    fetcher.store.require_room("the download of its LFS files", bytes)?;
+    progress.set_total(bytes);
     let receiver = Receiver { import, progress };
 
     let mut remote = Remote::open(fetcher, url)?;

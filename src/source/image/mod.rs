@@ -129,6 +129,7 @@ impl Pull<'_> {
                 missing_bytes = layer.size.saturating_add(missing_bytes);
             }
         }
+        self.fetcher.store.require_room("its download", missing_bytes)?;
         let progress: Box<dyn Progress> = match missing_bytes {
             0 => Box::new(Silent),
             _ => self.fetcher.reporter.start("Pulling", &self.reference.to_string(), Unit::Bytes),

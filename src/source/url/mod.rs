@@ -9,8 +9,6 @@ mod transfer;
 
 pub(super) use transfer::Transfer;
 
-use bytesize::ByteSize;
-
 use super::Fetcher;
 use crate::archive::ArchiveError;
 use crate::digest::{Algorithm, Checksum, Fields};
@@ -42,14 +40,6 @@ pub enum UrlError {
     Html(String),
     #[error("{0} does not end in a file's name, which `unpack = false` needs\nhint: give the file's own address")]
     Nameless(String),
-    #[error(
-        "{url} is {}, and the disk of the store at {} has {} free\n\
-         hint: free some space, with `forge gc` for one, or set FORGE_STORE to a directory on a larger disk",
-        ByteSize(*length),
-        store.display(),
-        ByteSize(*free)
-    )]
-    NoRoom { url: String, length: u64, store: std::path::PathBuf, free: u64 },
     #[error("{}", all_failed(.0))]
     Alternates(Vec<UrlError>),
 }

@@ -111,9 +111,7 @@ impl Transfer<'_> {
         let name = self.file_name().map_or_else(|| url.clone(), |name| name.to_string());
         let progress = fetcher.reporter.start("Fetching", &name, Unit::Bytes);
         if let Some(length) = body.length() {
-            if let Some(free) = crate::store::free_bytes(fetcher.store.root()).filter(|free| *free < length) {
-                return Err(UrlError::NoRoom { url, length, store: fetcher.store.root().to_owned(), free });
-            }
+            fetcher.store.require_room(&url, length)?;
             progress.set_total(length);
         }
         let stated = self.stated.iter().rev().map(|hash| (hash, Authority::Recipe));

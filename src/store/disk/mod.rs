@@ -81,6 +81,7 @@ pub(super) fn hint(error: &io::Error) -> &'static str {
             "\nhint: free some space, with `forge gc` for one, and run the command again"
         }
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => DENIED_HINT,
+        ErrorKind::FileTooLarge => "\nhint: raise the limit on a file's size, which `ulimit -f` shows",
         ErrorKind::ResourceBusy => "\nhint: close the program that is using it",
         _ => "",
     }
