@@ -21,6 +21,7 @@ mod debs;
 mod downstream;
 mod explaining;
 mod exports;
+mod guarantees;
 mod hardship;
 mod inspecting;
 mod lockfiles;

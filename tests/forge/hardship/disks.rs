@@ -1,52 +1,116 @@
 use std::collections::HashMap;
 
 use super::Project;
+use crate::support::registry::Contents;
+use crate::support::repository::ARCHITECTURE;
+use crate::support::server::Server;
 
-/// Runs `script` with the project, the store and the cache on a 32 MB file system of their own.
+/// Each stage meets a limit that gives it more and more room, until it has enough.
+const SQUEEZE: &str = r#"
+    state() { cat lockfile.toml; find .forge/app -type f -exec cksum {} + | sort; }
+    squeeze() {
+      local stage=$1 room=0 before said; shift; before=$(state)
+      until said=$(limit $room; forge "$@" 2>&1 >/dev/null); do
+        lift; echo "$stage, with $room: $said" >&2
+        [[ $said =~ $cause && $said =~ /disk/|http://|network|run.\` && ! $said =~ panicked ]] || exit 1
+        [[ $(state) == "$before" ]] || { echo "the lockfile or the prefix changed" >&2; exit 1; }
+        forge -q verify; room=$((room * growth / 100 + 1))
+      done
+      lift; ((room == 0)) || echo $stage
+    }
+    old() { forge -q build old --prefix .forge/app >/dev/null; }
+    echo "build.script = 'echo old >\$PREFIX/app'" >recipes/old.toml; old; echo 'format = 1' >lockfile.toml
+
+    squeeze lock lock; forge -q gc
+    squeeze import build sdk
+    squeeze build build app --prefix ../built
+    squeeze compose build app
+    export FORGE_CACHE=../cache; squeeze push push app
+    rm -rf ../store; old; squeeze pull build app --offline
+    cp -r .forge/app ../../restored
+"#;
+
+/// Runs `script` with the project, the store and the cache on a file system of their own, which
+/// `leave` resizes to what it holds and so many more kilobytes or inodes.
 fn on_small_disk(project: &Project, script: &str) -> String {
-    let mount = "mount -t tmpfs -o size=32m small ../disk; cp -r . ../disk/project; cd ../disk/project; export FORGE_STORE=../store";
-    fs_err::write(project.world.beside("script"), format!("set -euo pipefail\n{mount}\n{script}")).unwrap();
-    project.world.shell("mkdir ../disk; unshare --map-root-user --mount bash ../script").success().stdout
+    let setup = r#"
+        mount -t tmpfs -o size=99m,nr_inodes=99k small ../disk; cp -r . ../disk/project; cd ../disk/project
+        export FORGE_STORE=../store FORGE_HTTP_RETRIES=0
+        leave() { mount -o remount,$1=$(($(df -k --output=$2 . | sed 1d) + $3))$4 ..; }
+        lift() { mount -o remount,size=99m,nr_inodes=99k ..; }"#;
+    fs_err::write(project.world.beside("script"), format!("set -euo pipefail\n{setup}\n{script}")).unwrap();
+    let ran = project.world.shell("mkdir ../disk; unshare --map-root-user --mount bash ../script").success();
+    println!("{}", ran.stderr);
+    ran.stdout
 }
 
-/// Each command meets a disk with more and more room, until it has enough.
-#[test]
-#[ignore = "needs user namespaces; run scripts/test"]
-fn a_full_disk_is_named_spoils_nothing_and_a_retry_works() {
-    let script = r#"
-        state() { cat lockfile.toml; find .forge/app -type f -exec sha256sum {} + | sort; }
-        mv recipes/app.toml app.new; echo "build.script = 'echo old >\$PREFIX/app'" >recipes/app.toml
-        forge -q build app >/dev/null; echo 'format = 1' >lockfile.toml; mv app.new recipes/app.toml
-        squeeze() {
-          local room=0 failures=0 before; before=$(state)
-          while :; do
-            cat /dev/zero >../filler 2>/dev/null || true; truncate -s "-${room}K" ../filler
-            if forge "$@" >/dev/null 2>../../said; then rm ../filler; break; fi
-            rm ../filler; said=$(cat ../../said)
-            [[ $said =~ (No space left|free) && $said =~ /disk/ ]] || { echo "$*, with $room KB: $said"; exit 1; }
-            [[ $(state) == "$before" ]] || { echo "$*, with $room KB, changed the lockfile or the prefix"; exit 1; }
-            forge -q verify; room=$((room * 3 / 2 + 4)); failures=$((failures + 1))
-          done
-          echo "$1 $((failures > 0))"
-        }
-        squeeze lock; squeeze build app
-        export FORGE_CACHE=../cache; squeeze push app
-        rm -rf ../store; squeeze build app --offline --prefix ../restored
-        cp -r ../restored ../../restored
-    "#;
+/// `limit` defines that function, the `cause` that an error must give, and the room's `growth` in percent.
+#[track_caller]
+fn assert_named_and_harmless(limit: &str, stages_that_fail: &str) {
     let project = Project::new();
-    assert_eq!(on_small_disk(&project, script), "lock 1\nbuild 1\npush 1\nbuild 1\n");
+    assert_eq!(on_small_disk(&project, &format!("{limit}\n{SQUEEZE}")).trim().replace('\n', " "), stages_that_fail);
     project.assert_prefix_is_right(&project.world.beside("restored"));
 }
 
+const EVERY_STAGE: &str = "lock import build compose push pull";
+
 #[test]
-fn a_limit_on_files_is_an_error_that_names_one_and_a_retry_works() {
-    for (limit, cause) in [("-f 1024", "File too large"), ("-n 7", "Too many open files")] {
-        let project = Project::new();
-        let failed = project.world.shell(&format!("ulimit {limit}; forge build app")).failure().says(cause);
-        assert!(!failed.stderr.contains("panicked"), "{}", failed.stderr);
-        project.assert_prefix_is_right(&project.world.build("app"));
-    }
+#[ignore = "needs user namespaces; run scripts/test"]
+fn a_full_disk_is_named_spoils_nothing_and_a_retry_works() {
+    let limit = "limit() { leave size used $(($1 * 4)) k; }; cause='No space left|free'; growth=220";
+    assert_named_and_harmless(limit, EVERY_STAGE);
+}
+
+#[test]
+#[ignore = "needs user namespaces; run scripts/test"]
+fn so_is_a_disk_that_is_out_of_inodes() {
+    let limit = "limit() { leave nr_inodes iused $(($1 + 1)) ''; }; cause='No space left'; growth=220";
+    assert_named_and_harmless(limit, EVERY_STAGE);
+}
+
+#[test]
+#[ignore = "needs user namespaces; run scripts/test"]
+fn so_is_a_limit_on_a_file_s_size() {
+    assert_named_and_harmless("limit() { ulimit -f $1; }; cause='File too large|size limit'; growth=800", EVERY_STAGE);
+}
+
+#[test]
+#[ignore = "needs user namespaces; run scripts/test"]
+fn so_is_a_limit_on_open_files() {
+    assert_named_and_harmless(
+        "limit() { ulimit -n $(($1 + 5)); }; cause='Too many open files'; growth=120",
+        EVERY_STAGE,
+    );
+}
+
+#[test]
+#[ignore = "needs user namespaces; run scripts/test"]
+fn gc_needs_no_room() {
+    let script = "forge -q build app >/dev/null; rm -rf .forge; leave size used 0 k
+                  leave nr_inodes iused 1 ''; touch ../last
+                  mkdir ../more 2>/dev/null || forge -q gc; find ../store/files -type f | wc -l";
+    assert_eq!(on_small_disk(&Project::new(), script), "0\n");
+}
+
+#[test]
+#[ignore = "needs user namespaces; run scripts/test"]
+fn what_is_known_not_to_fit_is_refused_before_it_is_downloaded() {
+    let (project, large, image) = (Project::new(), vec![0; 3 << 20], Contents::default());
+    image.image("1", &format!("linux/{ARCHITECTURE}"), &[&large]);
+    let hash = "0".repeat(64);
+    let index = format!("Package: a\nVersion: 1\nArchitecture: all\nFilename: a.deb\nSize: 3000000\nSHA256: {hash}\n");
+    let (registry, repository) = (image.serve(), Server::files([("Packages", index)]));
+    let debs = format!("{{ url = '{}', suite = './', trusted = true }}", repository.url(""));
+    project.world.recipe("image", format!("source.image = '{}/sdk:1'", registry.host()));
+    project.world.recipe("debs", format!("source = {{ apt = 'a', repository = {debs} }}"));
+    let script = "export FORGE_CACHE=../../cache; forge -q build app --push >/dev/null; rm -rf ../store .forge
+                  leave size used 1000 k
+                  refused() { { ! forge build $@; } 2>&1 | grep -c 'the disk of the store at .* has .* free'; }
+                  refused image; refused debs; refused app --offline; FORGE_CACHE= refused sdk";
+    assert_eq!(on_small_disk(&project, script), "1\n1\n1\n1\n");
+    let asked = [registry.log(), repository.log()].concat();
+    let layer = crate::support::registry::sha256(&large);
+    assert!(!asked.iter().any(|request| request.target.ends_with(&layer) || request.target.ends_with(".deb")));
 }
 
 /// A thread that has moved files or a manifest into the store syncs before it moves a record in.

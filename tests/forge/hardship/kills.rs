@@ -1,20 +1,86 @@
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use super::Project;
 use crate::support::material::bash;
 
-/// What is being done, how to get to just before it, and the command that does it.
-const PHASES: [(&str, &str, &str); 8] = [
-    ("import", "rm -rf ../store .forge", "build sdk"),
-    ("build", "rm -rf ../store .forge; forge build sdk", "build app"),
-    ("build without namespaces", "rm -rf ../store .forge; forge build sdk", "build app --no-sandbox"),
-    ("compose", "forge build app; rm -f .forge/app/include/1/1.h", "build app"),
-    ("push", "forge build app; rm -rf ../cache", "push app"),
-    ("pull", "forge build app --push; rm -rf ../store .forge", "build app --offline"),
-    ("lock", "rm -rf ../store .forge lockfile.toml", "lock"),
-    ("gc", "forge build app; rm -rf .forge", "gc"),
+struct Stage {
+    name: &'static str,
+    /// From a locked project, with no store and no cache, to just before the command.
+    prepare: &'static str,
+    command: &'static str,
+    /// Whether the directory of the project, the store and the cache shows it begun and not finished.
+    is_under_way: fn(&Path) -> bool,
+}
+
+const STAGES: [Stage; 9] = [
+    Stage {
+        name: "import",
+        prepare: "",
+        command: "build app",
+        is_under_way: |top| is_importing(top) && list(top, "store/records").is_empty(),
+    },
+    Stage { name: "build", prepare: "forge build sdk", command: "build app", is_under_way: is_building },
+    Stage {
+        name: "build without namespaces",
+        prepare: "forge build sdk",
+        command: "build app --no-sandbox",
+        is_under_way: is_building,
+    },
+    Stage {
+        name: "compose",
+        prepare: "forge build sdk --prefix .forge/app; forge build app --prefix ../other",
+        command: "build app",
+        is_under_way: |top| list(top, "project/.forge").iter().any(|path| path.to_string_lossy().contains("-draft-")),
+    },
+    Stage {
+        name: "push",
+        prepare: "forge build app",
+        command: "push app",
+        is_under_way: |top| !list(top, "cache").is_empty(),
+    },
+    Stage {
+        name: "pull",
+        prepare: "forge build app --push; rm -rf ../store .forge",
+        command: "build app --offline",
+        is_under_way: |top| is_importing(top) && list(top, "store/records").len() < 2,
+    },
+    Stage {
+        name: "lock",
+        prepare: "rm lockfile.toml",
+        command: "lock",
+        is_under_way: |top| top.join("store").exists() && !top.join("project/lockfile.toml").exists(),
+    },
+    Stage {
+        name: "gc",
+        prepare: "forge build app; rm -rf .forge",
+        command: "gc",
+        is_under_way: |top| list(top, "store/records").is_empty() && has_files(top),
+    },
+    Stage {
+        name: "anywhere in a first build",
+        prepare: "rm lockfile.toml",
+        command: "build app",
+        is_under_way: |top| top.join("store").exists(),
+    },
 ];
+
+fn list(top: &Path, directory: impl AsRef<Path>) -> Vec<PathBuf> {
+    std::fs::read_dir(top.join(directory)).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+fn is_importing(top: &Path) -> bool {
+    list(top, "store/tmp").iter().flat_map(|process| list(top, process)).any(|staging| staging.is_dir())
+}
+
+fn is_building(top: &Path) -> bool {
+    !list(top, "store/builds").is_empty()
+}
+
+fn has_files(top: &Path) -> bool {
+    list(top, "store/files").iter().any(|shard| !list(top, shard).is_empty())
+}
 
 /// The processes that have `text` in their environment.
 fn processes_with(text: &str) -> Vec<String> {
@@ -26,57 +92,105 @@ fn processes_with(text: &str) -> Vec<String> {
     found.map(|process| std::fs::read_to_string(process.path().join("cmdline")).unwrap_or_default()).collect()
 }
 
+impl Stage {
+    fn begin(&self, project: &Project) -> Child {
+        let mut forge =
+            project.world.command(self.command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        while !(self.is_under_way)(&project.world.beside("")) && forge.try_wait().unwrap().is_none() {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        forge
+    }
+
+    fn length(&self, project: &Project) -> Duration {
+        let (mut forge, begun) = (self.begin(project), Instant::now());
+        while (self.is_under_way)(&project.world.beside("")) && forge.try_wait().unwrap().is_none() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let length = begun.elapsed();
+        assert!(forge.wait().unwrap().success());
+        length.max(Duration::from_millis(1))
+    }
+
+    /// Kills forge `delay` after the stage begins. False unless it died with the stage under way.
+    fn kill(&self, project: &Project, delay: Duration) -> bool {
+        let (world, top) = (&project.world, project.world.beside(""));
+        let mut victim = self.begin(project);
+        std::thread::sleep(delay);
+        victim.kill().unwrap();
+        let status = victim.wait().unwrap();
+        assert!(matches!(status.code(), None | Some(0)), "{}: {status}", self.name);
+
+        let killed = Instant::now();
+        while let [survivor, ..] = &processes_with(world.store.to_str().unwrap())[..] {
+            // The limit allows for a busy machine.
+            assert!(killed.elapsed() < Duration::from_secs(10), "{survivor} outlived forge");
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        !status.success() && (self.is_under_way)(&top)
+    }
+
+    fn assert_recovers(&self, project: &Project, lockfile: &str) {
+        let (world, prefix) = (&project.world, project.world.project.join(".forge/app"));
+        assert!(!world.project.join("lockfile.toml").exists() || world.read("lockfile.toml") == lockfile);
+        if prefix.join("app").exists() {
+            project.assert_prefix_is_right(&prefix);
+        } else if prefix.exists() || self.name == "compose" {
+            project.assert_has_the_sdk(&prefix);
+        }
+        world.forge("verify").success();
+
+        world.forge(self.command).success();
+        assert_eq!(world.read("lockfile.toml"), lockfile);
+        let leftovers = "find ../store/tmp ../store/builds -mindepth 1
+                         find . -maxdepth 2 -name '.?*' ! -name .forge ! -name .gitignore ! -name .lockfile.lock";
+        assert_eq!(bash(&world.project, leftovers), "");
+        assert_eq!(has_files(&world.beside("")), self.name != "gc");
+        match self.name {
+            "push" => drop(world.shell("rm -rf ../store .forge; forge build app --offline").success()),
+            "lock" | "gc" => drop(world.build("app")),
+            _ => {}
+        }
+        project.assert_prefix_is_right(&prefix);
+        world.forge("verify").success();
+    }
+}
+
 /// `scripts/kills` asks for 500.
 #[test]
 fn a_kill_at_any_moment_costs_only_a_second_try() {
-    let kills: usize = std::env::var("FORGE_TEST_KILLS").map_or(16, |number| number.parse().unwrap());
+    let kills: usize = std::env::var("FORGE_TEST_KILLS").map_or(2 * STAGES.len(), |number| number.parse().unwrap());
     let mut project = Project::new();
-    let cache = project.world.beside("cache");
-    let lockfile = project.world.shell("forge lock; cat lockfile.toml").success().stdout;
-    let (mut durations, mut landed, mut tries) = ([None; PHASES.len()], 0, 0_u32);
-    while landed < kills {
-        let phase = landed % PHASES.len();
-        let (name, prepare, command) = PHASES[phase];
-        if ["push", "pull"].contains(&name) {
-            project.world.set("FORGE_CACHE", &cache)
-        } else {
-            project.world.unset("FORGE_CACHE")
+    let (top, mut tries) = (project.world.beside(""), 0_u32);
+    let lockfile = project.world.shell("forge lock; rm -r ../store; cat lockfile.toml").success().stdout;
+    let save = |name| bash(&top, &format!("rm -rf {name}; mkdir {name}; cp -a $(ls -d project store cache) {name}"));
+    let restore = |name| bash(&top, &format!("rm -rf project store cache other; cp -a {name}/* ."));
+    save("locked");
+
+    for (number, stage) in STAGES.iter().enumerate() {
+        match stage.name {
+            "push" | "pull" => project.world.set("FORGE_CACHE", top.join("cache")),
+            _ => project.world.unset("FORGE_CACHE"),
         };
-        let world = &project.world;
-        let duration = *durations[phase].get_or_insert_with(|| {
-            world.shell(prepare).success();
-            let started = Instant::now();
-            world.forge(command).success();
-            started.elapsed()
-        });
-
-        world.shell(prepare).success();
-        tries += 1;
-        let share = f64::from(blake3::hash(&tries.to_le_bytes()).as_bytes()[0]) / 256.0;
-        let mut victim = world.command(command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        std::thread::sleep(duration.mul_f64(share));
-        victim.kill().unwrap();
-        if victim.wait().unwrap().success() {
-            durations[phase] = Some(duration.mul_f64(0.9));
-            continue;
+        restore("locked");
+        project.world.shell(stage.prepare).success();
+        save("prepared");
+        let wanted = (number..kills).step_by(STAGES.len()).count();
+        // It settles a little above the stage's length, where about one try in five comes too late.
+        let mut span = stage.length(&project);
+        let (mut landed, mut missed, mut latest) = (0, 0, Duration::ZERO);
+        while landed < wanted {
+            restore("prepared");
+            tries += 1;
+            let delay = span.mul_f64(f64::from(blake3::hash(&tries.to_le_bytes()).as_bytes()[0]) / 256.0);
+            if stage.kill(&project, delay) {
+                (landed, latest, span) = (landed + 1, latest.max(delay), span.mul_f64(1.12));
+                stage.assert_recovers(&project, &lockfile);
+            } else {
+                (missed, span) = (missed + 1, span.mul_f64(0.65));
+                assert!(missed < 50 + 5 * wanted, "{} is never seen under way", stage.name);
+            }
         }
-        landed += 1;
-        println!("kill {landed}: {name}, {:.0}% of the way", share * 100.0);
-
-        let (killed, mark) = (Instant::now(), world.store.to_str().unwrap());
-        while let [survivor, ..] = &processes_with(mark)[..] {
-            assert!(killed.elapsed() < Duration::from_secs(30), "{survivor} outlived forge");
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        world.forge(command).success();
-        world.forge("verify").success();
-        if name == "push" {
-            world.shell("rm -rf ../store .forge").success();
-        }
-        let offline = if name == "push" { "--offline" } else { "" };
-        project.assert_prefix_is_right(&world.build(&format!("app {offline}")));
-        assert_eq!(world.read("lockfile.toml"), lockfile);
-        let leftovers = "find ../store/tmp ../store/builds -mindepth 1; find . -name '*draft*' -o -name '*.new'";
-        assert_eq!(bash(&world.project, leftovers), "");
+        println!("{}: {landed} kills, up to {latest:.0?} into it; {missed} more came too late", stage.name);
     }
 }

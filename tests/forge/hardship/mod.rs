@@ -1,5 +1,6 @@
 //! What CI does to a store: kills, full disks, power cuts and many jobs at once.
 
+mod damage;
 mod disks;
 mod kills;
 mod sharing;
@@ -42,8 +43,13 @@ impl Project {
 
     #[track_caller]
     fn assert_prefix_is_right(&self, prefix: &Path) {
-        let app = Item::file("app", self.items[0].bytes.clone());
-        for item in self.items.iter().chain([&app]) {
+        self.assert_has_the_sdk(prefix);
+        assert!(fs_err::read(prefix.join("app")).unwrap() == self.items[0].bytes, "app is wrong");
+    }
+
+    #[track_caller]
+    fn assert_has_the_sdk(&self, prefix: &Path) {
+        for item in &self.items {
             assert!(fs_err::read(prefix.join(&item.name)).unwrap() == item.bytes, "{} is wrong", item.name);
         }
     }

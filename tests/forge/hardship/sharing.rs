@@ -46,26 +46,3 @@ fn processes_that_add_pins_at_once_lose_none() {
     forge::parallel::map(&names, names.len(), |name| world.forge(&format!("lock {name}")).success());
     world.forge("lock --locked").success();
 }
-
-#[test]
-fn a_file_that_root_damages_through_a_prefix_reaches_no_other() {
-    let project = Project::new();
-    for (number, damage) in ["echo x >>", ": >", "printf 12345 1<>", "rm -f "].into_iter().enumerate() {
-        let file = project.world.build("app").join("include/1/1.h");
-        project.world.shell(&format!("chmod u+w '{0}'; {damage}'{0}'", file.display())).success();
-        project.assert_prefix_is_right(&project.world.build(&format!("app --prefix ../other-{number}")));
-        project.assert_prefix_is_right(&project.world.build("app"));
-    }
-    project.world.forge("verify").success();
-}
-
-#[test]
-fn a_repair_reaches_a_flipped_bit_in_a_prefix() {
-    let project = Project::new();
-    let file = project.world.build("app").join("include/1/1.h");
-    let flip = "touch -r $f ../time; chmod u+w $f; printf 12345 1<>$f; chmod u-w $f; touch -r ../time $f";
-    project.world.shell(&format!("f={}; {flip}", file.display())).success();
-    assert!(project.world.forge("verify").failure().stdout.contains("include/1/1.h"));
-    project.world.forge("verify --repair").success();
-    project.assert_prefix_is_right(&project.world.build("app"));
-}
