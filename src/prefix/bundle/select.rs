@@ -33,8 +33,12 @@ pub(super) fn select(
     let (mut paths, mut unused) = (BTreeSet::new(), Vec::from_iter(members));
     while let Some(name) = pending.pop() {
         let path = prefix.resolve(&name, Links::Contained).unwrap_or_else(|| name.clone());
-        if wishes.excludes(&name, root) || wishes.excludes(&path, root) || !paths.insert(name) {
+        if wishes.excludes(&name, root) || wishes.excludes(&path, root) || !paths.insert(name.clone()) {
             continue;
+        }
+        // A link to a directory stands for its files, as the directory would.
+        for (file, _) in prefix.below(&path).filter(|(_, entry)| name != path && entry.as_file().is_some()) {
+            pending.push(name.join(file.within(&path).expect("it was found below"))?);
         }
         pending.extend(links_to.get(&path).into_iter().copied().flatten().filter_map(|need| match &need.supply {
             Supply::Prefix { file } | Supply::Unreachable { file, .. } => Some(file.clone()),

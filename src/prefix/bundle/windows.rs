@@ -40,7 +40,7 @@ pub(super) fn beside_programs(prefix: &Tree, load: &LoadReport, selection: &Sele
             }
         }
     }
-    Ok(bundle)
+    Ok(bundle.for_windows()?)
 }
 
 /// The DLLs that are neither in `bin/` or `lib/` nor beside a file that imports them, with those

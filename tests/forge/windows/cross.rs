@@ -32,9 +32,9 @@ mv vendor/Deep.dll vendor/DEEP.DLL
 
 const APP: &str = r#"
 needs = ["engine"]
-bundle.files = "share/app.cfg"
+bundle.files = "share/app"
 build.script = '''
-mkdir "$PREFIX"/{bin,share/tools}; echo x >"$PREFIX/share/app.cfg"
+mkdir "$PREFIX"/{bin,etc,share/tools}; echo x >"$PREFIX/etc/app.cfg"; ln -s ../etc "$PREFIX/share/app"
 echo '#include <engine.h>
 #include <stdio.h>
 int main(void) { printf("%d\n", ask()); }' | $CC -xc - -o "$PREFIX/bin/app" $LDFLAGS -lengine
@@ -57,7 +57,7 @@ fn a_bundle_has_its_dlls_beside_each_program_and_runs_from_its_zip() {
     let ran = ran.says("`lib/engine.dll` needs Deep.dll, but `vendor/DEEP.DLL` is not beside it, nor in bin/ or lib/");
     assert!(!ran.stderr.contains("in the bundle,"), "{}", ran.stderr);
     let beside = ["DEEP.DLL", "app.exe", "deepest.dll", "engine.dll", "plugins/plugin.dll"];
-    let others = ["share/app.cfg", "share/licenses/engine/LICENSE"].map(str::to_owned);
+    let others = ["share/app/app.cfg", "share/licenses/engine/LICENSE"].map(str::to_owned);
     assert_eq!(ran.json()["files"], json!([&beside.map(|name| format!("bin/{name}"))[..], &others].concat()));
     assert_eq!(ran.json()["dlls"], json!({ "windows": ["kernel32.dll", "msvcrt.dll"] }));
 
@@ -75,15 +75,16 @@ fn a_bundle_has_its_dlls_beside_each_program_and_runs_from_its_zip() {
 
 #[test]
 #[ignore = "needs MinGW; run scripts/test"]
-fn a_bundle_names_a_missing_runtime_and_two_files_that_windows_cannot_tell_apart() {
+fn a_bundle_names_a_missing_runtime_and_files_that_windows_cannot_hold() {
     let world = World::new();
-    let script = r#"mkdir $PREFIX/{bin,lib}; echo 1 >$PREFIX/bin/A.json; echo 2 >$PREFIX/lib/a.json
+    let script = r#"mkdir $PREFIX/{bin,lib}; echo 1 >$PREFIX/bin/A.json; echo 2 >$PREFIX/lib/a.json; touch $PREFIX/aux.txt
         echo 'int main() { delete new int; }' | $CXX -xc++ - -o $PREFIX/bin/app"#;
     world.recipe("app", format!("build.script = '''{script}'''"));
     let bundle = "bundle app --platform windows-x86_64";
     world.forge(bundle).success().says("lacks MinGW's runtime: libstdc++-6.dll\nhint: add `mingw-runtime`");
     let both = world.forge(&format!("{bundle} --file '*/*.json'")).failure();
     both.says("`bin/A.json` and `lib/a.json` differ, and on Windows both would be `bin/a.json`");
+    world.forge(&format!("{bundle} --file aux.txt")).failure().says("is that of a device");
 }
 
 #[test]
