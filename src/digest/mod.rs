@@ -2,14 +2,15 @@
 //! a [`Checksum`] is a hash that somebody else published.
 
 mod checksum;
+mod fields;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use checksum::{Algorithm, Checksum, ChecksumReader};
+pub use fields::Fields;
 
 /// Text that should have been a hash.
 #[derive(Debug, thiserror::Error)]
@@ -96,63 +97,4 @@ blake3_id! {
 blake3_id! {
     /// The hash of a step's [`Fields`]: what was asked for.
     Key
-}
-
-/// The named values that a [`Key`] is the hash of.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Fields(BTreeMap<String, String>);
-
-impl Fields {
-    pub fn set(&mut self, name: impl Into<String>, value: impl ToString) {
-        self.0.insert(name.into(), value.to_string());
-    }
-
-    #[must_use]
-    pub fn with(mut self, name: impl Into<String>, value: impl ToString) -> Self {
-        self.set(name, value);
-        self
-    }
-
-    /// Adds all of `other`, each name preceded by `scope`.
-    pub fn nest(&mut self, scope: &str, other: &Fields) {
-        for (name, value) in other.iter() {
-            self.set(format!("{scope}{name}"), value);
-        }
-    }
-
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
-    }
-
-    /// `purpose` keeps equal fields of different kinds of step apart.
-    pub fn key(&self, purpose: &str) -> Key {
-        let mut message = Vec::new();
-        let fields = self.iter().flat_map(|(name, value)| [name, value]);
-        for text in ["forge key 1", purpose].into_iter().chain(fields) {
-            message.extend((text.len() as u64).to_le_bytes());
-            message.extend(text.as_bytes());
-        }
-        blake3::hash(&message).into()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn moving_text_between_name_and_value_changes_the_key() {
-        let key = |name, value| Fields::default().with(name, value).key("step");
-        assert_ne!(key("ab", "c"), key("a", "bc"));
-    }
-
-    #[test]
-    fn the_purpose_is_part_of_the_key() {
-        assert_ne!(Fields::default().key("recipe"), Fields::default().key("content"));
-    }
 }

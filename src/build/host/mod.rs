@@ -99,12 +99,12 @@ impl Host {
             let program = find(&self.path, passed.get(*variable)?.split_whitespace().next()?)?;
             Some((variable.to_string(), Compiler::ask(&program, env)))
         });
-        let all = self.compilers.clone().into_iter().chain(named);
+        let named: BTreeMap<_, _> = named.collect();
         // These name the versions of MSVC's libraries and of the Windows SDK.
         let searched = ["INCLUDE", "LIB"].into_iter().filter_map(|name| Some((name, self.variables.get(name)?)));
         let fields = searched.fold(Fields::default(), |fields, (name, paths)| fields.with(name, paths));
-        all.fold(fields, |fields, (name, compiler)| {
-            fields.with(name, format!("{} ({})", compiler.banner, compiler.hash))
+        self.compilers.iter().chain(&named).fold(fields, |fields, (name, compiler)| {
+            fields.with(name, format_args!("{} ({})", compiler.banner, compiler.hash))
         })
     }
 
