@@ -3,6 +3,7 @@
 mod namespaces;
 mod remedy;
 mod setup;
+mod spawn;
 mod supervisor;
 #[cfg(test)]
 mod tests;
@@ -23,15 +24,21 @@ enum Terminal {
 }
 
 pub fn run(job: &Job, on_line: impl FnMut(&[u8])) -> Result<ExitStatus, SandboxError> {
-    let (command, setup) = command(job, Terminal::Detached)?;
-    let output = command.stdin_null().stderr_to_stdout().reader().map_err(|error| explain(job, &setup, error))?;
+    if let Some(sandbox) = &job.sandbox {
+        let setup = namespaces::plan(sandbox, &job.directory, Terminal::Detached)?;
+        return spawn::run(job, &setup, Some(|output| read_lines(output, on_line)));
+    }
+    let command = supervisor::attach_to(&unconfined(job)).stdin_null().stderr_to_stdout();
+    let output = command.reader().map_err(|error| job.not_started(error))?;
     read_lines(&output, on_line)?;
     Ok(output.try_wait()?.expect("duct waits for the job at the end of its output").status)
 }
 
 pub fn attach(job: &Job) -> Result<ExitStatus, SandboxError> {
-    let (command, setup) = command(job, Terminal::Attached)?;
-    Ok(command.run().map_err(|error| explain(job, &setup, error))?.status)
+    let Some(sandbox) = &job.sandbox else {
+        return Ok(unconfined(job).run().map_err(|error| job.not_started(error))?.status);
+    };
+    spawn::run(job, &namespaces::plan(sandbox, &job.directory, Terminal::Attached)?, None::<fn(_) -> _>)
 }
 
 /// Returns only if the program cannot start. Signals and the exit status are otherwise its own.
@@ -39,23 +46,8 @@ pub fn become_program(mut command: Command) -> io::Error {
     command.exec()
 }
 
-fn command(job: &Job, terminal: Terminal) -> Result<(duct::Expression, setup::Setup), SandboxError> {
-    let command = duct::cmd(&job.program, &job.args).full_env(&job.env).unchecked();
-    Ok(match &job.sandbox {
-        Some(sandbox) => {
-            let setup = namespaces::plan(sandbox, &job.directory, terminal)?;
-            (setup.attach_to(&command), setup)
-        }
-        None if terminal == Terminal::Attached => (command.dir(&job.directory), setup::Setup::default()),
-        None => (supervisor::attach_to(&command.dir(&job.directory)), setup::Setup::default()),
-    })
-}
-
-fn explain(job: &Job, setup: &setup::Setup, error: io::Error) -> SandboxError {
-    match setup.failed_action(&error) {
-        Some((action, cause)) => SandboxError::Setup { action, remedy: remedy::for_this_machine(&cause), cause },
-        None => job.not_started(error),
-    }
+fn unconfined(job: &Job) -> duct::Expression {
+    duct::cmd(&job.program, &job.args).full_env(&job.env).unchecked().dir(&job.directory)
 }
 
 /// A deletion is a character device numbered 0; a directory made anew is marked opaque.

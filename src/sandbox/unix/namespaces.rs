@@ -8,7 +8,6 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::thread::UnshareFlags;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use super::Terminal;
@@ -42,16 +41,17 @@ pub(super) fn plan(sandbox: &Sandbox, directory: &Path, terminal: Terminal) -> i
     plan.doing(format!("enter {}", directory.display()));
     plan.call(Call::ChangeDirectory(c_string(directory)?));
     plan.doing("start the job");
-    plan.call(Call::HideMemory);
-    plan.call(Call::Fork);
-    plan.call(Call::ForbidMounting);
+    let first_of_job = plan.calls.len();
+    plan.call(Call::Confine);
     if terminal == Terminal::Detached {
         plan.call(Call::LeaveTerminal);
     }
     if sandbox.user == User::Root {
         plan.call(Call::Filter(ignore_chown().map_err(io::Error::other)?));
     }
-    Ok(Setup::new(plan.calls))
+    let always = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWUTS | libc::CLONE_NEWIPC;
+    let network = if sandbox.network == Network::None { libc::CLONE_NEWNET } else { 0 };
+    Ok(Setup { namespaces: always | network, calls: plan.calls, first_of_job })
 }
 
 #[derive(Default)]
@@ -70,18 +70,14 @@ impl Plan {
     }
 
     fn enter_namespaces(&mut self, sandbox: &Sandbox) -> io::Result<()> {
-        use rustix::process::{getegid, geteuid, getpid};
-        let mut flags = UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWPID;
-        flags |= UnshareFlags::NEWUTS | UnshareFlags::NEWIPC;
-        flags.set(UnshareFlags::NEWNET, sandbox.network == Network::None);
+        use rustix::process::{getegid, geteuid};
         let inside = if sandbox.user == User::Root { 0 } else { BUILDER_ID };
         self.doing("make a user namespace");
-        self.call(Call::Unshare(flags));
+        self.call(Call::FollowParent(format!("\nPPid:\t{}\n", fs_err::read_link("/proc/self")?.display())));
+        self.call(Call::ResetUmask);
         self.write("/proc/self/setgroups", "deny")?;
         self.write("/proc/self/uid_map", format!("{inside} {} 1", geteuid().as_raw()))?;
         self.write("/proc/self/gid_map", format!("{inside} {} 1", getegid().as_raw()))?;
-        self.call(Call::FollowParent(getpid()));
-        self.call(Call::Fork);
         self.call(Call::MakeMountsPrivate);
         self.call(Call::NameHost);
         if sandbox.network == Network::None {
@@ -257,7 +253,7 @@ fn below(directory: &str, path: &Path) -> PathBuf {
     Path::new(directory).join(path.strip_prefix("/").unwrap_or(path))
 }
 
-fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
+pub(super) fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
     Ok(CString::new(text.as_ref().as_bytes())?)
 }
 

@@ -1,31 +1,25 @@
-//! The system calls that turn a forked child into a sandbox.
+//! The system calls that turn a new process into a sandbox.
 //!
-//! They run between fork and exec in a copy of a threaded process, so they may not allocate or
-//! lock: every string is made beforehand. All that a child can report is one error number, so the
-//! index of the call that failed travels in its upper bits.
+//! They run before exec, beside forge's threads and in their memory, so they may not allocate or
+//! lock: every string is made beforehand.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_int};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::process::CommandExt;
-use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, UnmountFlags};
-use rustix::process::{DumpableBehavior, Pid, Signal};
-use rustix::thread::{CapabilitySet, UnshareFlags};
+use rustix::process::Signal;
+use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 
-use super::supervisor;
+use super::remedy;
+use crate::sandbox::{Job, SandboxError};
 
 pub(super) enum Call {
-    Unshare(UnshareFlags),
-    /// Dies with this process, which is the parent.
-    FollowParent(Pid),
-    /// Goes on in a child, while this process waits and then exits as the child did.
-    Fork,
-    /// Keeps the job out of this process's memory, which holds forge's environment.
-    HideMemory,
+    /// Dies with the parent. It is still alive if `/proc/self/status` has this line.
+    FollowParent(String),
+    ResetUmask,
     Write {
         path: CString,
         contents: String,
@@ -61,8 +55,8 @@ pub(super) enum Call {
     NameHost,
     StartLoopback,
     LeaveTerminal,
-    /// Takes away what would let the sandbox's root undo the mounts.
-    ForbidMounting,
+    /// Takes away what would let the sandbox's root undo the mounts, or look into its first process.
+    Confine,
     Filter(seccompiler::BpfProgram),
 }
 
@@ -72,54 +66,38 @@ pub(super) enum Depth {
     AllBelow,
 }
 
-/// Calls in order, each with what it is for.
-#[derive(Clone, Default)]
-pub(super) struct Setup(Arc<Vec<(Call, String)>>);
+pub(super) struct Setup {
+    /// The flags of `clone` that make them.
+    pub namespaces: c_int,
+    /// In order, each with what it is for.
+    pub calls: Vec<(Call, String)>,
+    /// The calls from this one on are the job's own, and the others the first process's.
+    pub first_of_job: usize,
+}
 
 impl Setup {
-    pub(super) fn new(calls: Vec<(Call, String)>) -> Self {
-        Self(Arc::new(calls))
-    }
-
-    pub(super) fn attach_to(&self, command: &duct::Expression) -> duct::Expression {
-        let setup = self.clone();
-        command.before_spawn(move |command| {
-            let setup = setup.clone();
-            // SAFETY: `perform` makes system calls only, on strings made before the fork.
-            unsafe { command.pre_exec(move || setup.perform()) };
-            Ok(())
-        })
-    }
-
-    /// What was being done when a spawn failed with `error`, and the real cause.
-    pub(super) fn failed_action(&self, error: &io::Error) -> Option<(String, io::Error)> {
-        let code = error.raw_os_error()?;
-        let (_, action) = self.0.get(usize::try_from(code >> 16).ok()?.checked_sub(1)?)?;
-        Some((action.clone(), io::Error::from_raw_os_error(code & 0xffff)))
-    }
-
-    fn perform(&self) -> io::Result<()> {
-        rustix::process::umask(Mode::from_raw_mode(0o022));
-        for (number, (call, _)) in (1..).zip(self.0.iter()) {
-            call.perform().map_err(|errno| io::Error::from_raw_os_error(number << 16 | errno.raw_os_error()))?;
+    /// The error for a failure at the call `index`, or after the last.
+    pub fn explain(&self, job: &Job, index: usize, errno: Errno) -> SandboxError {
+        let cause = io::Error::from(errno);
+        match self.calls.get(index) {
+            Some((_, action)) => {
+                SandboxError::Setup { action: action.clone(), remedy: remedy::for_this_machine(&cause), cause }
+            }
+            None => job.not_started(cause),
         }
-        Ok(())
     }
 }
 
 impl Call {
-    fn perform(&self) -> Result<(), Errno> {
+    pub(super) fn perform(&self) -> Result<(), Errno> {
         use rustix::{fs, mount, process};
         let create = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
         match self {
-            // SAFETY: this process has one thread, so no other can be surprised.
-            Self::Unshare(flags) => unsafe { rustix::thread::unshare_unsafe(*flags) },
-            Self::FollowParent(parent) => supervisor::follow(*parent, Signal::KILL),
-            Self::Fork => match supervisor::fork()? {
-                Some(child) => supervisor::exit_with(child),
-                None => process::set_parent_process_death_signal(Some(Signal::KILL)),
-            },
-            Self::HideMemory => process::set_dumpable_behavior(DumpableBehavior::NotDumpable),
+            Self::FollowParent(line) => follow_parent(line),
+            Self::ResetUmask => {
+                process::umask(Mode::from_raw_mode(0o022));
+                Ok(())
+            }
             Self::Write { path, contents } => {
                 rustix::io::write(fs::open(path, create, Mode::from_raw_mode(0o644))?, contents.as_bytes()).map(drop)
             }
@@ -147,7 +125,9 @@ impl Call {
             Self::NameHost => rustix::system::sethostname(b"forge"),
             Self::StartLoopback => start_loopback(),
             Self::LeaveTerminal => process::setsid().map(drop),
-            Self::ForbidMounting => rustix::thread::remove_capability_from_bounding_set(CapabilitySet::SYS_ADMIN),
+            Self::Confine => [CapabilitySet::SYS_ADMIN, CapabilitySet::SYS_PTRACE]
+                .into_iter()
+                .try_for_each(remove_capability_from_bounding_set),
             Self::Filter(program) => seccompiler::apply_filter(program).map_err(|_| last_errno()),
         }
     }
@@ -155,6 +135,15 @@ impl Call {
 
 pub(super) fn last_errno() -> Errno {
     Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::INVAL)
+}
+
+/// `getppid` would not do: the parent has no id in the new namespace.
+fn follow_parent(line: &str) -> Result<(), Errno> {
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    let mut status = [0; 512];
+    let length =
+        rustix::io::read(rustix::fs::open(c"/proc/self/status", OFlags::CLOEXEC, Mode::empty())?, &mut status)?;
+    if status[..length].windows(line.len()).any(|found| found == line.as_bytes()) { Ok(()) } else { Err(Errno::SRCH) }
 }
 
 fn make_read_only(path: &CStr, depth: Depth) -> Result<(), Errno> {

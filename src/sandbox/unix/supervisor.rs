@@ -41,7 +41,7 @@ fn supervise(forge: Pid) -> Result<(), Errno> {
     };
     // Whichever of the two gets here first makes the group.
     process::setpgid(Some(job), Some(job)).ok();
-    close_inherited();
+    close_from(3);
     let code = loop {
         // SAFETY: as above.
         if unsafe { libc::sigwaitinfo(&awaited, std::ptr::null_mut()) } == libc::SIGTERM {
@@ -71,13 +71,13 @@ fn kill_children() -> Option<bool> {
 }
 
 /// Asks for `signal` when `parent` dies, which it may already have.
-pub(super) fn follow(parent: Pid, signal: Signal) -> Result<(), Errno> {
+fn follow(parent: Pid, signal: Signal) -> Result<(), Errno> {
     process::set_parent_process_death_signal(Some(signal))?;
     if process::getppid() == Some(parent) { Ok(()) } else { exit(1) }
 }
 
 /// The child's id in the parent, and `None` in the child.
-pub(super) fn fork() -> Result<Option<Pid>, Errno> {
+fn fork() -> Result<Option<Pid>, Errno> {
     // SAFETY: the caller is already a forked child, with one thread.
     match unsafe { libc::fork() } {
         -1 => Err(last_errno()),
@@ -87,7 +87,7 @@ pub(super) fn fork() -> Result<Option<Pid>, Errno> {
 
 /// Reaps children, as the first process of a namespace must, until `child` ends.
 pub(super) fn exit_with(child: Pid) -> ! {
-    close_inherited();
+    close_from(3);
     loop {
         match process::wait(WaitOptions::empty()) {
             Ok(Some((ended, status))) if ended == child => exit(exit_code(status)),
@@ -99,13 +99,13 @@ pub(super) fn exit_with(child: Pid) -> ! {
 
 /// A process that never execs keeps every descriptor: locks, other jobs' pipes, and the one whose
 /// closing tells forge that the job has started.
-fn close_inherited() {
+pub(super) fn close_from(first: i32) {
     // SAFETY: nothing in this process uses a descriptor afterwards.
     unsafe {
-        if libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) != 0 {
+        if libc::syscall(libc::SYS_close_range, first, u32::MAX, 0) != 0 {
             // Kernels before 5.9, which is where builds run without namespaces.
             let limit = process::getrlimit(process::Resource::Nofile).current.unwrap_or(1024);
-            for descriptor in 3..limit.min(1 << 16) as i32 {
+            for descriptor in first..limit.min(1 << 16) as i32 {
                 libc::close(descriptor);
             }
         }

@@ -34,6 +34,29 @@ fn the_sandbox_s_root_may_chown_but_not_mount() {
 
 #[test]
 #[ignore = "needs user namespaces; run scripts/test"]
+fn no_job_can_open_or_disturb_the_first_process() {
+    let script = "for file in environ mem maps; do { : </proc/1/$file; } 2>/dev/null && echo $file; done; \
+                  kill -SEGV 1; kill -TERM 1; yes | head -1; echo ${PIPESTATUS[0]}; kill $$";
+    for user in [User::Builder, User::Root] {
+        assert_eq!(run(script, Some(Sandbox { user, ..sandbox(vec![]) })), (Some(143), "y\n141\n".into()));
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces; run scripts/test"]
+fn a_job_that_cannot_start_says_why() {
+    let error = |program: &str, directory: &str| {
+        let (program, directory, sandbox) = (program.into(), directory.into(), Some(sandbox(vec![])));
+        let job = Job { program, args: vec![], env: Default::default(), directory, sandbox };
+        crate::report::describe(&job.run(|_| ()).unwrap_err())
+    };
+    assert!(error("absent", "/").starts_with("could not run `absent`: No such file"));
+    assert!(error("/etc/passwd", "/").contains("Permission denied"));
+    assert!(error("true", "/absent").starts_with("the sandbox could not enter /absent: No such file"));
+}
+
+#[test]
+#[ignore = "needs user namespaces; run scripts/test"]
 fn a_layer_holds_what_was_added_changed_and_removed() {
     let store = TestStore::default();
     let lower = store.add(&["kept = 1", "gone = 2", "remade/old = 3", "changed = 4"]);
