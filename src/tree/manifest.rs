@@ -10,7 +10,9 @@
 //!
 //! Numbers are little-endian; a path or target is its length as a `u16`, then UTF-8.
 
-use super::{Entry, File, Mention, Mode, Tree, TreeError, TreePath};
+use std::collections::HashSet;
+
+use super::{Entry, File, Mention, Mode, Tally, Tree, TreeError, TreePath};
 use crate::digest::FileId;
 
 const MAGIC: &[u8] = b"forge-tree";
@@ -51,8 +53,8 @@ impl Tree {
             [0] => return Err(TreeError::BadManifest("its format is 0")),
             [newer] => return Err(TreeError::NewerManifest(newer)),
         }
-        let mut tree = Tree::default();
-        let mut previous = "";
+        let (mut entries, mut directories, mut tally) = (Vec::new(), HashSet::from([""]), Tally::default());
+        let (mut previous, mut known_parent) = ("", "");
         while !input.0.is_empty() {
             let [kind] = input.array()?;
             let name = input.text()?;
@@ -67,13 +69,16 @@ impl Tree {
                 return Err(TreeError::BadManifest("its paths are not normal and sorted"));
             }
             previous = name;
-            let before = tree.len();
-            tree.insert(path, entry)?;
-            if tree.len() != before + 1 {
+            let parent = &name[..path.parent_str().len()];
+            if parent != std::mem::replace(&mut known_parent, parent) && !directories.contains(parent) {
                 return Err(TreeError::BadManifest("an entry has no parent"));
             }
+            tally.add(entry.text_bytes(&path))?;
+            entry.check_target(&path)?;
+            directories.extend((entry == Entry::Directory).then_some(name));
+            entries.push((path, entry));
         }
-        Ok(tree)
+        Ok(Tree { entries: entries.into_iter().collect(), tally })
     }
 }
 

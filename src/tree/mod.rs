@@ -95,6 +95,15 @@ impl Entry {
     fn text_bytes(&self, path: &TreePath) -> usize {
         path.as_str().len() + if let Self::Symlink(target) = self { target.len() } else { 0 }
     }
+
+    fn check_target(&self, path: &TreePath) -> Result<(), TreeError> {
+        match self {
+            Self::Symlink(to) if to.is_empty() || to.len() > path::MAX_PATH_BYTES || to.contains('\0') => {
+                Err(TreeError::BadTarget(path.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -164,11 +173,7 @@ impl Tree {
     /// Adds an entry and its missing parents. It replaces what was there, except that a
     /// directory put on a directory keeps the contents.
     pub fn insert(&mut self, path: TreePath, entry: Entry) -> Result<(), TreeError> {
-        if let Entry::Symlink(target) = &entry
-            && (target.is_empty() || target.len() > path::MAX_PATH_BYTES || target.contains('\0'))
-        {
-            return Err(TreeError::BadTarget(path));
-        }
+        entry.check_target(&path)?;
         if path.is_root() {
             return match entry {
                 Entry::Directory => Ok(()),

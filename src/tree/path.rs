@@ -70,7 +70,7 @@ impl TreePath {
     }
 
     pub fn file_name(&self) -> &str {
-        self.names().next_back().unwrap_or_default()
+        &self.0[memchr::memrchr(b'/', self.0.as_bytes()).map_or(0, |slash| slash + 1)..]
     }
 
     /// The root is its own parent.
@@ -79,7 +79,7 @@ impl TreePath {
     }
 
     pub(crate) fn parent_str(&self) -> &str {
-        self.0.rsplit_once('/').map_or("", |(parent, _)| parent)
+        &self.0[..memchr::memrchr(b'/', self.0.as_bytes()).unwrap_or(0)]
     }
 
     pub fn join(&self, rest: impl AsRef<str>) -> Result<Self, TreeError> {
