@@ -70,12 +70,11 @@ pub(super) fn packed_limit(bytes: u64) -> u64 {
     bytes + bytes / 128 + 1024
 }
 
-/// Level 3, with a window and tables that make up for starting afresh at each frame.
+/// Level 3, with a window that makes up for starting afresh at each frame. Larger tables save 2%
+/// of the bytes, and cost 40% more time.
 pub(super) fn compressor() -> io::Result<Compressor<'static>> {
     let mut compressor = Compressor::new(3)?;
     compressor.set_parameter(CParameter::WindowLog(FRAME_BYTES.ilog2()))?;
-    compressor.set_parameter(CParameter::HashLog(18))?;
-    compressor.set_parameter(CParameter::ChainLog(17))?;
     Ok(compressor)
 }
 
