@@ -2,6 +2,9 @@
 //! goes to rayon, whose few threads must never block.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc;
+
+use rayon::prelude::*;
 
 /// Applies `work` to the items on up to `width` threads, and keeps their order.
 pub fn map<T: Sync, R: Send>(items: &[T], width: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
@@ -39,6 +42,38 @@ pub fn try_map<T: Sync, R: Send, E: Send>(
         (!failed.load(Ordering::Relaxed)).then(|| work(item).inspect_err(|_| failed.store(true, Ordering::Relaxed)))
     };
     map(items, width, attempt).into_iter().flatten().collect()
+}
+
+/// Applies `work`, which must not wait, to the items: on rayon's threads if they are enough to pay
+/// for waking those.
+pub fn compute<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
+    if items.len() < 128 { items.iter().map(work).collect() } else { items.par_iter().map(work).collect() }
+}
+
+/// Does `work` for each index of `after` on up to `width` threads, once it is done for the earlier
+/// indexes that are listed there.
+pub fn in_dependency_order(after: &[Vec<usize>], width: usize, work: impl Fn(usize) + Sync) {
+    let mut dependents = vec![Vec::new(); after.len()];
+    for (index, earlier) in after.iter().enumerate() {
+        earlier.iter().for_each(|earlier| dependents[*earlier].push(index));
+    }
+    let awaited: Vec<_> = after.iter().map(|earlier| AtomicUsize::new(earlier.len())).collect();
+    let (sender, ready) = mpsc::channel();
+    // Each message carries a sender, so the channel closes when nothing is left or running.
+    struct Ready(usize, mpsc::Sender<Ready>);
+    for index in (0..after.len()).filter(|index| after[*index].is_empty()) {
+        sender.send(Ready(index, sender.clone())).ok();
+    }
+    drop(sender);
+    let ready = parking_lot::Mutex::new(ready);
+    map(&vec![(); width.min(after.len())], width, |()| {
+        for Ready(index, sender) in std::iter::from_fn(|| ready.lock().recv().ok()) {
+            work(index);
+            for &next in dependents[index].iter().filter(|next| awaited[**next].fetch_sub(1, Ordering::AcqRel) == 1) {
+                sender.send(Ready(next, sender.clone())).ok();
+            }
+        }
+    });
 }
 
 /// Bounds how many threads do something at once.
@@ -82,6 +117,19 @@ mod tests {
             number * 2
         });
         assert_eq!(doubled, [2, 4, 6]);
+    }
+
+    #[test]
+    fn what_waits_for_a_slow_item_holds_no_thread() {
+        let (both, order) = (std::sync::Barrier::new(2), parking_lot::Mutex::new(Vec::new()));
+        // Item 0 can end only while item 4 runs, which is listed after the two that wait for it.
+        in_dependency_order(&[vec![], vec![0], vec![0, 1], vec![], vec![3]], 2, |index| {
+            if index % 4 == 0 {
+                both.wait();
+            }
+            order.lock().extend((index < 4).then_some(index));
+        });
+        assert_eq!(order.into_inner(), [3, 0, 1, 2]);
     }
 
     #[test]

@@ -10,8 +10,10 @@ use liblzma::stream::{Action, MtStreamBuilder, Status, Stream};
 use super::{stream, tar};
 
 const BUFFER_BYTES: usize = 128 << 10;
-/// Room for four of the 24 MiB blocks that `xz -T` and `dpkg-deb` write.
-const XZ_THREADING_BYTES: u64 = 160 << 20;
+/// Room for one of the 24 MiB blocks that `xz -T` and `dpkg-deb` write, with its input and dictionary.
+const XZ_THREAD_BYTES: u64 = 40 << 20;
+/// More would take an import past 256 MB.
+const XZ_MAX_THREADS: usize = 4;
 /// `xz -9` needs 65 MiB.
 const XZ_MAX_BYTES: u64 = 1 << 30;
 
@@ -129,12 +131,13 @@ impl<R: BufRead> Read for Xz<R> {
 }
 
 fn xz_stream(threads: Option<&XzThreads>) -> Result<Stream, liblzma::stream::Error> {
+    let count = stream::cores().min(XZ_MAX_THREADS);
     match threads {
         None => Stream::new_stream_decoder(XZ_MAX_BYTES, 0),
         Some(_) => MtStreamBuilder::new()
-            .threads(stream::cores().min(64) as u32)
+            .threads(count as u32)
             .timeout_ms(0)
-            .memlimit_threading(XZ_THREADING_BYTES)
+            .memlimit_threading(XZ_THREAD_BYTES * count as u64)
             .memlimit_stop(XZ_MAX_BYTES)
             .decoder(),
     }

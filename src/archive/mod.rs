@@ -14,6 +14,7 @@ mod tar;
 #[cfg(test)]
 mod tests;
 mod zip;
+mod zip_file;
 
 use std::io::{self, Read};
 use std::path::Path;

@@ -3,8 +3,10 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{BufRead, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use zip::ZipArchive;
 use zip::read::ZipFileEntry;
@@ -12,6 +14,7 @@ use zip::result::ZipError;
 
 use super::members::{self, Member, MemberKind};
 use super::stream::{self, Exactly};
+use super::zip_file::Handle;
 use super::{Fault, MAX_EXPANDED_BYTES, Naming};
 use crate::parallel;
 use crate::store::{Import, StoreError};
@@ -51,17 +54,27 @@ pub(super) fn spool_and_read(
         }
         Ok::<_, Fault>(())
     })?;
-    if input.limit() == 0 { Err(Fault::TooLarge) } else { read(import, &path, naming) }
+    if input.limit() == 0 { Err(Fault::TooLarge) } else { read_from(import, &path, Some(&spool), naming) }
 }
 
 pub(super) fn read(import: &Import, path: &Path, naming: Naming) -> Result<Vec<Member>, Fault> {
+    read_from(import, path, None, naming)
+}
+
+/// A `spool` is given back to the disk as it is read, so that the zip and its files are never both there.
+fn read_from(import: &Import, path: &Path, spool: Option<&fs_err::File>, naming: Naming) -> Result<Vec<Member>, Fault> {
     check_stated_directory(path)?;
-    let archive = ZipArchive::new(Handle { path, file: None, position: 0 }).map_err(|error| match error {
+    let discarding = OnceLock::new();
+    let archive = ZipArchive::new(Handle::new(path, &discarding)).map_err(|error| match error {
         ZipError::InvalidArchive(why) if why.contains("EOCD") => Fault::Truncated { entry: None },
         other => fault(other),
     })?;
     let listed = list(&archive, naming)?;
     let mut order: Vec<_> = listed.iter().collect();
+    order.sort_by_key(|entry| entry.extent.start);
+    if let Some(spool) = spool.filter(|_| order.windows(2).all(|pair| pair[0].extent.end <= pair[1].extent.start)) {
+        discarding.get_or_init(|| spool);
+    }
     // The largest go first, so that none is left to run alone at the end.
     order.sort_by_key(|entry| Reverse(entry.size.max(LARGE_BYTES)));
     let (large, small) = order.split_at(order.partition_point(|entry| entry.size > LARGE_BYTES));
@@ -103,6 +116,8 @@ struct Listed {
     /// Unix type and permission bits.
     mode: u32,
     size: u64,
+    /// From its header, for as many bytes as it has when compressed.
+    extent: Range<u64>,
 }
 
 /// Checks all that can be checked before anything is decoded.
@@ -129,7 +144,8 @@ fn list(archive: &ZipArchive<Handle>, naming: Naming) -> Result<Vec<Listed>, Fau
         let target = if mode & TYPE_BITS == SYMLINK { entry.size().min(MAX_TARGET_BYTES) } else { 0 };
         tally.add(name.len() + target as usize)?;
         if matches!(mode & TYPE_BITS, 0 | DIRECTORY | REGULAR | SYMLINK) && name != "/" {
-            listed.push(Listed { index, path: TreePath::new(&name)?, mode, size: entry.size() });
+            let extent = entry.header_start()..entry.header_start().saturating_add(entry.compressed_size());
+            listed.push(Listed { index, path: TreePath::new(&name)?, mode, size: entry.size(), extent });
         }
     }
     Ok(listed)
@@ -209,51 +225,5 @@ fn fault(error: ZipError) -> Fault {
     match error {
         ZipError::Io(error) => error.into(),
         other => Fault::damaged(other),
-    }
-}
-
-/// The zip's file. Each clone opens it anew, and so has a position of its own.
-struct Handle<'a> {
-    path: &'a Path,
-    file: Option<BufReader<fs_err::File>>,
-    position: u64,
-}
-
-impl Handle<'_> {
-    fn file(&mut self) -> io::Result<&mut BufReader<fs_err::File>> {
-        match &mut self.file {
-            Some(file) => Ok(file),
-            none => Ok(none.insert(BufReader::with_capacity(64 << 10, fs_err::File::open(self.path)?))),
-        }
-    }
-}
-
-impl Clone for Handle<'_> {
-    fn clone(&self) -> Self {
-        Self { path: self.path, file: None, position: 0 }
-    }
-}
-
-impl Read for Handle<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file()?.read(buffer)?;
-        self.position += count as u64;
-        Ok(count)
-    }
-}
-
-impl Seek for Handle<'_> {
-    /// Keeps the buffer where it can, so that neighbouring entries share one read.
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let step = match to {
-            SeekFrom::Start(offset) => offset.checked_signed_diff(self.position),
-            SeekFrom::Current(step) => Some(step),
-            SeekFrom::End(_) => None,
-        };
-        self.position = match step.and_then(|step| Some((step, self.position.checked_add_signed(step)?))) {
-            Some((step, position)) => self.file()?.seek_relative(step).map(|()| position)?,
-            None => self.file()?.seek(to)?,
-        };
-        Ok(self.position)
     }
 }

@@ -67,6 +67,9 @@ impl Budget {
         let jobs = state.free.div_ceil(state.ready().take(state.free).count()).min(most);
         state.expected.remove(&key);
         state.free -= jobs;
+        if state.free > 0 {
+            self.freed.notify_one();
+        }
         state.running.insert(key, Running { jobs, most, jobserver: None });
         Share { budget: self, key, jobs }
     }
@@ -121,7 +124,7 @@ impl Drop for Share<'_> {
         let mut state = self.budget.state.lock();
         state.free += state.running.remove(&self.key).map_or(0, |build| build.jobs);
         state.ending.insert(self.key);
-        self.budget.freed.notify_all();
+        self.budget.freed.notify_one();
     }
 }
 

@@ -110,8 +110,8 @@ pub struct Builder {
     support: scene::Support,
     budget: budget::Budget,
     open_steps: Semaphore,
-    /// For each step that was surveyed, the records that may serve, the best first.
-    candidates: Mutex<HashMap<Key, Vec<Record>>>,
+    /// Of the steps that were surveyed and are not yet realized.
+    candidates: Mutex<HashMap<Key, survey::Candidates>>,
     outcomes: Mutex<HashMap<Key, Slot>>,
     first_failure: OnceLock<Arc<BuildError>>,
     history: OnceLock<HashMap<String, Vec<Record>>>,

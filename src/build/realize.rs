@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::merge::{merge_recipes, patched_for};
 use super::sources::Gathered;
+use super::survey::{Candidates, Survey};
 use super::why::CONTENT_KEY;
 use super::{AfterFailure, BuildError, Builder, Stage, Step, Work, closure};
 use crate::digest::{Fields, Key, TreeId};
@@ -57,9 +58,9 @@ impl Builder {
     /// Gets the trees of `roots` and of all they need, side by side. A failure is kept for
     /// [`Builder::realize`] to give.
     pub fn realize_all(&self, roots: &[&Arc<Step>]) -> Result<(), BuildError> {
-        let survey = self.survey(roots)?;
-        let width = if self.settings.signer.is_some() { survey.wanted.len() } else { survey.absent + 1 };
-        parallel::map(&survey.wanted, width, |step| {
+        let Survey { wanted, after, width } = self.survey(roots)?;
+        parallel::in_dependency_order(&after, width, |index| {
+            let step = wanted[index];
             if let Ok(outcome) = self.realize(step) {
                 // A base that files are only cut from is a source, and goes with `push --sources`.
                 if step.layer().is_none() || roots.iter().any(|root| root.key == step.key) {
@@ -164,12 +165,13 @@ impl Builder {
 
     fn find_or_make(&self, step: &Step) -> Result<Outcome, BuildError> {
         let surveyed = self.candidates.lock().remove(&step.key);
-        // The survey asks the caches only if the store has no record, and that one may be damaged.
-        let asked = surveyed.is_some() && self.store().record(step.key)?.is_none();
-        let known = surveyed.map_or_else(|| self.store().record(step.key).map(Vec::from_iter), Ok)?;
+        let Candidates { records, asked_caches } = match surveyed {
+            Some(candidates) => candidates,
+            None => Candidates { records: Vec::from_iter(self.store().record(step.key)?), asked_caches: false },
+        };
         let from_caches =
-            std::iter::once_with(|| if asked { Vec::new() } else { self.ask_caches(step.key, step.host_bound) });
-        if let Some(outcome) = self.reuse(step, known.into_iter().chain(from_caches.flatten()))? {
+            std::iter::once_with(|| if asked_caches { Vec::new() } else { self.ask_caches(step.key, step.host_bound) });
+        if let Some(outcome) = self.reuse(step, records.into_iter().chain(from_caches.flatten()))? {
             return Ok(outcome);
         }
         self.check_not_cancelled(step)?;
@@ -196,8 +198,8 @@ impl Builder {
             };
             let Some(tree) = tree else { continue };
             let needs = self.trees_of_needs(step)?;
-            if record.needs != needs {
-                let other = needs.iter().find(|(name, tree)| record.needs.get(*name) != Some(tree));
+            let other = needs.iter().find(|(name, tree)| record.needs.get(*name) != Some(tree));
+            if other.is_some() || needs.len() != record.needs.len() {
                 if let Some((name, _)) = other.filter(|_| provenance == Provenance::Restored) {
                     let why = format!("{} from a cache (it was built against another build of {name})", step.label());
                     self.reporter().status("Ignoring", &why);
@@ -217,9 +219,9 @@ impl Builder {
         Ok(None)
     }
 
-    fn trees_of_needs(&self, step: &Step) -> Result<BTreeMap<String, TreeId>, BuildError> {
-        let needs = self.realize_closure(step.stage().into_iter().flat_map(|_| &step.needs))?;
-        Ok(needs.into_iter().map(|(need, outcome)| (need.name().to_owned(), outcome.tree.id())).collect())
+    fn trees_of_needs<'a>(&self, step: &'a Step) -> Result<Vec<(&'a str, TreeId)>, BuildError> {
+        let needs = closure(step.stage().into_iter().flat_map(|_| &step.needs));
+        needs.into_iter().map(|need| Ok((need.name(), self.realize(need)?.tree.id()))).collect()
     }
 
     fn build(&self, step: &Step, stage: &Stage) -> Result<Outcome, BuildError> {
@@ -259,8 +261,8 @@ impl Builder {
     ) -> Result<Outcome, BuildError> {
         let mut record = Record::new(step.kind(), step.name(), tree.id(), super::why::explanation(step));
         content_key.iter().for_each(|key| record.fields.set(CONTENT_KEY, key));
-        (record.needs, record.redistributable, record.maker) =
-            (self.trees_of_needs(step)?, step.redistributable, maker);
+        record.needs = self.trees_of_needs(step)?.into_iter().map(|(name, tree)| (name.to_owned(), tree)).collect();
+        (record.redistributable, record.maker) = (step.redistributable, maker);
         self.store().publish(&Vec::from_iter(content_key.into_iter().chain([step.key])), &record)?;
         let provenance = if content_key.is_some() { Provenance::Built } else { Provenance::Fetched };
         Ok(Outcome { tree, record: Arc::new(record), provenance })

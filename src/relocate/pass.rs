@@ -55,7 +55,11 @@ fn relocate(
         Ok(new) => (new != *old).then(|| Ok((path.clone(), new))),
         Err(error) => Some(Err(error)),
     };
-    for (path, file) in files.par_iter().filter_map(change).collect::<Result<Vec<_>, _>>()? {
+    let changed: Result<Vec<_>, _> = match &files[..] {
+        [only] => change(only).into_iter().collect(),
+        files => files.par_iter().filter_map(change).collect(),
+    };
+    for (path, file) in changed? {
         tree.insert(path, Entry::File(file))?;
     }
     Ok(tree)

@@ -211,12 +211,12 @@ impl Store {
 
     /// Every stored file, by its name below `files/`.
     pub(super) fn blobs(&self) -> io::Result<Vec<(String, PathBuf)>> {
-        let mut blobs = Vec::new();
-        for (shard, _) in self.listing("files")?.into_iter().filter(|(_, path)| path.is_dir()) {
-            let files = self.listing(&format!("files/{shard}"))?;
-            blobs.extend(files.into_iter().map(|(name, path)| (format!("{shard}/{name}"), path)));
-        }
-        Ok(blobs)
+        let of_shard = |(shard, path): &(String, PathBuf)| {
+            let files = if path.is_dir() { self.listing(&format!("files/{shard}"))? } else { Vec::new() };
+            Ok(files.into_iter().map(|(name, path)| (format!("{shard}/{name}"), path)).collect())
+        };
+        let shards = crate::parallel::compute(&self.listing("files")?, of_shard);
+        Ok(shards.into_iter().collect::<io::Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
     }
 }
 

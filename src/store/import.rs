@@ -21,6 +21,7 @@ const BUFFER_BYTES: usize = 512 << 10;
 pub struct Import<'a> {
     store: &'a Store,
     /// Laid out like `files/`, so that a shard which the store lacks moves in with one rename.
+    /// It is made with the first file, which most imports never have.
     staging: Scratch,
     staged: Mutex<HashSet<(FileId, Mode)>>,
     paused: CollectionPaused,
@@ -28,7 +29,8 @@ pub struct Import<'a> {
 
 impl Store {
     pub fn import(&self) -> Result<Import<'_>, StoreError> {
-        Ok(Import { store: self, staging: self.scratch()?, staged: Mutex::default(), paused: self.pause_collection()? })
+        let staging = self.session.unmade_scratch();
+        Ok(Import { store: self, staging, staged: Mutex::default(), paused: self.pause_collection()? })
     }
 }
 
@@ -49,6 +51,7 @@ impl<'a> Import<'a> {
         self.stage(file, |path| {
             let mut output = fs_err::File::create(path)?;
             output.write_all(bytes)?;
+            self.store.writeback.wrote(bytes.len());
             disk::seal(&output, mode)
         })
     }
@@ -109,8 +112,12 @@ impl<'a> Import<'a> {
         let paths =
             walk.into_iter().map(|entry| Ok(entry.map_err(|error| StoreError::Input(error.into()))?.into_path()));
         let paths = paths.collect::<Result<Vec<_>, StoreError>>()?;
-        let entries =
-            paths.par_iter().with_min_len(16).map(|path| self.add_path(path)).collect::<Result<Vec<_>, _>>()?;
+        let add = |path: &PathBuf| self.add_path(path);
+        let entries: Vec<_> = if paths.len() < 4 {
+            paths.iter().map(add).collect::<Result<_, _>>()?
+        } else {
+            paths.par_iter().with_max_len(16).map(add).collect::<Result<_, _>>()?
+        };
         let mut tree = Tree::default();
         for (path, entry) in paths.iter().zip(entries) {
             if let (Ok(relative), Some(entry)) = (path.strip_prefix(directory), entry) {
@@ -131,7 +138,8 @@ impl<'a> Import<'a> {
     pub fn commit(self, tree: Tree) -> Result<StoredTree, StoreError> {
         let mut unused = std::mem::take(&mut *self.staged.lock());
         let mut shards: BTreeMap<u8, Vec<&File>> = BTreeMap::new();
-        for (_, file) in tree.files().filter(|(_, file)| unused.remove(&(file.id, file.mode))) {
+        let staged = unused.len();
+        for (_, file) in tree.files().filter(|(_, file)| unused.remove(&(file.id, file.mode))).take(staged) {
             shards.entry(file.id.as_bytes()[0]).or_default().push(file);
         }
         for (id, mode) in unused {
@@ -146,7 +154,10 @@ impl<'a> Import<'a> {
         }
         let manifest = tree.to_manifest();
         let id = blake3::hash(&manifest).into();
-        self.store.session.protect(id, &self.paused)?;
+        if let Some(held) = self.store.held.lock().get(&id) {
+            return Ok(held.clone());
+        }
+        self.store.session.protect(&[id], &self.paused)?;
         let path = self.store.manifest_path(id);
         if !std::fs::read(&path).is_ok_and(|present| present == manifest) {
             self.store.write_atomically(&path, &manifest)?;
@@ -212,6 +223,7 @@ impl FileWriter<'_> {
 impl Write for FileWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.output.write_all(bytes)?;
+        self.import.store.writeback.wrote(bytes.len());
         self.hasher.update(bytes);
         Ok(bytes.len())
     }

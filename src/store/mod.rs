@@ -32,6 +32,7 @@ mod session;
 #[cfg(test)]
 pub(crate) mod tests;
 mod verify;
+mod writeback;
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -40,12 +41,11 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use parking_lot::Mutex;
-use rayon::prelude::*;
 
 pub use collect::{Freed, Garbage, Retention};
 pub use disk::FIXED_MTIME;
 pub(crate) use disk::{
-    as_placed, exchange, is_in_use, make_read_only, naming, optional, remove_all, remove_unless_in_use, rename,
+    as_placed, discard, exchange, is_in_use, make_read_only, naming, optional, remove_all, remove_unless_in_use, rename,
 };
 pub use import::{FileWriter, Import};
 pub use place::{Sharing, Stamp, is_placed};
@@ -54,6 +54,7 @@ pub use session::{Lock, Scratch};
 pub use verify::Audit;
 
 use crate::digest::{Key, TreeId};
+use crate::parallel;
 use crate::tree::{File, Mode, Tree, TreeError};
 
 const FORMAT: u32 = 1;
@@ -105,6 +106,7 @@ pub enum StoreError {
 pub struct Store {
     root: PathBuf,
     session: session::Session,
+    writeback: Arc<writeback::Writeback>,
     /// Trees that this process has already checked and protected from `gc`.
     held: Mutex<HashMap<TreeId, StoredTree>>,
     /// Checkouts that this process has already checked.
@@ -148,18 +150,14 @@ pub trait Contents: Sync {
 
 impl Contents for Store {
     fn path_of(&self, file: &File) -> PathBuf {
-        self.root.join("files").join(blob_name(file))
+        self.path_in("files", &blob_name(file))
     }
 }
 
 /// A file's path below `files/`. The mode is part of it, because hard links share theirs.
 fn blob_name(file: &File) -> String {
-    let mut name = file.id.to_string();
-    name.insert(2, '/');
-    if file.mode == Mode::Executable {
-        name.push('x');
-    }
-    name
+    let hex = blake3::Hash::from(*file.id.as_bytes()).to_hex();
+    [&hex[..2], "/", &hex[2..], if file.mode == Mode::Executable { "x" } else { "" }].concat()
 }
 
 fn build_name(key: Key) -> String {
@@ -206,7 +204,8 @@ impl Store {
         }
         // Each time, because a copy by git or by a CI system drops those that are empty.
         DIRECTORIES.iter().try_for_each(|name| fs_err::create_dir_all(root.join(name)))?;
-        let store = Self { session: begin(&root)?, root, held: Mutex::default(), checked_out: Mutex::default() };
+        let (session, writeback) = (begin(&root)?, writeback::Writeback::new(&root));
+        let store = Self { session, writeback, root, held: Mutex::default(), checked_out: Mutex::default() };
         if found.is_none_or(|found| found.is_empty()) {
             store.write_atomically(&marker, format!("{FORMAT}\n").as_bytes())?;
         }
@@ -222,12 +221,15 @@ impl Store {
         if let Some(held) = self.held.lock().get(&id) {
             return Ok(Some(held.clone()));
         }
-        self.session.protect(id, &self.pause_collection()?)?;
+        self.session.protect(&[id], &self.pause_collection()?)?;
+        self.load_protected(id)
+    }
+
+    fn load_protected(&self, id: TreeId) -> Result<Option<StoredTree>, StoreError> {
         let Some(tree) = self.manifest(id)? else { return Ok(None) };
         let files: Vec<_> = tree.files().map(|(_, file)| file).collect();
-        let usable = |file: &&File| disk::is_usable(&self.path_of(file), file);
-        let whole = if files.len() < 256 { files.iter().all(usable) } else { files.par_iter().all(usable) };
-        Ok(whole.then(|| self.hold(id, tree)))
+        let whole = parallel::compute(&files, |file| disk::is_usable(&self.path_of(file), file));
+        Ok((!whole.contains(&false)).then(|| self.hold(id, tree)))
     }
 
     /// The tree's listing alone, whether or not its files are here.
@@ -284,11 +286,17 @@ impl Store {
     }
 
     fn manifest_path(&self, id: TreeId) -> PathBuf {
-        self.root.join("trees").join(id.to_string())
+        self.path_in("trees", &id.to_string())
     }
 
     fn keyed(&self, directory: &str, key: Key) -> PathBuf {
-        self.root.join(directory).join(key.to_string())
+        self.path_in(directory, &key.to_string())
+    }
+
+    fn path_in(&self, directory: &str, name: &str) -> PathBuf {
+        let mut path = PathBuf::with_capacity(self.root.as_os_str().len() + directory.len() + name.len() + 2);
+        path.extend([&self.root, Path::new(directory), Path::new(name)]);
+        path
     }
 
     fn write_atomically(&self, path: &Path, bytes: &[u8]) -> Result<(), StoreError> {

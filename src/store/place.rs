@@ -1,6 +1,6 @@
 //! Writing a tree into a directory, and checking one that was written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -42,9 +42,10 @@ impl Store {
             sharing,
             reflinks: AtomicBool::new(sharing != Sharing::HardLinks),
         };
-        let mut children: Children = BTreeMap::new();
-        for (path, entry) in tree.iter().filter(|(path, _)| !skip(path)) {
-            children.entry(path.parent_str()).or_default().push((path, entry));
+        let entries: Vec<_> = tree.iter().filter(|(path, _)| !skip(path)).collect();
+        let mut children = Children::new();
+        for siblings in entries.chunk_by(|(a, _), (b, _)| a.parent_str() == b.parent_str()) {
+            children.entry(siblings[0].0.parent_str()).or_default().extend(siblings);
         }
         Ok(placer.fill(directory, "", &children, tree.len() >= PARALLEL_FROM)?)
     }
@@ -128,7 +129,7 @@ pub fn is_placed(tree: &Tree, directory: &Path, stamps: &BTreeMap<TreePath, Stam
 }
 
 /// The entries directly inside each directory.
-type Children<'a> = BTreeMap<&'a str, Vec<(&'a TreePath, &'a Entry)>>;
+type Children<'a> = HashMap<&'a str, Vec<(&'a TreePath, &'a Entry)>>;
 
 struct Placer<'a> {
     store: &'a Store,

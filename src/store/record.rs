@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Store, StoreError, StoredTree, disk};
 use crate::digest::{Fields, Key, TreeId};
+use crate::parallel;
 
 const FORMAT: u32 = 1;
 
@@ -95,13 +96,27 @@ impl Store {
     /// The record filed under `key`, whether or not its tree is still here.
     pub fn record(&self, key: Key) -> Result<Option<Record>, StoreError> {
         let Some(mut file) = disk::optional(fs_err::File::open(self.keyed("records", key)))? else { return Ok(None) };
-        if file.metadata()?.modified()?.elapsed().is_ok_and(|idle| idle > USE_RESOLUTION) {
+        let metadata = file.metadata()?;
+        if metadata.modified()?.elapsed().is_ok_and(|idle| idle > USE_RESOLUTION) {
             // Another user's record cannot be touched, and then only looks older to `gc`.
             disk::touch(file.path());
         }
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
+        let mut bytes = Vec::with_capacity(metadata.len().min(1 << 20) as usize + 1);
+        file.by_ref().take(metadata.len()).read_to_end(&mut bytes)?;
         Ok(Record::from_json(&bytes))
+    }
+
+    /// The record filed under each key. Their trees are checked meanwhile, side by side, so that
+    /// [`Store::tree`] has those that are whole at hand.
+    pub fn load_results(&self, keys: &[Key]) -> Result<Vec<Option<Record>>, StoreError> {
+        let records = parallel::compute(keys, |key| self.record(*key)).into_iter().collect::<Result<Vec<_>, _>>()?;
+        let mut ids: Vec<_> = records.iter().flatten().map(|record| record.tree).collect();
+        ids.retain(|id| !self.held.lock().contains_key(id));
+        if !ids.is_empty() {
+            self.session.protect(&ids, &self.pause_collection()?)?;
+            parallel::compute(&ids, |id| self.load_protected(*id)).into_iter().try_for_each(|tree| tree.map(drop))?;
+        }
+        Ok(records)
     }
 
     /// Every record that can be read, the most recently used first.
@@ -120,7 +135,7 @@ impl Store {
         let json = record.to_json();
         let drafts: Vec<_> = keys.iter().map(|key| (self.session.fresh_path(), self.keyed("records", *key))).collect();
         drafts.iter().try_for_each(|(draft, _)| fs_err::write(draft, &json))?;
-        disk::sync(&self.root)?;
+        self.writeback.sync()?;
         Ok(drafts.iter().try_for_each(|(draft, path)| disk::rename(draft, path))?)
     }
 }

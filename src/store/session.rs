@@ -119,10 +119,15 @@ impl Session {
         self.directory.path().join(self.names_given.fetch_add(1, Ordering::Relaxed).to_string())
     }
 
-    /// Keeps a tree from collection. Whether it exists is to be checked after this.
-    pub(super) fn protect(&self, id: TreeId, _: &CollectionPaused) -> io::Result<()> {
+    /// For a directory that may never be made.
+    pub(super) fn unmade_scratch(&self) -> Scratch {
+        Scratch(self.fresh_path())
+    }
+
+    /// Keeps trees from collection. Whether they exist is to be checked after this.
+    pub(super) fn protect(&self, ids: &[TreeId], _: &CollectionPaused) -> io::Result<()> {
         let (trees, _) = self.files.as_ref().ok_or(io::ErrorKind::StorageFull)?;
-        (&*trees).write_all(id.as_bytes())
+        (&*trees).write_all(&ids.iter().flat_map(|id| *id.as_bytes()).collect::<Vec<_>>())
     }
 }
 

@@ -6,7 +6,7 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -47,8 +47,22 @@ pub(super) fn is_usable(path: &Path, file: &File) -> bool {
     })
 }
 
-pub(super) fn hash(file: &fs_err::File) -> io::Result<FileId> {
-    Ok(blake3::Hasher::new().update_reader(file)?.finalize().into())
+pub(super) fn hash(mut file: &fs_err::File) -> io::Result<FileId> {
+    /// Below this size a copy is cheaper than a view, and above the next a view takes much memory.
+    const VIEWED: [u64; 2] = [256 << 10, 8 << 20];
+    let (size, mut hasher) = (file.metadata()?.len(), blake3::Hasher::new());
+    if size < VIEWED[0] {
+        let mut contents = Vec::with_capacity(size as usize);
+        file.take(size).read_to_end(&mut contents)?;
+        return Ok(blake3::hash(&contents).into());
+    }
+    while let length @ 1.. = VIEWED[1].min(size - hasher.count())
+        && let Some(bytes) = view(file, hasher.count(), length as usize)
+    {
+        hasher.update(&bytes);
+    }
+    file.seek(SeekFrom::Start(hasher.count()))?;
+    Ok(hasher.update_reader(file)?.finalize().into())
 }
 
 /// On Windows, a DLL that is loaded through any of its hard links may keep them all.

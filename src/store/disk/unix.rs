@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
+use std::ops::{Deref, Range};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -72,6 +73,20 @@ pub fn free_bytes(directory: &Path) -> Option<u64> {
     // Some network and FUSE file systems report no size at all.
     let disk = rustix::fs::statvfs(directory).ok().filter(|disk| disk.f_blocks > 0)?;
     Some(disk.f_bfree.saturating_mul(disk.f_frsize))
+}
+
+/// Some of a file, without the copy that reading makes, if the system can give it. The pages are
+/// read now, so that a bad disk is `None` and not a signal.
+pub fn view(file: &fs_err::File, offset: u64, length: usize) -> Option<impl Deref<Target = [u8]>> {
+    // SAFETY: nothing writes to a stored file, and if root does, the bytes are only hashed.
+    let mapped = unsafe { memmap2::MmapOptions::new().offset(offset).len(length).map(file.file()) }.ok()?;
+    mapped.advise(memmap2::Advice::PopulateRead).is_ok().then_some(mapped)
+}
+
+/// Gives back the space of some of a file, which then reads as zeros, if the file system can.
+pub fn discard(file: &fs_err::File, range: Range<u64>) {
+    let flags = rustix::fs::FallocateFlags::PUNCH_HOLE | rustix::fs::FallocateFlags::KEEP_SIZE;
+    rustix::fs::fallocate(file, flags, range.start, range.end - range.start).ok();
 }
 
 /// Swaps two names at once, if both exist and the file system can.

@@ -111,6 +111,12 @@ pub fn free_bytes(directory: &Path) -> Option<u64> {
     (unsafe { GetDiskFreeSpaceExW(name.as_ptr(), &mut free, unwanted, unwanted) } != 0).then_some(free)
 }
 
+pub fn view(_: &fs_err::File, _: u64, _: usize) -> Option<Vec<u8>> {
+    None
+}
+
+pub fn discard(_: &fs_err::File, _: std::ops::Range<u64>) {}
+
 pub fn exchange(_: &Path, _: &Path) -> bool {
     false
 }
