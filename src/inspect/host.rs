@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::loader::{Linked, LoadReport, Supply};
 use super::report::version_number;
 use crate::binary::Elf;
-use crate::tree::Tree;
+use crate::tree::TreePath;
 
 /// Where a machine's loader looks.
 pub struct Host {
@@ -28,11 +28,11 @@ impl Host {
         Self { machine: machine.map(|(_, machine)| machine.0), library_path, cache }
     }
 
-    /// One line, if a file of `built`, or a library of the prefix that it loads, would not load here.
+    /// One line, if a file that `is_built`, or a library of the prefix that it loads, would not load here.
     /// It costs a few small reads for each library that is left to the host.
-    pub fn cannot_load(&self, report: &LoadReport, built: &Tree) -> Option<String> {
+    pub fn cannot_load(&self, report: &LoadReport, is_built: impl Fn(&TreePath) -> bool) -> Option<String> {
         let by_path: HashMap<_, _> = report.files.iter().map(|file| (&file.path, file)).collect();
-        let is_start = |file: &&Linked| Some(file.machine) == self.machine && built.get(&file.path).is_some();
+        let is_start = |file: &&Linked| Some(file.machine) == self.machine && is_built(&file.path);
         let mut pending: Vec<_> = report.files.iter().filter(is_start).collect();
         let mut seen: HashSet<_> = pending.iter().map(|file| &file.path).collect();
         let mut libraries = HashMap::new();

@@ -28,19 +28,22 @@ pub fn compose(builder: &Builder, plan: &Plan, directory: &Path) -> Result<Prefi
     let path_key = Fields::default().with("path", &path).key("prefix");
     let _composer = store.lock(path_key, || ())?;
     let previous = Previous::read(directory);
-    let composition = match previous {
+    let (composition, obstacle) = match previous {
         Some(previous) if previous.composition.key == key && previous.is_intact() => {
             Replacement::clear(directory)?;
-            previous.composition
+            (previous.composition, None)
         }
         previous => {
             let replacement = Replacement::begin(directory)?;
             let merged = merge_recipes(&members).map_err(BuildError::from)?;
             let exports = Exports::gather(&plan.members(), &merged, plan.root.platform)?;
             let placed = with_own_files(builder, plan, &merged, &exports, &path)?;
-            let loadable = findings::report(builder, plan, &members, &merged)?;
-            let previous = previous.or_else(|| Previous::recall(store, path_key));
-            let stamps = place(store, &placed, replacement.path(), previous.as_ref())?;
+            let previous = previous.or_else(|| Previous::recall(store, path_key, &placed));
+            let (stamps, (obstacle, tree, manifest)) = rayon::join(
+                || place(store, &placed, replacement.path(), previous.as_ref()),
+                || (findings::report(builder, plan, &members, &merged), merged.id(), placed.to_manifest()),
+            );
+            let (stamps, obstacle) = (stamps?, obstacle?);
             let composed = |(step, outcome): &(&Arc<Step>, Outcome)| Composed {
                 name: step.name().to_owned(),
                 version: step.recipe.version.clone(),
@@ -51,27 +54,26 @@ pub fn compose(builder: &Builder, plan: &Plan, directory: &Path) -> Result<Prefi
                 format: FORMAT,
                 name: plan.root.name().to_owned(),
                 platform: plan.root.platform,
-                tree: merged.id(),
+                tree,
                 recipes: members.iter().map(composed).collect(),
                 placed: placed.id(),
                 exports,
                 key,
                 stamps,
-                loadable,
+                loadable: obstacle.is_none(),
             };
             let description = serde_json::to_vec_pretty(&composition).map_err(io::Error::other)?;
-            let manifest = placed.to_manifest();
             fs_err::write(replacement.path().join(MANIFEST), &manifest)?;
             fs_err::write(replacement.path().join(DESCRIPTION), &description)?;
             // First, so that a full store fails the command with the prefix as it was.
             Previous::remember(store, path_key, &description, &manifest)?;
             replacement.commit()?;
-            composition
+            (composition, obstacle)
         }
     };
     let trees = composition.recipes.iter().map(|recipe| recipe.tree).chain([composition.placed]);
     store.add_root(&directory.join(DESCRIPTION), trees.collect())?;
-    Ok(Prefix { path, composition })
+    Ok(Prefix { path, composition, obstacle })
 }
 
 /// What decides a prefix's files and settings, wherever it is.

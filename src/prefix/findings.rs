@@ -13,13 +13,13 @@ use crate::tree::{Tree, TreePath};
 /// How many findings of one kind are listed; `forge inspect` has them all.
 const LISTED: usize = 6;
 
-/// Reports on `merged`, and says whether this machine can load it.
+/// Reports on `merged`, and gives what keeps this machine from loading it.
 pub(super) fn report(
     builder: &Builder,
     plan: &Plan,
     members: &[(&Arc<Step>, Outcome)],
     merged: &Tree,
-) -> Result<bool, PrefixError> {
+) -> Result<Option<String>, PrefixError> {
     let (name, reporter) = (plan.root.name(), builder.reporter());
     for (step, _) in members.iter().filter(|(step, _)| step.recipe.document.text().trim().is_empty()) {
         let path = step.recipe.document.path().display();
@@ -62,7 +62,7 @@ pub(super) fn report(
             reporter.status("Note", &format!("parts of {name} need these {kind} from the host: {}", needs.join(", ")));
         }
     }
-    Ok(obstacle(builder, plan, members, &load)?.is_none())
+    Ok(obstacle(builder, plan, members, &load))
 }
 
 /// Says in one line why this machine cannot load what was built, if it cannot.
@@ -70,10 +70,14 @@ pub fn warn_if_unloadable(builder: &Builder, plan: &Plan, prefix: &Prefix) -> Re
     if prefix.composition.loadable {
         return Ok(());
     }
-    // The machine may have gained the library since.
-    let members = builder.realize_closure([&plan.root])?;
-    let load = loader::check(builder.store(), &merge_recipes(&members).map_err(BuildError::from)?)?;
-    obstacle(builder, plan, &members, &load)?.inspect(|obstacle| builder.reporter().warn(obstacle));
+    let mut found = prefix.obstacle.clone();
+    if found.is_none() {
+        // The machine may have gained the library since.
+        let members = builder.realize_closure([&plan.root])?;
+        let load = loader::check(builder.store(), &merge_recipes(&members).map_err(BuildError::from)?)?;
+        found = obstacle(builder, plan, &members, &load);
+    }
+    found.inspect(|obstacle| builder.reporter().warn(obstacle));
     Ok(())
 }
 
@@ -84,19 +88,15 @@ fn obstacle(
     plan: &Plan,
     members: &[(&Arc<Step>, Outcome)],
     load: &loader::LoadReport,
-) -> Result<Option<String>, PrefixError> {
+) -> Option<String> {
     if plan.root.platform != Platform::HOST {
-        return Ok(None);
+        return None;
     }
-    let mut made = Tree::default();
-    for (step, outcome) in members {
-        let is_plug_in = |path: &TreePath| ["plugin", "providers"].iter().any(|word| path.file_name().contains(word));
-        let counts = |path: &TreePath| step.stage().is_some() || (step.key == plan.root.key && !is_plug_in(path));
-        for (path, file) in outcome.tree.files().filter(|(path, _)| counts(path)) {
-            // A path that another recipe overrode is not there to load.
-            made.insert(path.clone(), crate::tree::Entry::File(*file)).ok();
-        }
-    }
+    let is_plug_in = |path: &TreePath| ["plugin", "providers"].iter().any(|word| path.file_name().contains(word));
+    let is_made = |path: &TreePath| {
+        let mut owners = members.iter().filter(|(_, outcome)| outcome.tree.get(path).is_some());
+        owners.any(|(step, _)| step.stage().is_some() || (step.key == plan.root.key && !is_plug_in(path)))
+    };
     let library_path = builder.services.env.get("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
-    Ok(Host::this_machine(library_path.collect()).cannot_load(load, &made))
+    Host::this_machine(library_path.collect()).cannot_load(load, is_made)
 }

@@ -99,6 +99,8 @@ pub struct Prefix {
     /// Absolute, and UTF-8.
     path: String,
     pub composition: Composition,
+    /// Why this machine cannot load it, if this run has found that.
+    obstacle: Option<String>,
 }
 
 /// `forge/prefix.json`.

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use super::{Composition, DESCRIPTION, FORMAT, MANIFEST, PrefixError};
 use crate::digest::Key;
-use crate::store::{self, Contents, Sharing, Stamp, Store, StoreError};
+use crate::store::{self, Contents, Sharing, Stamp, Store, StoreError, StoredTree};
 use crate::tree::{Entry, File, Links, Tree, TreePath};
 
 pub(super) struct Previous {
@@ -34,10 +34,12 @@ impl Previous {
         store.set_history(key, &[description, manifest].join(&0))
     }
 
-    pub fn recall(store: &Store, key: Key) -> Option<Self> {
+    /// `None` also if it has no bearing on the mtimes of `new`.
+    pub fn recall(store: &Store, key: Key, new: &StoredTree) -> Option<Self> {
         let history = store.history(key)?;
         let (description, rest) = history.split_at(memchr::memchr(0, &history)?);
-        Self::parse(description, &rest[1..], None)
+        let old: Composition = serde_json::from_slice(description).ok()?;
+        (old.placed != new.id() || !old.stamps.is_empty()).then(|| Self::parse(description, &rest[1..], None))?
     }
 
     fn parse(description: &[u8], manifest: &[u8], directory: Option<PathBuf>) -> Option<Self> {
