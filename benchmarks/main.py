@@ -29,7 +29,8 @@ def lines(row: Row, figures: list[Figures]) -> list[str]:
             limit = f"{1 / side.target:g}x at most"
             verdict = [f"{1 / ratio:.1f}x", f"{limit}, {'met' if ratio >= side.target else '**missed**'}"]
         cells = [row.name if side is row.sides[0] else "", side.name, f"{run.wall:.3f}", f"{run.cpu:.3f}"]
-        result.append("| " + " | ".join([*cells, f"{run.peak_megabytes:.0f}", *verdict]) + " |")
+        cells += [f"{run.peak_megabytes:.0f}", f"{run.disk_megabytes:.0f}" if row.writes else ""]
+        result.append("| " + " | ".join([*cells, *verdict]) + " |")
     return result
 
 
@@ -50,7 +51,7 @@ def main() -> None:
     env |= {"C": str(staged.directory), "NIX_CONFIG": NIX_CONFIG}
     env["FORGE_SIGNING_KEY"] = json.loads(staged.run("forge key new --json"))["secret"]
 
-    print("| Work | Tool | Wall s | CPU s | Peak MB | Ratio | Target |\n|---|---|--:|--:|--:|--:|---|")
+    print("| Work | Tool | Wall s | CPU s | Memory MB | Disk MB | Ratio | Target |\n|---|---|--:|--:|--:|--:|--:|---|")
     remarks = []
     with corpus.registry(staged) as registry:
         everything = rows.imports(staged.directory, registry) + rows.stored(staged.directory)

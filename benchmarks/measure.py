@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,8 @@ class Figures:
     wall: float
     cpu: float
     peak_megabytes: float
+    # The most that the file system held at any moment, beyond what it held before.
+    disk_megabytes: float
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,29 @@ class Row:
     remark: str = ""
 
 
+class DiskGauge(threading.Thread):
+    """Watches how full a file system gets, until it is read."""
+
+    def __init__(self, directory: Path) -> None:
+        super().__init__()
+        self.directory, self.done = directory, threading.Event()
+        self.free_before = self.least_free = self.free()
+        self.start()
+
+    def free(self) -> int:
+        disk = os.statvfs(self.directory)
+        return disk.f_bfree * disk.f_frsize
+
+    def run(self) -> None:
+        while not self.done.wait(0.02):
+            self.least_free = min(self.least_free, self.free())
+
+    def megabytes(self) -> float:
+        self.done.set()
+        self.join()
+        return (self.free_before - min(self.least_free, self.free())) / 1e6
+
+
 @dataclass(frozen=True)
 class Shell:
     directory: Path
@@ -59,16 +85,18 @@ class Shell:
         log, peak = self.directory / "log", self.directory / "peak"
         # A child starts with its parent's peak, so GNU time, which is small, is the one to report it.
         command = ["/usr/bin/time", "-f", "%M", "-o", str(peak), "/bin/sh", "-ec", script]
+        gauge = DiskGauge(self.directory)
         with log.open("wb") as output:
             started = time.perf_counter()
             process = subprocess.Popen(command, cwd=self.directory, env=self.env, stdout=output, stderr=output)
             _, status, usage = os.wait4(process.pid, 0)
             wall = time.perf_counter() - started
+        disk = gauge.megabytes()
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode != 0:
             raise SystemExit(f"in {self.directory}, this failed:\n{script}\n{log.read_text()}")
         self.run(side.check)
-        return Figures(wall, usage.ru_utime + usage.ru_stime, int(peak.read_text()) / 1000)
+        return Figures(wall, usage.ru_utime + usage.ru_stime, int(peak.read_text()) / 1000, disk)
 
     def best_of(self, row: Row, runs: int) -> list[Figures]:
         """Each side's quickest run. The sides take turns, so that a slow minute costs them alike."""
