@@ -1,14 +1,16 @@
 //! Rehashing the whole store, which finds what size and mtime cannot show.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Contents, Record, Store, StoreError, blob_name, disk, is_placed};
-use crate::digest::TreeId;
-use crate::tree::{Tree, TreePath};
+use super::{Record, Store, StoreError, blob_name, disk, is_placed};
+use crate::digest::{FileId, TreeId};
+use crate::tree::{File, Mode, Tree, TreePath};
+
+type Blob = (FileId, Mode);
 
 /// What a verification found.
 #[derive(Debug, Default, Serialize)]
@@ -21,9 +23,8 @@ pub struct Audit {
     /// The files and records that a repair removes.
     #[serde(skip)]
     unsound: Vec<PathBuf>,
-    /// By their names below `files/`.
     #[serde(skip)]
-    sound: HashSet<String>,
+    sound: HashMap<Blob, Option<disk::Inode>>,
 }
 
 impl Store {
@@ -32,18 +33,19 @@ impl Store {
         // Records first: a process that is running adds files before the record that names them.
         let records = self.listing("records")?;
         let blobs = self.blobs()?;
-        let sizes: Vec<_> = blobs.par_iter().with_max_len(16).map(|(name, path)| size_if_sound(name, path)).collect();
-        let mut audit = Audit { files: blobs.len(), bytes: sizes.iter().flatten().sum(), ..Audit::default() };
+        let hashed: Vec<_> = blobs.par_iter().with_max_len(16).map(|(name, path)| if_sound(name, path)).collect();
+        let mut audit = Audit { files: blobs.len(), sound: HashMap::with_capacity(blobs.len()), ..Audit::default() };
         let mut unclaimed = BTreeSet::new();
-        for ((name, path), size) in blobs.into_iter().zip(sizes) {
-            if size.is_some() {
-                audit.sound.insert(name);
+        for ((name, path), hashed) in blobs.into_iter().zip(hashed) {
+            if let Some((blob, size, inode)) = hashed {
+                audit.sound.insert(blob, inode);
+                audit.bytes += size;
             } else {
                 unclaimed.insert(name);
                 audit.unsound.push(path);
             }
         }
-        let mut faults_of = BTreeMap::<TreeId, BTreeSet<String>>::new();
+        let mut readable = Vec::new();
         for (key, path) in records {
             let json = fs_err::read(&path)?;
             let Some(record) = Record::from_json(&json) else {
@@ -53,13 +55,18 @@ impl Store {
                 audit.unsound.push(path);
                 continue;
             };
-            if let std::collections::btree_map::Entry::Vacant(place) = faults_of.entry(record.tree) {
-                place.insert(self.faults(record.tree, &audit.sound, &mut unclaimed)?);
+            readable.push((record, path));
+        }
+        let trees: BTreeSet<_> = readable.iter().map(|(record, _)| record.tree).collect();
+        let faults_of = trees.into_par_iter().map(|id| Ok((id, self.faults(id, &audit)?)));
+        let faults_of = faults_of.collect::<Result<BTreeMap<_, _>, StoreError>>()?;
+        for (record, path) in readable.into_iter().filter(|(record, _)| !faults_of[&record.tree].is_empty()) {
+            let faults = &faults_of[&record.tree];
+            for name in faults.values().flatten() {
+                unclaimed.remove(name);
             }
-            if !faults_of[&record.tree].is_empty() {
-                audit.damaged.insert(record.name, faults_of[&record.tree].clone());
-                audit.unsound.push(path);
-            }
+            audit.damaged.insert(record.name, faults.keys().cloned().collect());
+            audit.unsound.push(path);
         }
         if !unclaimed.is_empty() {
             audit.damaged.insert("files of no result".to_owned(), unclaimed);
@@ -82,16 +89,17 @@ impl Store {
     pub fn verify_placed(&self, tree: &Tree, directory: &Path, audit: &mut Audit) {
         // A walk follows no symlink, so a repair stays inside the directory.
         let found = walkdir::WalkDir::new(directory).into_iter().flatten().filter(|found| found.file_type().is_file());
-        let is_changed = |place: PathBuf| {
-            let path = TreePath::from_native(place.strip_prefix(directory).ok()?).ok()?;
+        let top = std::fs::metadata(directory).ok().and_then(|metadata| disk::inode(&metadata));
+        let is_changed = |found: walkdir::DirEntry| {
+            let path = TreePath::from_native(found.path().strip_prefix(directory).ok()?).ok()?;
             let file = tree.get(&path)?.as_file()?;
-            let is_shared = audit.sound.contains(&blob_name(file))
-                && same_file::is_same_file(&place, self.path_of(file)).unwrap_or(false);
-            let hash = || fs_err::File::open(&place).and_then(|opened| disk::hash(&opened));
-            (!is_shared && !hash().is_ok_and(|id| id == file.id)).then_some((path, place))
+            let inode = top.map(|top| disk::inode_below(top, &found));
+            let is_shared = inode.is_some() && audit.sound.get(&(file.id, file.mode)) == Some(&inode);
+            let hash = || fs_err::File::open(found.path()).and_then(|opened| disk::hash(&opened));
+            (!is_shared && !hash().is_ok_and(|id| id == file.id)).then(|| (path, found.into_path()))
         };
-        let places: Vec<_> = found.map(walkdir::DirEntry::into_path).collect();
-        for (path, place) in places.into_par_iter().with_max_len(16).filter_map(is_changed).collect::<Vec<_>>() {
+        let found: Vec<_> = found.collect();
+        for (path, place) in found.into_par_iter().with_max_len(16).filter_map(is_changed).collect::<Vec<_>>() {
             audit.damaged.entry(directory.display().to_string()).or_default().insert(format!("{path} is changed"));
             audit.unsound.push(place);
         }
@@ -107,27 +115,21 @@ impl Store {
         Ok(())
     }
 
-    fn faults(
-        &self,
-        id: TreeId,
-        sound: &HashSet<String>,
-        unclaimed: &mut BTreeSet<String>,
-    ) -> Result<BTreeSet<String>, StoreError> {
+    /// What is wrong with a tree, each with the name of the stored file that it is about.
+    fn faults(&self, id: TreeId, audit: &Audit) -> Result<BTreeMap<String, Option<String>>, StoreError> {
         let Some(tree) = self.manifest(id)? else {
-            return Ok(["its manifest is changed or missing".to_owned()].into());
+            return Ok([("its manifest is changed or missing".to_owned(), None)].into());
         };
-        let unsound =
-            tree.files().map(|(path, file)| (path, blob_name(file))).filter(|(_, name)| !sound.contains(name));
-        let describe = |(path, name)| {
-            unclaimed.remove(&name);
-            format!("{path} is changed or missing")
-        };
-        Ok(unsound.map(describe).collect())
+        let unsound = tree.files().filter(|(_, file)| !audit.sound.contains_key(&(file.id, file.mode)));
+        Ok(unsound.map(|(path, file)| (format!("{path} is changed or missing"), Some(blob_name(file)))).collect())
     }
 }
 
-fn size_if_sound(name: &str, path: &Path) -> Option<u64> {
-    let file = fs_err::File::open(path).ok()?;
-    let id = disk::hash(&file).ok()?;
-    (name.trim_end_matches('x').replace('/', "") == id.to_string()).then_some(file.metadata().ok()?.len())
+/// Also gives its size and where it lies.
+fn if_sound(name: &str, path: &Path) -> Option<(Blob, u64, Option<disk::Inode>)> {
+    let opened = fs_err::File::open(path).ok()?;
+    let (id, metadata) = (disk::hash(&opened).ok()?, opened.metadata().ok()?);
+    let mode = if name.ends_with('x') { Mode::Executable } else { Mode::Plain };
+    let file = File { id, mode, size: metadata.len(), mention: None };
+    (blob_name(&file) == name).then(|| ((id, mode), file.size, disk::inode(&metadata)))
 }

@@ -19,6 +19,9 @@ use crate::tree::{File, Mode};
 /// Every stored file's mtime, in seconds: 2 January 1980, which zip can hold in any time zone.
 pub const FIXED_MTIME: u64 = 315_619_200;
 
+/// A device, and a file's number on it.
+pub(super) type Inode = (u64, u64);
+
 pub(super) fn fixed_mtime() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(FIXED_MTIME)
 }

@@ -5,13 +5,14 @@ use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::ops::{Deref, Range};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 pub use fs_err::{remove_file, rename};
 use rustix::fs::{AtFlags, OFlags};
+use walkdir::os::unix::DirEntryExt;
 
-use super::{naming, optional};
+use super::{Inode, naming, optional};
 use crate::tree::{Mode, Tree, TreeError};
 
 /// The file that a process keeps locked in its directory.
@@ -37,6 +38,16 @@ pub fn has_mode(metadata: &Metadata, mode: Mode) -> bool {
 
 pub fn metadata_of(entry: &std::fs::DirEntry) -> io::Result<Metadata> {
     entry.metadata()
+}
+
+/// What hard links to one file share, if the system tells it.
+pub fn inode(metadata: &Metadata) -> Option<Inode> {
+    Some((metadata.dev(), metadata.ino()))
+}
+
+/// From the listing alone, which spares a call for each file.
+pub fn inode_below((device, _): Inode, found: &walkdir::DirEntry) -> Inode {
+    (device, found.ino())
 }
 
 /// Opens a file or a directory, to read it and to set its times and permissions.

@@ -111,6 +111,14 @@ pub fn free_bytes(directory: &Path) -> Option<u64> {
     (unsafe { GetDiskFreeSpaceExW(name.as_ptr(), &mut free, unwanted, unwanted) } != 0).then_some(free)
 }
 
+pub fn inode(_: &std::fs::Metadata) -> Option<super::Inode> {
+    None
+}
+
+pub fn inode_below(top: super::Inode, _: &walkdir::DirEntry) -> super::Inode {
+    top
+}
+
 pub fn view(_: &fs_err::File, _: u64, _: usize) -> Option<Vec<u8>> {
     None
 }
