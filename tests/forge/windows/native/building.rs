@@ -3,8 +3,9 @@
 use std::process::Stdio;
 
 use super::{Windows, probe, wait_until};
-use crate::support::material::{bash, wheels};
+use crate::support::material::{bash, material, wheels};
 use crate::support::wine::windows_path;
+use crate::world::World;
 
 fn script(windows: &Windows, name: &str, lines: &str) {
     windows.world.recipe(name, format!("[build]\ntools = 'probe'\nscript = '''\n{lines}\n'''"));
@@ -76,13 +77,46 @@ fn what_a_build_started_ends_with_the_build_and_with_forge() {
     assert_eq!(windows.forge("gc --json").success().json()["failed-builds"], 1);
 }
 
+/// CMake and Ninja for Windows, as a `PATH`.
+fn build_tools() -> String {
+    let cmake = wheels("windows-cmake", "--platform win_amd64 --no-deps cmake==3.31.6");
+    let ninja = wheels("windows-ninja", "--platform win_amd64 --no-deps ninja==1.11.1.4");
+    [cmake.join("cmake/data/bin"), ninja.join("bin")].map(windows_path).join(";")
+}
+
+#[test]
+#[ignore = "needs Wine, MinGW, forge.exe, and CMake, Ninja and GCC for Windows; run scripts/test"]
+fn a_dll_and_a_program_are_compiled_and_a_prefix_compiled_in_is_reported() {
+    let gcc = material("windows-gcc", |directory| {
+        bash(
+            directory,
+            "micromamba create -q -y -p \"$PWD/env\" --override-channels -c conda-forge --platform win-64 m2w64-gcc",
+        );
+    });
+    let mut windows = Windows::around(World::new());
+    windows
+        .env
+        .push(("WINEPATH", format!("{};{}", build_tools(), windows_path(gcc.join("env/Library/mingw-w64/bin")))));
+    bash(&windows.world.project, &format!("cp -r '{}'/tests/msvc/recipes .", env!("CARGO_MANIFEST_DIR")));
+    let app = r#"
+        needs = "answer"
+        source.path = "app"
+        test.script = "app"
+        build.env.WHERE = 'char where[] = "{{ prefix }}";'
+        build.script = '''
+        echo %WHERE% >where.c
+        gcc app.c where.c -lanswer -o "%PREFIX%\bin\app.exe"
+        '''"#;
+    windows.world.recipe("app", app);
+    let ran = windows.forge("run app").success().says("into 1 file that forge cannot patch, such as `bin/app.exe`");
+    assert_eq!((ran.subjects("Building"), ran.subjects("Testing")), (vec!["answer", "app"], vec!["app"]));
+}
+
 #[test]
 #[ignore = "needs Wine, MinGW, forge.exe and CMake and Ninja for Windows; run scripts/test"]
 fn cmake_gets_the_recipe_s_text_as_it_is_and_its_result_moves() {
-    let tools = wheels("windows-cmake", "--platform win_amd64 --no-deps cmake==3.31.6");
-    let ninja = wheels("windows-ninja", "--platform win_amd64 --no-deps ninja==1.11.1.4");
     let mut windows = Windows::new();
-    windows.env.push(("WINEPATH", [tools.join("cmake/data/bin"), ninja.join("bin")].map(windows_path).join(";")));
+    windows.env.push(("WINEPATH", build_tools()));
     let text = r#"a "b c" & d | %PATH% !x! ^ <é漢> ]=] ${y} e;f \"#;
     let recipe = format!(
         r#"source.path = "app"

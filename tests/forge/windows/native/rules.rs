@@ -16,7 +16,7 @@ fn archive(windows: &Windows, name: &str, lines: &[&str], keys: &str) {
 #[ignore = "needs Wine, MinGW and forge.exe; run scripts/test"]
 fn links_and_long_paths_are_placed_and_bad_names_are_named() {
     let windows = Windows::new();
-    let deep = vec!["a-directory-with-a-long-name"; 12].join("/");
+    let deep = ["a-directory-with-a-long-name"; 12].join("/");
     let file = format!("{deep}/file = deep");
     archive(&windows, "sdk", &["lib/a.1 = a", "lib/a -> a.1", "lib64 -> lib", "Lib/b = b", "gone -> x", &file], "");
     windows.world.recipe("app", "needs = 'sdk'\nbuild.script = 'copy \"%PREFIX%\\lib64\\a\" \"%PREFIX%\\copy\"'");
