@@ -28,6 +28,8 @@ def lines(row: Row, figures: list[Figures]) -> list[str]:
         elif side.target > 0:
             limit = f"{1 / side.target:g}x at most"
             verdict = [f"{1 / ratio:.1f}x", f"{limit}, {'met' if ratio >= side.target else '**missed**'}"]
+        elif row.compares and side is not row.sides[0]:
+            verdict = [f"{ratio:.2f}x", ""]
         cells = [row.name if side is row.sides[0] else "", side.name, f"{run.wall:.3f}", f"{run.cpu:.3f}"]
         cells += [f"{run.peak_megabytes:.0f}", f"{run.disk_megabytes:.0f}" if row.writes else ""]
         result.append("| " + " | ".join([*cells, *verdict]) + " |")
@@ -55,7 +57,7 @@ def main() -> None:
     remarks = []
     with corpus.registry(staged) as registry:
         everything = rows.imports(staged.directory, registry) + rows.stored(staged.directory)
-        everything += [*rows.graphs(), rows.resolving(staged.directory), *rows.growth()]
+        everything += [*rows.graphs(), rows.resolving(staged.directory), *rows.growth(), rows.large_file()]
         for number, row in enumerate(everything):
             if arguments.only and not any(word.lower() in row.name.lower() for word in arguments.only):
                 continue

@@ -4,7 +4,7 @@ import os
 import subprocess
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 
@@ -39,6 +39,8 @@ class Row:
     writes: bool = True
     # Quick work is run this many times as often, to see through the noise.
     repeats: int = 1
+    # Otherwise the sides are different work, and each is run once.
+    compares: bool = True
     files: dict[str, str] = field(default_factory=dict)
     # A script whose output is printed with the figures.
     remark: str = ""
@@ -99,10 +101,18 @@ class Shell:
         return Figures(wall, usage.ru_utime + usage.ru_stime, int(peak.read_text()) / 1000, disk)
 
     def best_of(self, row: Row, runs: int) -> list[Figures]:
-        """Each side's quickest run. The sides take turns, so that a slow minute costs them alike."""
+        """Each side's quickest run, with its highest peaks. They take turns, so a slow minute costs all alike."""
         for name, text in row.files.items():
             (self.directory / name).parent.mkdir(parents=True, exist_ok=True)
             (self.directory / name).write_text(text)
         self.run(row.setup)
-        rounds = [[self.measure(side, row.writes) for side in row.sides] for _ in range(runs * row.repeats)]
-        return [min(figures, key=lambda run: run.wall) for figures in zip(*rounds)]
+        count = runs * row.repeats if row.compares else 1
+        rounds = [[self.measure(side, row.writes) for side in row.sides] for _ in range(count)]
+        return [
+            replace(
+                min(figures, key=lambda run: run.wall),
+                peak_megabytes=max(run.peak_megabytes for run in figures),
+                disk_megabytes=max(run.disk_megabytes for run in figures),
+            )
+            for figures in zip(*rounds)
+        ]

@@ -8,6 +8,7 @@ FRESH = "rm -rf store .forge"
 # Nix makes its directories read-only.
 NO_NIX = "chmod -R u+w nix 2>/dev/null || true; rm -rf nix"
 NIX = '--store "$PWD/nix"'
+UNPACKED = "echo $(du -s -BMB o | cut -f1) unpacked"
 HAS_SDK = "test -f {}/usr/include/boost/version.hpp"
 
 BUSYBOX = "mkdir bin; cp /bin/busybox bin"
@@ -42,6 +43,7 @@ def imports(corpus: Path, registry: str) -> list[Row]:
     wheel = next(corpus.glob("wheel/*.whl"))
     # Pinning a URL downloads it, checks it and stores its files, and does nothing else.
     pin = Side("forge", "forge lock", f"{FRESH} lockfile.toml", "forge -q build sdk --offline")
+    whole = Side("forge, on to a prefix", "forge build sdk", f"{FRESH} lockfile.toml")
     return [
         Row(
             "Import xz debs",
@@ -50,8 +52,10 @@ def imports(corpus: Path, registry: str) -> list[Row]:
                 pin,
                 Side("dpkg-deb, nix-store --add", f"{unpack}; nix-store {NIX} --add o", f"rm -rf o; {NO_NIX}", target=2),
                 Side("dpkg-deb", unpack, "rm -rf o", HAS_SDK.format("o"), target=1.2),
+                whole,
             ],
             files=sdk_recipe(corpus),
+            remark=UNPACKED,
         ),
         Row(
             "Import an image",
@@ -81,8 +85,10 @@ def imports(corpus: Path, registry: str) -> list[Row]:
                     "test -d o/openvino",
                     target=1,
                 ),
+                whole,
             ],
             repeats=3,
+            remark=UNPACKED,
             files={"recipes/sdk.toml": f"source.url = '{wheel.as_uri()}'"},
         ),
     ]
@@ -122,6 +128,7 @@ def stored(corpus: Path) -> list[Row]:
                     NO_NIX,
                     target=2.5,
                 ),
+                Side("floor: as many zeros, to one file", "dd if=/dev/zero of=zeros bs=8M count=119 oflag=direct", "rm -f zeros"),
             ],
             files=files,
         ),
@@ -142,8 +149,10 @@ def stored(corpus: Path) -> list[Row]:
             [
                 Side("forge", "forge verify"),
                 Side("nix-store --verify", f"nix-store {NIX} --verify --check-contents", target=3),
+                Side("floor: b3sum", "find store/files -type f | xargs -P$(nproc) -n1000 b3sum --num-threads 1 >/dev/null"),
             ],
             writes=False,
+            repeats=3,
             files=files,
         ),
     ]
@@ -155,6 +164,10 @@ def graphs() -> list[Row]:
             Side("forge", "forge build r0", check=f"grep -q 'Finished {count} up to date' log"),
             Side("nix-build", nix_build(count), target=3),
         ]
+        if count > 1:
+            # A result has two records, and forge reads one.
+            read = "cat recipes/* store/trees/* store/records/[0-7]* >/dev/null"
+            sides.append(Side("floor: cat, find", f"{read} & find store/files .forge -size 0; wait"))
         setup = f"{BUSYBOX}; forge build r0; {nix_build(count)}"
         return Row(f"Nothing to do, {count}", setup, sides, writes=False, repeats=5, files=small_recipes(count))
 
@@ -175,6 +188,7 @@ def resolving(corpus: Path) -> Row:
         [
             Side("forge", "forge lock", "rm lockfile.toml", "grep -q libamdhip64-dev lockfile.toml"),
             Side("apt-get -s", 'APT_CONFIG="$C/index/apt/apt.conf" apt-get -s install hipcc', target=1),
+            Side("forge, index not yet parsed", "forge lock", "rm -r lockfile.toml store/memos/*"),
         ],
         writes=False,
         files={"recipes/hipcc.toml": f"source = {{ apt = 'hipcc', repository = {repository} }}"},
@@ -204,3 +218,16 @@ def growth() -> list[Row]:
         pair("Growth: one file of 5 GB and of 0.5 GB", both.format(5, 50, big), "forge build sdk", source),
         pair("Growth: 1,000 and 100 builds", "", "forge build r0", recipes),
     ]
+
+
+def large_file() -> Row:
+    """One file of 5 GB, mostly zeros, for the memory that the other commands take."""
+    setup = "head -c 100M /dev/urandom >big; truncate -s 5000M big; forge lock"
+    cached = "FORGE_CACHE=cache forge"
+    sides = [
+        Side("forge verify", "forge verify", "forge build sdk"),
+        Side("forge push", f"{cached} push sdk", "rm -rf cache"),
+        Side("forge build, from a cache", f"{cached} build sdk", FRESH, "grep -q 'from a cache' log"),
+    ]
+    recipe = 'echo "source = { url = \'file://$PWD/big\', unpack = false }" >recipes/sdk.toml'
+    return Row("One file of 5 GB", f"mkdir recipes; {recipe}; {setup}", sides, compares=False)

@@ -15,7 +15,7 @@ STAGE = """
 tar -C "$SDK" -cf sdk.tar .
 xz -k -T0 -3 --block-size=24MiB sdk.tar
 gzip -k -1 sdk.tar &
-(cd "$SDK"; python3 -m zipfile -c "$OLDPWD/sdk.zip" $(find . -type f)) &
+(cd "$SDK"; find . -type f | zip -q@ "$OLDPWD/sdk.zip") &
 (cd "$SDK"; find . -type f) | split -n r/24 - part-
 ls part-* | xargs -P"$(nproc)" -I{} sh -c 'tar -C "$SDK" -cf - -T {} | xz -T1 -3 >{}.tar.xz'
 wait

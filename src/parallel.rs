@@ -51,8 +51,13 @@ pub fn compute<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync + Se
 }
 
 /// Does `work` for each index of `after` on up to `width` threads, once it is done for the earlier
-/// indexes that are listed there.
-pub fn in_dependency_order(after: &[Vec<usize>], width: usize, work: impl Fn(usize) + Sync) {
+/// indexes that are listed there. Nothing waits for `then`, which follows on the same thread.
+pub fn in_dependency_order<T>(
+    after: &[Vec<usize>],
+    width: usize,
+    work: impl Fn(usize) -> T + Sync,
+    then: impl Fn(usize, T) + Sync,
+) {
     let mut dependents = vec![Vec::new(); after.len()];
     for (index, earlier) in after.iter().enumerate() {
         earlier.iter().for_each(|earlier| dependents[*earlier].push(index));
@@ -68,10 +73,11 @@ pub fn in_dependency_order(after: &[Vec<usize>], width: usize, work: impl Fn(usi
     let ready = parking_lot::Mutex::new(ready);
     map(&vec![(); width.min(after.len())], width, |()| {
         for Ready(index, sender) in std::iter::from_fn(|| ready.lock().recv().ok()) {
-            work(index);
+            let done = work(index);
             for &next in dependents[index].iter().filter(|next| awaited[**next].fetch_sub(1, Ordering::AcqRel) == 1) {
                 sender.send(Ready(next, sender.clone())).ok();
             }
+            then(index, done);
         }
     });
 }
@@ -123,13 +129,25 @@ mod tests {
     fn what_waits_for_a_slow_item_holds_no_thread() {
         let (both, order) = (std::sync::Barrier::new(2), parking_lot::Mutex::new(Vec::new()));
         // Item 0 can end only while item 4 runs, which is listed after the two that wait for it.
-        in_dependency_order(&[vec![], vec![0], vec![0, 1], vec![], vec![3]], 2, |index| {
+        let work = |index| {
             if index % 4 == 0 {
                 both.wait();
             }
             order.lock().extend((index < 4).then_some(index));
-        });
+        };
+        in_dependency_order(&[vec![], vec![0], vec![0, 1], vec![], vec![3]], 2, work, |_, ()| ());
         assert_eq!(order.into_inner(), [3, 0, 1, 2]);
+    }
+
+    #[test]
+    fn what_follows_an_item_holds_up_no_other() {
+        let (both, met) = (std::sync::Barrier::new(2), AtomicUsize::new(0));
+        let meet = |_, ()| {
+            both.wait();
+            met.fetch_add(1, Ordering::Relaxed);
+        };
+        in_dependency_order(&[vec![], vec![0]], 2, |_| (), meet);
+        assert_eq!(met.into_inner(), 2);
     }
 
     #[test]

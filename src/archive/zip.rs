@@ -69,12 +69,13 @@ fn read_from(import: &Import, path: &Path, spool: Option<&fs_err::File>, naming:
         ZipError::InvalidArchive(why) if why.contains("EOCD") => Fault::Truncated { entry: None },
         other => fault(other),
     })?;
-    let listed = list(&archive, naming)?;
-    let mut order: Vec<_> = listed.iter().collect();
-    order.sort_by_key(|entry| entry.extent.start);
-    if let Some(spool) = spool.filter(|_| order.windows(2).all(|pair| pair[0].extent.end <= pair[1].extent.start)) {
+    let mut listed = list(&archive, naming)?;
+    listed.sort_by_key(|entry| entry.extent.start);
+    if let Some(spool) = spool.filter(|_| listed.windows(2).all(|pair| pair[0].extent.end <= pair[1].extent.start)) {
         discarding.get_or_init(|| spool);
+        (1..listed.len()).for_each(|next| listed[next - 1].extent.end = listed[next].extent.start);
     }
+    let mut order: Vec<_> = listed.iter().collect();
     // The largest go first, so that none is left to run alone at the end.
     order.sort_by_key(|entry| Reverse(entry.size.max(LARGE_BYTES)));
     let (large, small) = order.split_at(order.partition_point(|entry| entry.size > LARGE_BYTES));
@@ -85,7 +86,13 @@ fn read_from(import: &Import, path: &Path, spool: Option<&fs_err::File>, naming:
             Ok(entry) => Ok((listed.index, Member { path: listed.path.clone(), kind: MemberKind::Entry(entry) })),
             Err(fault) => Err(fault.in_entry(&listed.path)),
         };
-        batch.iter().map(extract).collect::<Result<Vec<_>, _>>()
+        let members = batch.iter().map(extract).collect::<Result<Vec<_>, _>>();
+        if let Some(spool) = discarding.get() {
+            for run in batch.chunk_by(|a, b| a.extent.end == b.extent.start) {
+                crate::store::discard(spool, run[0].extent.start..run[run.len() - 1].extent.end);
+            }
+        }
+        members
     })?;
     let mut members: Vec<_> = extracted.into_iter().flatten().collect();
     members.sort_unstable_by_key(|(index, _)| *index);
@@ -116,7 +123,7 @@ struct Listed {
     /// Unix type and permission bits.
     mode: u32,
     size: u64,
-    /// From its header, for as many bytes as it has when compressed.
+    /// Bytes of the zip that are its alone, from its header on.
     extent: Range<u64>,
 }
 

@@ -59,15 +59,13 @@ impl Builder {
     /// [`Builder::realize`] to give.
     pub fn realize_all(&self, roots: &[&Arc<Step>]) -> Result<(), BuildError> {
         let Survey { wanted, after, width } = self.survey(roots)?;
-        parallel::in_dependency_order(&after, width, |index| {
+        let push = |index: usize, outcome: Result<Outcome, _>| {
+            // A base that files are only cut from is a source, and goes with `push --sources`.
             let step = wanted[index];
-            if let Ok(outcome) = self.realize(step) {
-                // A base that files are only cut from is a source, and goes with `push --sources`.
-                if step.layer().is_none() || roots.iter().any(|root| root.key == step.key) {
-                    self.push_result(step, &outcome);
-                }
-            }
-        });
+            let is_result = step.layer().is_none() || roots.iter().any(|root| root.key == step.key);
+            outcome.iter().filter(|_| is_result).for_each(|outcome| self.push_result(step, outcome));
+        };
+        parallel::in_dependency_order(&after, width, |index| self.realize(wanted[index]), push);
         Ok(())
     }
 

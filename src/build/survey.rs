@@ -87,7 +87,9 @@ impl Builder {
             |step: &&&Arc<Step>| self.settings.signer.is_some() || (absent.contains(&step.key) && !stays_here(step));
         // For each build that runs, another is made ready or stored.
         let building = absent.len().min(2 * self.settings.jobs + 1);
-        let width = building + wanted.iter().filter(uses_network).take(QUESTIONS).count();
+        // These hold their threads while they wait for their inputs, and must not hold them all.
+        let fetching = wanted.iter().filter(|step| is_unmade(step) && !only_builds(step)).count();
+        let width = building + fetching.max(wanted.iter().filter(uses_network).take(QUESTIONS).count());
         Survey { after: wanted.iter().map(awaited).collect(), width: width.max(1), wanted }
     }
 

@@ -4,7 +4,8 @@
 //! job cannot reach it there: the kernel lets no process look into one that has capabilities it
 //! lacks. Until the job starts, both also borrow the `errno` of the calling thread, which waits.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io::{self, PipeReader};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
@@ -22,6 +23,7 @@ use crate::sandbox::{Job, SandboxError};
 
 /// Of 16 bytes, as a stack is aligned.
 const STACK_WORDS: usize = 8 << 10;
+const SHELL: &CStr = c"/bin/sh";
 /// The descriptor whose closing says that the job has started, or never will.
 const STARTED: RawFd = 3;
 
@@ -33,6 +35,8 @@ struct Launch<'a> {
     /// The program, in each directory of the job's `PATH`.
     candidates: Vec<CString>,
     arguments: Vec<*const c_char>,
+    /// `sh`, a place for the program, and the arguments: for a script with no `#!` line.
+    shell_arguments: Vec<Cell<*const c_char>>,
     environment: Vec<*const c_char>,
     job_stack: *mut c_void,
     /// The index of the call that is being made; past the last, the program is being started.
@@ -47,7 +51,8 @@ pub(super) fn run(
     read: Option<impl FnOnce(PipeReader) -> io::Result<()>>,
 ) -> Result<ExitStatus, SandboxError> {
     let [candidates, arguments, environment] = texts(job).map_err(|error| job.not_started(error))?;
-    let pointers = |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect();
+    let pointers =
+        |texts: &[CString]| -> Vec<_> { texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect() };
     let (nothing, (output, output_end)) = (fs_err::File::open("/dev/null")?, io::pipe()?);
     let (started, started_end) = io::pipe()?;
     let descriptors = match read {
@@ -61,6 +66,7 @@ pub(super) fn run(
         descriptors,
         candidates,
         arguments: pointers(&arguments),
+        shell_arguments: [SHELL.as_ptr()].into_iter().chain(pointers(&arguments)).map(Cell::new).collect(),
         environment: pointers(&environment),
         job_stack,
         reached: AtomicUsize::new(0),
@@ -175,6 +181,13 @@ impl Launch<'_> {
         for program in &self.candidates {
             // SAFETY: both lists are of C strings, and end in a null pointer.
             unsafe { libc::execve(program.as_ptr(), self.arguments.as_ptr(), self.environment.as_ptr()) };
+            if last_errno() == Errno::NOEXEC {
+                self.shell_arguments[1].set(program.as_ptr());
+                // SAFETY: as above; a cell is laid out like what it holds.
+                unsafe {
+                    libc::execve(SHELL.as_ptr(), self.shell_arguments.as_ptr().cast(), self.environment.as_ptr())
+                };
+            }
             match last_errno() {
                 Errno::NOENT | Errno::NOTDIR => {}
                 other => reason = other,

@@ -57,6 +57,17 @@ fn a_job_that_cannot_start_says_why() {
 
 #[test]
 #[ignore = "needs user namespaces; run scripts/test"]
+fn a_script_with_no_first_line_runs_in_the_shell() {
+    let directory = tempfile::tempdir().unwrap();
+    crate::support::material::bash(directory.path(), "echo 'exit $1' >script; chmod +x script");
+    let sandbox = Some(sandbox(vec![Mount::ReadOnly { from: directory.path().into(), to: "/p".into() }]));
+    let (program, args) = ("./script".into(), vec!["7".into()]);
+    let job = Job { program, args, env: Default::default(), directory: "/p".into(), sandbox };
+    assert_eq!(job.run(|_| ()).unwrap().code(), Some(7));
+}
+
+#[test]
+#[ignore = "needs user namespaces; run scripts/test"]
 fn a_layer_holds_what_was_added_changed_and_removed() {
     let store = TestStore::default();
     let lower = store.add(&["kept = 1", "gone = 2", "remade/old = 3", "changed = 4"]);
