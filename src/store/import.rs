@@ -146,6 +146,10 @@ impl<'a> Import<'a> {
             disk::remove_file(self.staged_path(&File { id, mode, size: 0, mention: None }))?;
         }
         disk::flush(shards.values().flatten().map(|file| self.staged_path(file)))?;
+        if !shards.is_empty() {
+            // A file under its name is believed by size and mtime, which a power cut can keep without the bytes.
+            self.store.writeback.sync()?;
+        }
         for (shard, files) in shards {
             let name = hex::encode([shard]);
             if std::fs::rename(self.staging.path().join(&name), self.store.root.join("files").join(&name)).is_err() {
