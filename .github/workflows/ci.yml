@@ -24,4 +24,5 @@ jobs:
       - run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           rustup component add clippy rustfmt
+          rustup target add x86_64-pc-windows-gnu
       - run: .ci/run

@@ -3,6 +3,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -59,3 +60,20 @@ jobs:
       - name: Build against the real OpenVINO, with the lockfile from Linux
         working-directory: .
         run: forge run hello-openvino --locked
+
+  katago:
+    if: github.event_name == 'workflow_dispatch'
+    runs-on: windows-2025
+    timeout-minutes: 360
+    strategy:
+      fail-fast: false
+      matrix:
+        ort: [prebuilt, directml, openvino]
+    env:
+      FORGE_STORE: D:\f
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup default 1.95
+      - run: cargo install --locked --path .
+      - run: forge bundle katago --with ort=${{ matrix.ort }} --output release
+      - run: release\bin\katago.exe runtests

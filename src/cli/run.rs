@@ -73,8 +73,9 @@ impl Run {
         command
             .args(&self.command[1..])
             .envs(prefix.exports().variables(|name| context.env.get(name).map(str::to_owned))?);
+        let prefix = prefix.path().to_owned();
         drop(built);
-        Err(format!("could not run `{}`: {}", self.command[0].display(), become_program(command)).into())
+        Err(format!("could not run `{}`: {}", self.command[0].display(), become_program(command, &prefix)).into())
     }
 }
 

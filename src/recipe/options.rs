@@ -40,6 +40,9 @@ const RESERVED: [&str; 24] = [
     "user",
     "version",
 ];
+/// The same for cmd and MSVC. They are refused everywhere, so that a recipe serves both systems.
+const RESERVED_BY_WINDOWS: [&str; 11] =
+    ["cl", "comspec", "errorlevel", "include", "lib", "libpath", "link", "pathext", "systemroot", "temp", "tmp"];
 const RESERVED_STARTS: [&str; 3] = ["bash", "lc_", "ld_"];
 
 /// One value for each option of a matrix.
@@ -177,7 +180,8 @@ pub(super) fn declare(
             let message = format!("`{name}` cannot name an option\nhint: use lower-case letters, digits and `_`");
             return Err(document.error(key.span(), message));
         }
-        if RESERVED.contains(&name) || RESERVED_STARTS.iter().any(|start| name.starts_with(start)) {
+        let is_listed = RESERVED.contains(&name) || RESERVED_BY_WINDOWS.contains(&name);
+        if is_listed || RESERVED_STARTS.iter().any(|start| name.starts_with(start)) {
             let variable = name.to_ascii_uppercase();
             let message =
                 format!("the option `{name}` would replace ${variable} in scripts\nhint: give it another name");

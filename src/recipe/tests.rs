@@ -137,6 +137,7 @@ fn a_fault_is_pointed_at_in_the_file_that_has_it() {
         ("", "version = '{{ x }}'", "b.toml:1:11", "`x` is not defined"),
         ("", "needs = ['c']", "b.toml:1:10", "there is no recipe `c`"),
         ("", "options.path = 1", "b.toml:1:9", "would replace $PATH"),
+        ("", "options.link = 1", "b.toml:1:9", "would replace $LINK"),
         ("", "format = 2", "b.toml:1:10", "upgrade forge"),
         ("", "version = ", "b.toml:1:11", "quoted"),
         ("", "extends = 'a.toml'", "b.toml:1:11", "extends itself"),

@@ -1,8 +1,10 @@
 //! Jobs on Windows. There is no sandbox; a job object ends what a job started.
 
 use std::io::{self, ErrorKind};
+use std::os::windows::ffi::OsStrExt;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
@@ -15,6 +17,7 @@ use windows_sys::Win32::System::JobObjects::{
     JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK, JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectExtendedLimitInformation,
     SetInformationJobObject,
 };
+use windows_sys::Win32::System::LibraryLoader::SetDllDirectoryW;
 use windows_sys::Win32::System::Threading::{
     CREATE_NO_WINDOW, CREATE_SUSPENDED, OpenThread, ResumeThread, THREAD_SUSPEND_RESUME,
 };
@@ -41,7 +44,11 @@ pub fn attach(job: &Job) -> Result<ExitStatus, SandboxError> {
 
 /// Windows cannot replace a process, so forge waits, and then exits as the program did. What the
 /// program starts may outlive it.
-pub fn become_program(mut command: Command) -> io::Error {
+pub fn become_program(mut command: Command, prefix: &Path) -> io::Error {
+    // Windows has an old onnxruntime.dll and DirectML.dll, which beat `PATH` but not this. Children inherit it.
+    let directory: Vec<_> = prefix.join("bin").as_os_str().encode_wide().chain([0]).collect();
+    // SAFETY: the name ends in a NUL.
+    unsafe { SetDllDirectoryW(directory.as_ptr()) };
     let path = command.get_envs().find(|(name, _)| name.eq_ignore_ascii_case("PATH")).and_then(|(_, path)| path);
     // Left to itself, Rust finds only an `.exe`, and no `.cmd`.
     if let Ok(program) = which::which_in(command.get_program(), path, ".") {

@@ -45,16 +45,9 @@ struct Stamp(u64, Duration, Duration, u64, u32);
 
 impl Stamp {
     /// `None` for a file that changed too near `started` to be trusted next time.
-    fn of(metadata: &Metadata, tracked: Option<Tracked>, started: Duration) -> Option<Self> {
+    fn of(path: &Path, metadata: &Metadata, tracked: Option<Tracked>, started: Duration) -> Option<Self> {
         let modified = metadata.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        #[cfg(unix)]
-        let (changed, inode, mode) = {
-            use std::os::unix::fs::MetadataExt;
-            let changed = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
-            (changed, metadata.ino(), metadata.mode())
-        };
-        #[cfg(not(unix))]
-        let (changed, inode, mode) = (modified, 0, 0);
+        let (changed, inode, mode) = crate::store::marks_of_change(path, metadata)?;
         let (inode, mode) = tracked.map_or((inode, mode), |tracked| tracked.stamp());
         let tick = if changed.subsec_nanos() == 0 { COARSE_TICK } else { FINE_TICK };
         (changed.saturating_add(tick) < started).then_some(Self(metadata.len(), modified, changed, inode, mode))
@@ -78,7 +71,7 @@ pub fn import(store: &Store, source: &PathSource) -> Result<StoredTree, PathErro
     let stamps = match metadata.file_type() {
         kind if kind.is_dir() => walk(store, &path, &mut checkouts, started)?,
         kind if kind.is_file() => {
-            Stamps::from([(TreePath::ROOT, Stamp::of(&metadata, checkouts.find(&path), started))])
+            Stamps::from([(TreePath::ROOT, Stamp::of(&path, &metadata, checkouts.find(&path), started))])
         }
         _ => return Err(PathError::Special(source.path.clone())),
     };
@@ -125,7 +118,7 @@ fn walk(store: &Store, directory: &Path, checkouts: &mut Checkouts, started: Dur
         // A directory's times also move with what is ignored in it.
         let stamp = match entry.file_type() {
             Some(kind) if kind.is_dir() => Some(Stamp(0, Duration::ZERO, Duration::ZERO, 0, 0)),
-            _ => Stamp::of(&entry.metadata()?, checkouts.find(entry.path()), started),
+            _ => Stamp::of(entry.path(), &entry.metadata()?, checkouts.find(entry.path()), started),
         };
         stamps.insert(TreePath::from_native(inner).map_err(refuse)?, stamp);
     }
@@ -205,7 +198,9 @@ mod tests {
         let store = TestStore::default();
         let source = PathSource { path: store.beside("x.tgz"), handling: Handling::Unpack };
         fs_err::write(&source.path, crate::support::archives::tar_gz(&["a = 1"])).unwrap();
-        while Stamp::of(&source.path.metadata().unwrap(), None, SystemTime::UNIX_EPOCH.elapsed().unwrap()).is_none() {
+        while Stamp::of(&source.path, &source.path.metadata().unwrap(), None, SystemTime::UNIX_EPOCH.elapsed().unwrap())
+            .is_none()
+        {
             std::thread::sleep(FINE_TICK);
         }
         let state = || bash(store.root(), "stat -c '%n %i %z' tmp/* memos/* trees/*");

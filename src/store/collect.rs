@@ -54,7 +54,10 @@ struct Root {
 impl Garbage {
     pub fn remove(self) -> Result<Freed, StoreError> {
         for path in &self.paths {
-            if path.is_dir() { disk::remove_all(path) } else { disk::optional(disk::remove_file(path)).map(drop) }?;
+            let removed =
+                if path.is_dir() { disk::remove_all(path) } else { disk::optional(disk::remove_file(path)).map(drop) };
+            // What Windows keeps for a running program waits for the next collection.
+            removed.or_else(|error| if disk::is_in_use(&error) { Ok(()) } else { Err(error) })?;
         }
         Ok(self.summary)
     }

@@ -45,7 +45,8 @@ use parking_lot::Mutex;
 pub use collect::{Freed, Garbage, Retention};
 pub use disk::FIXED_MTIME;
 pub(crate) use disk::{
-    as_placed, discard, exchange, is_in_use, make_read_only, naming, optional, remove_all, remove_unless_in_use, rename,
+    as_placed, discard, exchange, is_in_use, make_read_only, marks_of_change, naming, optional, remove_all,
+    remove_unless_in_use, rename,
 };
 pub use import::{FileWriter, Import};
 pub use place::{Sharing, Stamp, is_placed};

@@ -7,7 +7,21 @@ use super::{Provision, SYSTEM_PATH};
 use crate::environment::Environment;
 
 /// What goes into the fingerprint. `ldd` stands for the C library, which it comes with.
-pub const COMPILERS: [&str; 10] = ["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc", "hipcc", "ld", "ldd"];
+pub const COMPILERS: [&str; 13] = [
+    "cc",
+    "c++",
+    "gcc",
+    "g++",
+    "clang",
+    "clang++",
+    "nvcc",
+    "hipcc",
+    "ld",
+    "ldd",
+    "x86_64-w64-mingw32-gcc",
+    "x86_64-w64-mingw32-g++",
+    "x86_64-w64-mingw32-ld",
+];
 /// Programs that builds count on, and that the system's own directories lack.
 pub const OTHER_TOOLS: &[&str] = &[];
 

@@ -42,7 +42,7 @@ pub fn attach(job: &Job) -> Result<ExitStatus, SandboxError> {
 }
 
 /// Returns only if the program cannot start. Signals and the exit status are otherwise its own.
-pub fn become_program(mut command: Command) -> io::Error {
+pub fn become_program(mut command: Command, _prefix: &std::path::Path) -> io::Error {
     command.exec()
 }
 

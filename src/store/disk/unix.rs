@@ -7,6 +7,7 @@ use std::ops::{Deref, Range};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use fs_err::{remove_file, rename};
 use rustix::fs::{AtFlags, OFlags};
@@ -38,6 +39,12 @@ pub fn has_mode(metadata: &Metadata, mode: Mode) -> bool {
 
 pub fn metadata_of(entry: &std::fs::DirEntry) -> io::Result<Metadata> {
     entry.metadata()
+}
+
+/// What shows a change that kept the size and the mtime: the time of any change, the inode and the mode.
+pub fn marks_of_change(_: &Path, metadata: &Metadata) -> Option<(Duration, u64, u32)> {
+    let changed = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
+    Some((changed, metadata.ino(), metadata.mode()))
 }
 
 /// What hard links to one file share, if the system tells it.

@@ -8,14 +8,15 @@ use std::borrow::Cow;
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::os::windows::ffi::OsStrExt;
+use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fs_err::os::windows::fs::OpenOptionsExt;
 use windows_sys::Win32::Foundation::{ERROR_SHARING_VIOLATION, GENERIC_READ};
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FILE_WRITE_ATTRIBUTES,
-    GetDiskFreeSpaceExW,
+    FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES,
+    FILE_WRITE_ATTRIBUTES, FileBasicInfo, GetDiskFreeSpaceExW, GetFileInformationByHandleEx,
 };
 
 use super::{naming, optional};
@@ -109,6 +110,19 @@ pub fn free_bytes(directory: &Path) -> Option<u64> {
     let (mut free, unwanted) = (0, std::ptr::null_mut());
     // SAFETY: the name ends in a NUL, and the two totals that are null are optional.
     (unsafe { GetDiskFreeSpaceExW(name.as_ptr(), &mut free, unwanted, unwanted) } != 0).then_some(free)
+}
+
+pub fn marks_of_change(path: &Path, _: &Metadata) -> Option<(Duration, u64, u32)> {
+    /// Windows counts tenths of a microsecond from the year 1601.
+    const UNIX_EPOCH: i64 = 116_444_736_000_000_000;
+    let (file, mut times) = (open(path, FILE_READ_ATTRIBUTES).ok()?, FILE_BASIC_INFO::default());
+    let (address, size) = ((&raw mut times).cast(), size_of::<FILE_BASIC_INFO>() as u32);
+    // SAFETY: the handle is open, and the buffer is of the class and the size that are given.
+    let is_told =
+        unsafe { GetFileInformationByHandleEx(file.file().as_raw_handle(), FileBasicInfo, address, size) } != 0;
+    // FAT keeps no time of change, and a copy has a new time of creation.
+    let ticks = u64::try_from(times.ChangeTime.max(times.CreationTime).checked_sub(UNIX_EPOCH)?).ok()?;
+    is_told.then(|| (Duration::from_nanos(ticks.saturating_mul(100)), 0, 0))
 }
 
 pub fn inode(_: &std::fs::Metadata) -> Option<super::Inode> {

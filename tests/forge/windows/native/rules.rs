@@ -98,3 +98,33 @@ fn a_prefix_that_is_in_use_stays_whole_until_it_is_free() {
     windows.forge("build sdk").success();
     assert_eq!(windows.read(".forge/sdk/v"), "2");
 }
+
+#[test]
+#[ignore = "needs Wine, MinGW and forge.exe; run scripts/test"]
+fn a_file_in_use_does_not_keep_gc_from_the_rest() {
+    let windows = Windows::new();
+    archive(&windows, "sdk", &["v = 1"], "");
+    windows.forge("build sdk").success();
+    bash(&windows.world.project, "chmod -R u+w .forge; rm -r .forge");
+    let mut user = windows.wine.command(super::probe());
+    let mut user = user.args(["lock", r"C:\forge store\memos\held"]).stdout(Stdio::null()).spawn().unwrap();
+    wait_until(|| windows.store().join("memos/held").exists());
+    windows.forge("gc").success();
+    user.kill().and_then(|()| user.wait()).unwrap();
+    assert_eq!(bash(&windows.store(), "find files memos -type f").trim(), "memos/held");
+}
+
+#[test]
+#[ignore = "needs Wine, MinGW and forge.exe; run scripts/test"]
+fn a_source_file_that_changes_and_keeps_its_size_and_mtime_is_read_again() {
+    let windows = Windows::new();
+    windows.world.recipe("sdk", "source.path = 'sdk'");
+    for text in ["1", "2"] {
+        bash(
+            &windows.world.project,
+            &format!("mkdir -p recipes/sdk; cd recipes/sdk; printf {text} >v; touch -d @1000000000 v"),
+        );
+        windows.forge("build sdk").success();
+        assert_eq!(windows.read(".forge/sdk/v"), text);
+    }
+}
