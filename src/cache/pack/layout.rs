@@ -56,13 +56,13 @@ impl Layout {
         let distinct = tree.files().map(|(_, file)| File { mention: None, ..*file }).filter(|file| seen.insert(*file));
         let (large, small): (Vec<_>, Vec<_>) = distinct.partition(|file| file.size > FRAME_BYTES);
 
-        // The order of paths keeps like files together. Groups go first as they take longest to
-        // write, which leaves even work for the end.
+        // Large files go first, so that the disk takes them while the processor makes the small ones.
+        let pieces =
+            |file: File| (0..file.size).step_by(FRAME_BYTES as usize).map(move |offset| Frame::Piece { file, offset });
+        // The order of paths keeps like files together.
         let groups = runs(small.iter().map(|file| file.size), FRAME_BYTES, FRAME_FILES);
-        let mut frames: Vec<_> = groups.into_iter().map(|run| Frame::Group(small[run].to_vec())).collect();
-        for file in large {
-            frames.extend((0..file.size).step_by(FRAME_BYTES as usize).map(|offset| Frame::Piece { file, offset }));
-        }
+        let groups = groups.into_iter().map(|run| Frame::Group(small[run].to_vec()));
+        let frames: Vec<_> = large.into_iter().flat_map(pieces).chain(groups).collect();
         let mut parts = runs(frames.iter().map(Frame::bytes), PART_BYTES, usize::MAX);
         if parts.len() != 1 {
             parts.insert(0, 0..0);
