@@ -230,3 +230,12 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_zip_that_is_too_large_for_memory_gives_the_same_files() {
+    let zip =
+        python_zip("z.writestr('large', 'a' * (65 << 20))\nfor n in range(99): z.writestr(str(n), str(n) * 9999)");
+    let tree = open(&zip, "x").unwrap();
+    assert_eq!(tree.get("large"), Some(&file(&"a".repeat(65 << 20))));
+    assert!((0..99).all(|n: u8| tree.get(n.to_string()) == Some(&file(&n.to_string().repeat(9999)))));
+}

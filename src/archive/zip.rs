@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::io::{BufRead, Read, Seek, SeekFrom, Write};
+use std::io::{BufRead, Cursor, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -28,6 +28,10 @@ const PIPELINED_BYTES: u64 = 8 << 20;
 const MAX_THREADS: usize = 16;
 const MAX_TARGET_BYTES: u64 = 4095;
 
+/// One zip of up to this size at a time is spared the way over the disk.
+const IN_MEMORY_BYTES: u64 = 64 << 20;
+static IN_MEMORY: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+
 const TYPE_BITS: u32 = 0o170_000;
 const DIRECTORY: u32 = 0o040_000;
 const REGULAR: u32 = 0o100_000;
@@ -42,9 +46,17 @@ pub(super) fn spool_and_read(
     input: &mut (impl Read + Send),
     naming: Naming,
 ) -> Result<Vec<Member>, Fault> {
+    let mut start = Vec::new();
+    let in_memory = IN_MEMORY.try_lock();
+    if in_memory.is_some() && input.take(IN_MEMORY_BYTES).read_to_end(&mut start)? < IN_MEMORY_BYTES as usize {
+        let archive = open(Cursor::new(&start[..]))?;
+        return extract(import, &archive, &list(&archive, naming)?, |_| ());
+    }
     let scratch = import.store().scratch()?;
     let path = scratch.path().join("zip");
     let mut spool = fs_err::File::create(&path).map_err(StoreError::Io)?;
+    spool.write_all(&start).map_err(StoreError::Io)?;
+    drop((start, in_memory));
     let mut input = input.take(MAX_EXPANDED_BYTES);
     stream::read_ahead(&mut input, |input| {
         while let chunk @ [_, ..] = input.fill_buf()? {
@@ -63,18 +75,34 @@ pub(super) fn read(import: &Import, path: &Path, naming: Naming) -> Result<Vec<M
 
 /// A `spool` is given back to the disk as it is read, so that the zip and its files are never both there.
 fn read_from(import: &Import, path: &Path, spool: Option<&fs_err::File>, naming: Naming) -> Result<Vec<Member>, Fault> {
-    check_stated_directory(path)?;
     let discarding = OnceLock::new();
-    let archive = ZipArchive::new(Handle::new(path, &discarding)).map_err(|error| match error {
-        ZipError::InvalidArchive(why) if why.contains("EOCD") => Fault::Truncated { entry: None },
-        other => fault(other),
-    })?;
+    let archive = open(Handle::new(path, &discarding))?;
     let mut listed = list(&archive, naming)?;
     listed.sort_by_key(|entry| entry.extent.start);
     if let Some(spool) = spool.filter(|_| listed.windows(2).all(|pair| pair[0].extent.end <= pair[1].extent.start)) {
         discarding.get_or_init(|| spool);
         (1..listed.len()).for_each(|next| listed[next - 1].extent.end = listed[next].extent.start);
     }
+    extract(import, &archive, &listed, |extent| {
+        discarding.get().inspect(|spool| crate::store::discard(spool, extent));
+    })
+}
+
+fn open<R: Read + Seek>(mut reader: R) -> Result<ZipArchive<R>, Fault> {
+    check_stated_directory(&mut reader)?;
+    ZipArchive::new(reader).map_err(|error| match error {
+        ZipError::InvalidArchive(why) if why.contains("EOCD") => Fault::Truncated { entry: None },
+        other => fault(other),
+    })
+}
+
+/// `on_read` is told of the bytes that are done with.
+fn extract<R: Read + Seek + Clone + Send + Sync>(
+    import: &Import,
+    archive: &ZipArchive<R>,
+    listed: &[Listed],
+    on_read: impl Fn(Range<u64>) + Sync,
+) -> Result<Vec<Member>, Fault> {
     let mut order: Vec<_> = listed.iter().collect();
     // The largest go first, so that none is left to run alone at the end.
     order.sort_by_key(|entry| Reverse(entry.size.max(LARGE_BYTES)));
@@ -87,10 +115,8 @@ fn read_from(import: &Import, path: &Path, spool: Option<&fs_err::File>, naming:
             Err(fault) => Err(fault.in_entry(&listed.path)),
         };
         let members = batch.iter().map(extract).collect::<Result<Vec<_>, _>>();
-        if let Some(spool) = discarding.get() {
-            for run in batch.chunk_by(|a, b| a.extent.end == b.extent.start) {
-                crate::store::discard(spool, run[0].extent.start..run[run.len() - 1].extent.end);
-            }
+        for run in batch.chunk_by(|a, b| a.extent.end == b.extent.start) {
+            on_read(run[0].extent.start..run[run.len() - 1].extent.end);
         }
         members
     })?;
@@ -100,11 +126,10 @@ fn read_from(import: &Import, path: &Path, spool: Option<&fs_err::File>, naming:
 }
 
 /// The zip crate reserves room for all that the end records state, and reads it, before it can be asked.
-fn check_stated_directory(path: &Path) -> Result<(), Fault> {
+fn check_stated_directory(file: &mut (impl Read + Seek)) -> Result<(), Fault> {
     /// The records, and the longest comment.
     const TAIL_BYTES: u64 = 66 << 10;
-    let (mut file, mut tail) = (fs_err::File::open(path).map_err(Fault::Input)?, vec![]);
-    let start = file.metadata().map_err(Fault::Input)?.len().saturating_sub(TAIL_BYTES);
+    let (start, mut tail) = (file.seek(SeekFrom::End(0)).map_err(Fault::Input)?.saturating_sub(TAIL_BYTES), vec![]);
     file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail)).map_err(Fault::Input)?;
     // Without its locator behind it, the mark is some entry's data.
     let record = memchr::memmem::rfind(&tail, b"PK\x06\x06").and_then(|at| tail.get(at..at + 60));
@@ -128,7 +153,7 @@ struct Listed {
 }
 
 /// Checks all that can be checked before anything is decoded.
-fn list(archive: &ZipArchive<Handle>, naming: Naming) -> Result<Vec<Listed>, Fault> {
+fn list(archive: &ZipArchive<impl Read + Seek>, naming: Naming) -> Result<Vec<Listed>, Fault> {
     if archive.is_empty() {
         return Err(Fault::Empty);
     }
@@ -194,7 +219,7 @@ fn mode(entry: &ZipFileEntry) -> u32 {
 }
 
 impl Listed {
-    fn extract(&self, import: &Import, archive: &mut ZipArchive<Handle>) -> Result<Entry, Fault> {
+    fn extract(&self, import: &Import, archive: &mut ZipArchive<impl Read + Seek + Send>) -> Result<Entry, Fault> {
         if self.mode & TYPE_BITS == DIRECTORY {
             return Ok(Entry::Directory);
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 /// Space is given back in pieces of at least this size.
-const DISCARD_BYTES: u64 = 256 << 10;
+const DISCARD_BYTES: u64 = 4 << 20;
 
 /// Each clone opens the file anew, and so has a position of its own.
 pub(super) struct Handle<'a> {
@@ -72,14 +72,14 @@ mod tests {
     #[test]
     fn a_spool_loses_what_was_read_of_it_and_nothing_else() {
         let (spool, discarding) = (tempfile::NamedTempFile::new().unwrap(), OnceLock::new());
-        fs_err::write(spool.path(), vec![1; 1 << 20]).unwrap();
+        fs_err::write(spool.path(), vec![1; 5 << 20]).unwrap();
         let writable = fs_err::OpenOptions::new().write(true).open(spool.path()).unwrap();
         discarding.set(&writable).unwrap();
-        let (mut handle, mut bytes) = (Handle::new(spool.path(), &discarding), vec![0; 300_000]);
+        let (mut handle, mut bytes) = (Handle::new(spool.path(), &discarding), vec![0; 4_300_000]);
         handle.seek(SeekFrom::Start(1000)).unwrap();
         handle.read_exact(&mut bytes).unwrap();
         assert!(!bytes.contains(&0));
         let left = fs_err::read(spool.path()).unwrap();
-        assert!(left.iter().enumerate().all(|(at, byte)| (*byte == 0) == (1000..301_000).contains(&at)));
+        assert!(left.iter().enumerate().all(|(at, byte)| (*byte == 0) == (1000..4_301_000).contains(&at)));
     }
 }
