@@ -115,6 +115,8 @@ fn assignment(text: &str) -> std::result::Result<(String, String), &'static str>
 }
 
 pub fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    share_freed_memory();
     let Cli { command, global } = Cli::parse();
     #[cfg(unix)]
     survive_file_size_limit();
@@ -133,6 +135,15 @@ pub fn main() -> ExitCode {
         terminal.error(&*error);
         ExitCode::FAILURE
     })
+}
+
+/// glibc keeps eight heaps for each core, and each holds on to what it has freed. With one for each
+/// core, importing an SDK's debs takes a third less memory.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn share_freed_memory() {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    // SAFETY: there is no other thread yet.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, cores.min(16) as libc::c_int) };
 }
 
 /// Makes a write past `ulimit -f` an error that names its file, where the signal would end forge
