@@ -108,6 +108,8 @@ pub struct Store {
     root: PathBuf,
     session: session::Session,
     writeback: Arc<writeback::Writeback>,
+    /// `files/`.
+    blobs: disk::Directory,
     /// Trees that this process has already checked and protected from `gc`.
     held: Mutex<HashMap<TreeId, StoredTree>>,
     /// Checkouts that this process has already checked.
@@ -206,7 +208,8 @@ impl Store {
         // Each time, because a copy by git or by a CI system drops those that are empty.
         DIRECTORIES.iter().try_for_each(|name| fs_err::create_dir_all(root.join(name)))?;
         let (session, writeback) = (begin(&root)?, writeback::Writeback::new(&root));
-        let store = Self { session, writeback, root, held: Mutex::default(), checked_out: Mutex::default() };
+        let blobs = disk::Directory::open(&root.join("files"))?;
+        let store = Self { session, writeback, blobs, root, held: Mutex::default(), checked_out: Mutex::default() };
         if found.is_none_or(|found| found.is_empty()) {
             store.write_atomically(&marker, format!("{FORMAT}\n").as_bytes())?;
         }
@@ -229,7 +232,9 @@ impl Store {
     fn load_protected(&self, id: TreeId) -> Result<Option<StoredTree>, StoreError> {
         let Some(tree) = self.manifest(id)? else { return Ok(None) };
         let files: Vec<_> = tree.files().map(|(_, file)| file).collect();
-        let whole = parallel::compute(&files, |file| disk::is_usable(&self.path_of(file), file));
+        let is_usable =
+            |file: &&File| self.blobs.has_sealed(&blob_name(file), file) || disk::is_usable(&self.path_of(file), file);
+        let whole = parallel::compute(&files, is_usable);
         Ok((!whole.contains(&false)).then(|| self.hold(id, tree)))
     }
 

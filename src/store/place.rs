@@ -36,12 +36,7 @@ impl Store {
         skip: &(dyn Fn(&TreePath) -> bool + Sync),
     ) -> Result<(), StoreError> {
         let tree = disk::as_placed(tree)?;
-        let placer = Placer {
-            store: self,
-            blobs: Directory::open(&self.root.join("files"))?,
-            sharing,
-            reflinks: AtomicBool::new(sharing != Sharing::HardLinks),
-        };
+        let placer = Placer { store: self, sharing, reflinks: AtomicBool::new(sharing != Sharing::HardLinks) };
         let entries: Vec<_> = tree.iter().filter(|(path, _)| !skip(path)).collect();
         let mut children = Children::new();
         for siblings in entries.chunk_by(|(a, _), (b, _)| a.parent_str() == b.parent_str()) {
@@ -133,7 +128,6 @@ type Children<'a> = HashMap<&'a str, Vec<(&'a TreePath, &'a Entry)>>;
 
 struct Placer<'a> {
     store: &'a Store,
-    blobs: Directory,
     sharing: Sharing,
     /// The first failure answers for all the files.
     reflinks: AtomicBool,
@@ -176,7 +170,7 @@ impl Placer<'_> {
         if !reflinked {
             self.reflinks.store(false, Relaxed);
             // Another file system, or too many links to one file, are ordinary reasons to copy.
-            let link = || parent.make_hard_link(path.file_name(), &self.blobs, &blob_name(file));
+            let link = || parent.make_hard_link(path.file_name(), &self.store.blobs, &blob_name(file));
             if self.sharing != Sharing::WritableCopies && link().is_ok() {
                 return Ok(());
             }

@@ -30,6 +30,15 @@ impl TreePath {
         if text.len() > MAX_PATH_BYTES {
             return refuse("it is longer than 4095 bytes");
         }
+        // Nearly every path is plain, and is spared being taken apart.
+        let bytes = text.as_bytes();
+        let is_plain_at = |start: usize| !matches!(bytes.get(start), None | Some(b'/' | b'.'));
+        if text.len() <= MAX_NAME_BYTES
+            && is_plain_at(0)
+            && memchr::memchr2_iter(b'/', 0, bytes).all(|at| bytes[at] == b'/' && is_plain_at(at + 1))
+        {
+            return Ok(Self(text.to_owned()));
+        }
         let mut clean = String::with_capacity(text.len());
         for (depth, name) in text.split('/').filter(|name| !matches!(*name, "" | ".")).enumerate() {
             match name {

@@ -13,8 +13,8 @@ pub use fs_err::{remove_file, rename};
 use rustix::fs::{AtFlags, OFlags};
 use walkdir::os::unix::DirEntryExt;
 
-use super::{Inode, naming, optional};
-use crate::tree::{Mode, Tree, TreeError};
+use super::{FIXED_MTIME, Inode, naming, optional};
+use crate::tree::{File, Mode, Tree, TreeError};
 
 /// The file that a process keeps locked in its directory.
 pub const SIGN_OF_LIFE: &str = "trees";
@@ -148,6 +148,15 @@ impl Directory {
         rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, rustix::fs::Mode::empty())
             .map(Self)
             .map_err(|errno| naming(path, "open", errno.into()))
+    }
+
+    /// A quick yes for a file that has the size, mtime and mode of the stored `file`.
+    pub fn has_sealed(&self, name: &str, file: &File) -> bool {
+        rustix::fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|found| {
+            rustix::fs::FileType::from_raw_mode(found.st_mode).is_file()
+                && Mode::from_unix(found.st_mode) == file.mode
+                && (found.st_size as u64, found.st_mtime as u64, found.st_mtime_nsec) == (file.size, FIXED_MTIME, 0)
+        })
     }
 
     pub fn make_directory(&self, name: &str) -> io::Result<()> {

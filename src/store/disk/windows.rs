@@ -219,6 +219,11 @@ impl Directory {
         Ok(Self(path.to_owned()))
     }
 
+    /// There is no quicker way than by the whole path.
+    pub fn has_sealed(&self, _: &str, _: &crate::tree::File) -> bool {
+        false
+    }
+
     pub fn make_directory(&self, name: &str) -> io::Result<()> {
         std::fs::create_dir(self.0.join(name))
     }
