@@ -82,9 +82,11 @@ pub(super) fn sections(window: &mut Window<impl Read + Seek>, start: u64, names:
     let strings = strings.map_or(first.sh_link(endian) as usize, usize::from);
 
     let table: Vec<elf::SectionHeader64<Endianness>> = window.table(table, count)?;
+    let file_size = window.size();
     let range = |section: &elf::SectionHeader64<_>| {
         let (offset, size) = section.file_range(endian)?;
-        Some(start.checked_add(offset)?..start.checked_add(offset)?.checked_add(size)?)
+        let offset = start.checked_add(offset)?;
+        Some(offset..offset.checked_add(size).filter(|&end| end <= file_size)?)
     };
     let strings = table.get(strings).and_then(range).ok_or(Fault::Malformed)?;
     let strings = window.bytes(strings.start, strings.end - strings.start)?;

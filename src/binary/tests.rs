@@ -106,6 +106,17 @@ fn a_dlls_imports_and_gpu_code_are_read() {
     assert_eq!(gpu_code(Cursor::new(dll())).unwrap().first().unwrap().target, "sm_89");
 }
 
+/// Relocation writes there.
+#[test]
+fn a_section_that_ends_outside_the_file_holds_no_build_id() {
+    let mut library = small_samples().pop().unwrap();
+    let id = untied_build_id(Cursor::new(&library)).unwrap().unwrap();
+    let place = [id.start - 16, id.end - id.start + 16].map(u64::to_le_bytes).concat();
+    let (header, outside) = (memchr::memmem::rfind(&library, &place).unwrap(), library.len() as u64 - 20);
+    library[header..header + 8].copy_from_slice(&outside.to_le_bytes());
+    assert_eq!(untied_build_id(Cursor::new(&library)).unwrap(), None);
+}
+
 #[test]
 fn a_librarys_facts_are_those_it_was_linked_with() {
     let elf = Elf::read(Cursor::new(&SAMPLES[0])).unwrap().unwrap();
