@@ -17,6 +17,7 @@ use std::process::ExitStatus;
 pub use gpu::Gpu;
 pub use layer::Layer;
 pub use system::become_program;
+pub(crate) use system::tied;
 
 use crate::store::{Store, StoreError};
 

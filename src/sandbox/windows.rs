@@ -62,6 +62,11 @@ pub fn become_program(mut command: Command, prefix: &Path) -> io::Error {
     }
 }
 
+/// Here only builds and tests are tied to forge's life.
+pub fn tied(command: &duct::Expression) -> duct::Expression {
+    command.clone()
+}
+
 /// There are no overlays.
 pub fn hides_lower(_: &walkdir::DirEntry) -> bool {
     false

@@ -46,6 +46,21 @@ pub fn become_program(mut command: Command, _prefix: &std::path::Path) -> io::Er
     command.exec()
 }
 
+/// For a program that forge runs as its user would, such as pip. It dies with the thread that
+/// starts it, which must therefore wait for it.
+pub fn tied(command: &duct::Expression) -> duct::Expression {
+    let forge = rustix::process::getpid();
+    command.before_spawn(move |command| {
+        let follow = move || {
+            rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+            if rustix::process::getppid() == Some(forge) { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+        };
+        // SAFETY: `follow` makes system calls only.
+        unsafe { command.pre_exec(follow) };
+        Ok(())
+    })
+}
+
 fn unconfined(job: &Job) -> duct::Expression {
     duct::cmd(&job.program, &job.args).full_env(&job.env).unchecked().dir(&job.directory)
 }

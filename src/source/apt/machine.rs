@@ -169,7 +169,7 @@ fn run<'a>(
     let command =
         duct::cmd(program, arguments).full_env(fetcher.env.iter().chain([(OsStr::new("LC_ALL"), OsStr::new("C"))]));
     let failed = |output| AptError::Apt { command: program.display().to_string(), output };
-    let finished = command.stdin_null().stderr_to_stdout().stdout_capture().unchecked().run();
+    let finished = crate::sandbox::tied(&command).stdin_null().stderr_to_stdout().stdout_capture().unchecked().run();
     let finished = finished.map_err(|error| failed(error.to_string()))?;
     let output = String::from_utf8_lossy(&finished.stdout);
     // Run as root, apt remarks that its own user cannot write to the store.

@@ -65,7 +65,7 @@ impl Program<'_> {
         let program = self.environment.which(name).ok_or_else(|| Failure::MissingProgram(name.to_owned()))?;
         let kept = self.environment.iter().filter(|(name, _)| !REPOSITORY_VARIABLES.iter().any(|it| name == it));
         let variables = kept.chain([("GIT_TERMINAL_PROMPT".as_ref(), "0".as_ref())]);
-        let command = duct::cmd(program, arguments).full_env(variables).stdin_null();
+        let command = crate::sandbox::tied(&duct::cmd(program, arguments)).full_env(variables).stdin_null();
         let output = command.stdout_capture().stderr_capture().unchecked().run()?;
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());

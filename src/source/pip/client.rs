@@ -102,7 +102,7 @@ impl Pip<'_> {
         arguments.extend(["--dest".into(), files.clone().into()]);
         arguments.extend(particular);
         // Nothing is installed, so a rule that pip needs a virtual environment has no point here.
-        let command = duct::cmd(&python, arguments)
+        let command = crate::sandbox::tied(&duct::cmd(&python, arguments))
             .env("PIP_REQUIRE_VIRTUALENV", "0")
             .env("PYTHONUTF8", "1")
             .env("TMPDIR", &temporary);

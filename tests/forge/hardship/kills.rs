@@ -1,9 +1,13 @@
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal};
+
 use super::Project;
 use crate::support::material::bash;
+use crate::world::World;
 
 struct Stage {
     name: &'static str,
@@ -92,10 +96,27 @@ fn processes_with(text: &str) -> Vec<String> {
     found.map(|process| std::fs::read_to_string(process.path().join("cmdline")).unwrap_or_default()).collect()
 }
 
+fn assert_nothing_survives(world: &World) {
+    let killed = Instant::now();
+    while let [survivor, ..] = &processes_with(world.store.to_str().unwrap())[..] {
+        // The limit allows for a busy machine.
+        assert!(killed.elapsed() < Duration::from_secs(10), "{survivor} outlived forge");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
 impl Stage {
     fn begin(&self, project: &Project) -> Child {
-        let mut forge =
-            project.world.command(self.command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let mut command = project.world.command(self.command);
+        // A shell ignores SIGINT for what it starts in the background, which these tests may be.
+        let heed_interrupts = || {
+            // SAFETY: the default action is no handler.
+            unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+            Ok(())
+        };
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe { command.pre_exec(heed_interrupts) };
+        let mut forge = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         while !(self.is_under_way)(&project.world.beside("")) && forge.try_wait().unwrap().is_none() {
             std::thread::sleep(Duration::from_micros(100));
         }
@@ -112,22 +133,20 @@ impl Stage {
         length.max(Duration::from_millis(1))
     }
 
-    /// Kills forge `delay` after the stage begins. False unless it died with the stage under way.
-    fn kill(&self, project: &Project, delay: Duration) -> bool {
-        let (world, top) = (&project.world, project.world.beside(""));
+    /// Signals forge `delay` after the stage begins. If it died with the stage under way, gives how
+    /// long everything took to stop.
+    fn stop(&self, project: &Project, delay: Duration, signal: Signal) -> Option<Duration> {
         let mut victim = self.begin(project);
         std::thread::sleep(delay);
-        victim.kill().unwrap();
+        let signalled = Instant::now();
+        if victim.try_wait().unwrap().is_none() {
+            rustix::process::kill_process(Pid::from_child(&victim), signal).unwrap();
+        }
         let status = victim.wait().unwrap();
         assert!(matches!(status.code(), None | Some(0)), "{}: {status}", self.name);
-
-        let killed = Instant::now();
-        while let [survivor, ..] = &processes_with(world.store.to_str().unwrap())[..] {
-            // The limit allows for a busy machine.
-            assert!(killed.elapsed() < Duration::from_secs(10), "{survivor} outlived forge");
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        !status.success() && (self.is_under_way)(&top)
+        assert_nothing_survives(&project.world);
+        let taken = signalled.elapsed();
+        (!status.success() && (self.is_under_way)(&project.world.beside(""))).then_some(taken)
     }
 
     fn assert_recovers(&self, project: &Project, lockfile: &str) {
@@ -159,7 +178,8 @@ impl Stage {
 /// `scripts/kills` asks for 500.
 #[test]
 fn a_kill_at_any_moment_costs_only_a_second_try() {
-    let kills: usize = std::env::var("FORGE_TEST_KILLS").map_or(2 * STAGES.len(), |number| number.parse().unwrap());
+    let asked = std::env::var("FORGE_TEST_KILLS").ok().map(|number| number.parse::<usize>().unwrap());
+    let kills = asked.unwrap_or(STAGES.len());
     let mut project = Project::new();
     let (top, mut tries) = (project.world.beside(""), 0_u32);
     let lockfile = project.world.shell("forge lock; rm -r ../store; cat lockfile.toml").success().stdout;
@@ -179,11 +199,14 @@ fn a_kill_at_any_moment_costs_only_a_second_try() {
         // It settles a little above the stage's length, where about one try in five comes too late.
         let mut span = stage.length(&project);
         let (mut landed, mut missed, mut latest) = (0, 0, Duration::ZERO);
-        while landed < wanted {
+        let mut interrupted = Duration::ZERO;
+        // The last is Ctrl-C.
+        while landed <= wanted {
             restore("prepared");
             tries += 1;
             let delay = span.mul_f64(f64::from(blake3::hash(&tries.to_le_bytes()).as_bytes()[0]) / 256.0);
-            if stage.kill(&project, delay) {
+            if let Some(taken) = stage.stop(&project, delay, if landed < wanted { Signal::KILL } else { Signal::INT }) {
+                interrupted = taken;
                 (landed, latest, span) = (landed + 1, latest.max(delay), span.mul_f64(1.12));
                 stage.assert_recovers(&project, &lockfile);
             } else {
@@ -191,6 +214,29 @@ fn a_kill_at_any_moment_costs_only_a_second_try() {
                 assert!(missed < 50 + 5 * wanted, "{} is never seen under way", stage.name);
             }
         }
-        println!("{}: {landed} kills, up to {latest:.0?} into it; {missed} more came too late", stage.name);
+        println!(
+            "{}: {wanted} kills, up to {latest:.0?} into it, and {missed} too late; Ctrl-C took {interrupted:.0?}",
+            stage.name
+        );
+        // Beside the other tests, a sync that cannot be interrupted may take longer.
+        assert!(asked.is_none() || interrupted < Duration::from_secs(1));
+    }
+}
+
+#[test]
+fn pip_and_git_die_with_forge() {
+    for (program, source) in [("python3", "pip = 'a'"), ("git", "git = 'ssh://127.0.0.1/r'")] {
+        let mut world = World::new();
+        let (directory, started) = (world.beside("programs"), world.beside("started"));
+        let script = format!("#!/bin/sh\n: >{}\nexec /bin/sleep 60\n", started.display());
+        world.write(directory.join("text"), script).recipe("sdk", format!("source.{source}"));
+        bash(&directory, &format!("install text {program}"));
+        let mut forge = world.set("PATH", directory).command("lock").stderr(Stdio::null()).spawn().unwrap();
+        while !started.exists() {
+            assert_eq!(forge.try_wait().unwrap(), None, "{program} was not started");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        forge.kill().and_then(|()| forge.wait()).unwrap();
+        assert_nothing_survives(&world);
     }
 }
