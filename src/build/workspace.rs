@@ -11,11 +11,9 @@ use super::step::source_fields;
 use super::{Access, Attendance, BuildError, Builder, Exports, Scene, Stage, Step};
 use crate::digest::Key;
 use crate::sandbox::{Layer, Mount};
-use crate::store::{self, Import, Lock, Sharing, StoreError, StoredTree};
+use crate::store::{self, Import, Lock, READY, Sharing, StoreError, StoredTree};
 use crate::tree::Tree;
 
-/// A file in the directory that says it is whole, and names the trees that it was made from.
-const READY: &str = "ready";
 /// A file in the directory with the recipe key that it was last built for.
 const LAST_KEY: &str = "key";
 

@@ -111,7 +111,8 @@ impl Store {
                 Some(lock) => {
                     garbage.summary.failed_builds += 1;
                     garbage.summary.bytes += disk::size_of_directory(&path);
-                    garbage.paths.push(path);
+                    // A directory that is half removed must not pass for one to resume.
+                    garbage.paths.extend([path.join(super::READY), path]);
                     garbage._locks.push(lock);
                 }
                 None => unfinished = true,
@@ -259,4 +260,12 @@ fn living_root(path: &Path) -> Option<Root> {
 fn idle_time(path: &Path) -> Duration {
     let modified = std::fs::metadata(path).and_then(|metadata| metadata.modified());
     modified.unwrap_or(SystemTime::UNIX_EPOCH).elapsed().unwrap_or_default()
+}
+
+#[test]
+fn a_stopped_build_is_marked_unfit_before_any_of_it_goes() {
+    let store = super::tests::TestStore::default();
+    let directory = store.build_directory(Fields::default().key("workspace"));
+    fs_err::create_dir(&directory).unwrap();
+    assert_eq!(store.garbage(Retention::default(), || ()).unwrap().paths, [directory.join(super::READY), directory]);
 }

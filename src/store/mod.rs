@@ -61,6 +61,8 @@ use crate::tree::{File, Mode, Tree, TreeError};
 const FORMAT: u32 = 1;
 const DIRECTORIES: [&str; 10] =
     ["files", "trees", "records", "checkouts", "logs", "builds", "memos", "roots", "locks", "tmp"];
+/// A file in a build's directory that says it is whole, and names the trees that it was made from.
+pub(crate) const READY: &str = "ready";
 /// Made on first use.
 const HISTORIES: &str = "histories";
 
