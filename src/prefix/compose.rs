@@ -64,7 +64,7 @@ pub fn compose(builder: &Builder, plan: &Plan, directory: &Path) -> Result<Prefi
             };
             let description = serde_json::to_vec_pretty(&composition).map_err(io::Error::other)?;
             fs_err::write(replacement.path().join(MANIFEST), &manifest)?;
-            fs_err::write(replacement.path().join(DESCRIPTION), &description)?;
+            Previous::describe(replacement.path(), &description)?;
             // First, so that a full store fails the command with the prefix as it was.
             Previous::remember(store, path_key, &description, &manifest)?;
             replacement.commit()?;

@@ -5,9 +5,9 @@
 //! same. The store remembers each prefix, so this also holds for one that was deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 
@@ -27,6 +27,13 @@ impl Previous {
     pub fn read(directory: &Path) -> Option<Self> {
         let read = |name| std::fs::read(directory.join(name)).ok();
         Self::parse(&read(DESCRIPTION)?, &read(MANIFEST)?, Some(directory.to_owned()))
+    }
+
+    /// Writes the description, which no manifest lists, with an mtime that shows any edit.
+    pub fn describe(directory: &Path, description: &[u8]) -> io::Result<()> {
+        let mut file = fs_err::File::create(directory.join(DESCRIPTION))?;
+        file.write_all(description)?;
+        file.file().set_modified(described_at())
     }
 
     pub fn remember(store: &Store, key: Key, description: &[u8], manifest: &[u8]) -> Result<(), StoreError> {
@@ -50,7 +57,9 @@ impl Previous {
 
     pub fn is_intact(&self) -> bool {
         let is_placed = |directory: &Path| {
-            store::is_placed(&self.tree, directory, &self.composition.stamps, &[DESCRIPTION, MANIFEST])
+            let modified = std::fs::metadata(directory.join(DESCRIPTION)).and_then(|found| found.modified());
+            modified.is_ok_and(|modified| modified == described_at())
+                && store::is_placed(&self.tree, directory, &self.composition.stamps, &[DESCRIPTION, MANIFEST])
         };
         self.directory.as_deref().is_some_and(is_placed)
     }
@@ -85,6 +94,10 @@ impl Previous {
         }
         files
     }
+}
+
+fn described_at() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(store::FIXED_MTIME)
 }
 
 /// A file with an mtime of its own.

@@ -71,3 +71,11 @@ fn a_repair_removes_nothing_through_a_symlink_in_a_prefix() {
     assert_eq!(project.world.shell(script).success().stdout, "precious\n");
     project.assert_prefix_is_right(&project.world.project.join(".forge/app"));
 }
+
+#[test]
+fn an_edit_to_a_prefix_s_description_is_undone() {
+    let world = crate::world::World::new();
+    world.recipe("sdk", "export.env.V = 'right'").build("sdk");
+    world.edit(".forge/sdk/forge/prefix.json", "right", "wrong");
+    assert_eq!(world.forge("run sdk -- printenv V").success().stdout, "right\n");
+}
