@@ -83,3 +83,11 @@ fn exports_that_disagree_are_settled_by_a_recipe_above_them() {
     world.recipe("top", "needs = ['a', 'b']\nexport.env.V = 3");
     assert_eq!(world.forge("run top -- printenv V").success().stdout, "3\n");
 }
+
+#[test]
+fn a_prefix_that_cmake_or_a_line_would_split_is_refused_by_name() {
+    let world = exporting();
+    for path in ["a;b", "a\nb"] {
+        world.forge(&format!("build sdk --prefix '{path}'")).failure().says(&format!("{path} cannot be a prefix"));
+    }
+}

@@ -25,7 +25,8 @@ for process in /proc/[0-9]*; do
   done
 done
 { : </proc/1/mem; } 2>/dev/null && echo "found the memory of forge"
-[[ -e $TOP ]] && echo "found $TOP"
+# A test is shown its prefix where that is, so the directories on the way there exist.
+for place in "$TOP"/{home,store,cache,project/recipes}; do [[ -e $place ]] && echo "found $place"; done
 for top in /*; do
   [[ $top == /proc || $top == /sys || $top == /dev ]] || for file in "$top"/**/@(.netrc|private); do echo "found $file"; done
 done

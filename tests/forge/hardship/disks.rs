@@ -113,7 +113,7 @@ fn what_is_known_not_to_fit_is_refused_before_it_is_downloaded() {
     assert!(!asked.iter().any(|request| request.target.ends_with(&layer) || request.target.ends_with(".deb")));
 }
 
-/// A thread that has moved files or a manifest into the store syncs before it moves a record in.
+/// A thread syncs before it moves files into the store, and again before it moves a record in.
 #[test]
 #[ignore = "needs strace; run scripts/test"]
 fn no_record_reaches_the_disk_before_its_data() {
@@ -123,16 +123,22 @@ fn no_record_reaches_the_disk_before_its_data() {
     let script = format!("export FORGE_CACHE=../cache; {traced} --push; rm -rf ../store .forge; {traced} --offline");
     project.world.shell(&script).success();
 
-    let (mut unsynced, mut records) = (HashMap::new(), 0);
+    let (mut unsynced, mut may_name_files, mut records) = (HashMap::new(), HashMap::new(), 0);
     for line in fs_err::read_to_string(project.world.beside("trace")).unwrap().lines() {
         let (thread, call) = line.split_once(' ').unwrap();
         let destination = call.split('"').nth(3).unwrap_or_default();
         if call.contains("syncfs") && call.ends_with("= 0") {
             unsynced.insert(thread.to_owned(), false);
-        } else if destination.contains("/store/files/") || destination.contains("/store/trees/") {
+            may_name_files.insert(thread.to_owned(), true);
+        } else if destination.contains("/store/files/") {
+            assert_eq!(may_name_files.get(thread), Some(&true), "{line}");
+            unsynced.insert(thread.to_owned(), true);
+        } else if destination.contains("/store/trees/") {
+            may_name_files.insert(thread.to_owned(), false);
             unsynced.insert(thread.to_owned(), true);
         } else if destination.contains("/store/records/") {
             assert_eq!(unsynced.get(thread), Some(&false), "{line}");
+            may_name_files.insert(thread.to_owned(), false);
             records += 1;
         }
     }
