@@ -88,7 +88,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let zeros = "0".repeat(FRAME_BYTES as usize);
     let split = tree(&["a = x", &format!("large = {zeros}0")]).to_manifest();
     let [first, piece] = ["firstsecond", &zeros].map(|text| zstd::bulk::compress(text.as_bytes(), 1).unwrap());
-    let inputs: [&[&[u8]]; 3] = [&[&small, b"firstsecond"], &[&small, &first], &[&split, b"x", &piece, b"0"]];
+    let inputs: [&[&[u8]]; 3] = [&[&small, b"firstsecond"], &[&small, &first], &[&split, &piece, b"0", b"x"]];
     let mut seeds = inputs.map(|sections| sections.join(SEPARATOR)).to_vec();
     seeds.append(&mut sealed(&seeds[0]).1.0);
     seeds

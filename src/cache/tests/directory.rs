@@ -180,7 +180,7 @@ fn parts_whose_files_the_store_has_are_not_read() {
     let (first, second) = (shelf.runner(), shelf.runner());
     let built = first.large("sdk");
     first.upload(&built);
-    delete(&shelf.part(&built, 2));
+    delete(&shelf.part(&built, 1));
     let library = first.store.read(built.tree.get("lib/a.so").unwrap().as_file().unwrap()).unwrap();
     store_files(&second.store, &[("elsewhere", &library)]);
     assert!(second.gets(&built));

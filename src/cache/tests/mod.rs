@@ -109,7 +109,7 @@ impl Runner {
         self.result(name, self.store.add(&[&format!("lib/a.so = {name}"), "lib/a.so.1 -> a.so", "empty", "share/"]))
     }
 
-    /// A result of three parts: the manifest, a group with a split file's start, and its end.
+    /// A result of three parts: the manifest, a split file's start, and its end with a group.
     fn large(&self, name: &str) -> Built {
         let mut library = noise(name, MIB / 4);
         library.resize(41 * MIB, 7);
