@@ -50,7 +50,9 @@ def imports(corpus: Path, registry: str) -> list[Row]:
             "",
             [
                 pin,
-                Side("dpkg-deb, nix-store --add", f"{unpack}; nix-store {NIX} --add o", f"rm -rf o; {NO_NIX}", target=2),
+                Side(
+                    "dpkg-deb, nix-store --add", f"{unpack}; nix-store {NIX} --add o", f"rm -rf o; {NO_NIX}", target=2
+                ),
                 Side("dpkg-deb", unpack, "rm -rf o", HAS_SDK.format("o"), target=1.2),
                 whole,
             ],
@@ -128,7 +130,11 @@ def stored(corpus: Path) -> list[Row]:
                     NO_NIX,
                     target=2.5,
                 ),
-                Side("floor: as many zeros, to one file", "dd if=/dev/zero of=zeros bs=8M count=119 oflag=direct", "rm -f zeros"),
+                Side(
+                    "floor: as many zeros, to one file",
+                    "dd if=/dev/zero of=zeros bs=8M count=119 oflag=direct",
+                    "rm -f zeros",
+                ),
             ],
             files=files,
         ),
@@ -149,7 +155,10 @@ def stored(corpus: Path) -> list[Row]:
             [
                 Side("forge", "forge verify"),
                 Side("nix-store --verify", f"nix-store {NIX} --verify --check-contents", target=3),
-                Side("floor: b3sum", "find store/files -type f | xargs -P$(nproc) -n1000 b3sum --num-threads 1 >/dev/null"),
+                Side(
+                    "floor: b3sum",
+                    "find store/files -type f | xargs -P$(nproc) -n1000 b3sum --num-threads 1 >/dev/null",
+                ),
             ],
             writes=False,
             repeats=3,
@@ -229,5 +238,5 @@ def large_file() -> Row:
         Side("forge push", f"{cached} push sdk", "rm -rf cache"),
         Side("forge build, from a cache", f"{cached} build sdk", FRESH, "grep -q 'from a cache' log"),
     ]
-    recipe = 'echo "source = { url = \'file://$PWD/big\', unpack = false }" >recipes/sdk.toml'
+    recipe = "echo \"source = { url = 'file://$PWD/big', unpack = false }\" >recipes/sdk.toml"
     return Row("One file of 5 GB", f"mkdir recipes; {recipe}; {setup}", sides, compares=False)

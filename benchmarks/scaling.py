@@ -31,7 +31,12 @@ def rows(directory: Path, counts: list[int]) -> list[Row]:
         sources = (f"[[source]]\nurl = '{path.as_uri()}'\n{rest}" for path in sorted(directory.glob(pattern)))
         return {"recipes/sdk.toml": "".join(sources)}
 
-    archives = {"24 tar.xz": "part-*.tar.xz", "one tar.xz": "sdk.tar.xz", "one tar.gz": "sdk.tar.gz", "one zip": "*.zip"}
+    archives = {
+        "24 tar.xz": "part-*.tar.xz",
+        "one tar.xz": "sdk.tar.xz",
+        "one tar.gz": "sdk.tar.gz",
+        "one zip": "*.zip",
+    }
     result = [row(f"Import {name}", "", "forge lock", FRESH, recipe(pattern)) for name, pattern in archives.items()]
     push, restore = "env FORGE_CACHE=cache forge push sdk", "env FORGE_CACHE=cache forge build sdk"
     for name, files in (("the files", recipe("sdk.tar")), ("one file", recipe("sdk.tar", "unpack = false\n"))):
