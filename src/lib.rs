@@ -1,38 +1,44 @@
 //! forge builds native ML and GPU SDKs from pinned recipes into a hashed store, and composes
 //! prefixes for CMake. `docs/design.md` draws the modules, which import one way only.
 //!
+//! The interface is the command line, so [`main`] is all that this crate exports. Programs run
+//! `forge` and read its `--json` output.
+//!
 //! An error's message may end in lines that begin with `hint: `, which give the next step.
 
 // The unit tests stand on bash and Linux's services. `tests/forge/windows` tests forge.exe.
 #![cfg(any(unix, not(test)))]
 
-pub mod archive;
-pub mod binary;
-pub mod build;
-pub mod cache;
-pub mod cli;
-pub mod digest;
-pub mod document;
-pub mod environment;
+mod archive;
+mod binary;
+mod build;
+mod cache;
+mod cli;
+mod digest;
+mod document;
+mod environment;
 #[cfg(any(test, fuzzing))]
+#[doc(hidden)]
 pub mod fuzz;
-pub mod inspect;
-pub mod lockfile;
-pub mod net;
-pub mod parallel;
-pub mod platform;
-pub mod prefix;
-pub mod project;
-pub mod recipe;
-pub mod registry;
-pub mod relocate;
-pub mod report;
-pub mod sandbox;
-pub mod sbom;
-pub mod source;
-pub mod store;
-pub mod tree;
+mod inspect;
+mod lockfile;
+mod net;
+mod parallel;
+mod platform;
+mod prefix;
+mod project;
+mod recipe;
+mod registry;
+mod relocate;
+mod report;
+mod sandbox;
+mod sbom;
+mod source;
+mod store;
+mod tree;
 
 #[cfg(test)]
 #[path = "../tests/support/mod.rs"]
 mod support;
+
+pub use cli::main;

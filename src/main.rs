@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    forge::cli::main()
+    forge::main()
 }

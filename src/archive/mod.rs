@@ -19,7 +19,7 @@ mod zip_file;
 use std::io::{self, Read};
 use std::path::Path;
 
-pub use alternatives::{Alternative, alternatives};
+pub use alternatives::alternatives;
 pub use compression::decompress;
 pub use deb::install;
 pub use error::{ArchiveError, Fault};

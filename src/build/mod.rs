@@ -33,7 +33,6 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-pub use base::Layer;
 pub use error::BuildError;
 pub use exports::Exports;
 pub use host::Host;
@@ -48,8 +47,7 @@ pub use share::PushLog;
 pub use sources::{Material, PinnedSource};
 pub use step::{Stage, Step, TestStep, Work, closure};
 pub use toolchain::{Location, toolchain_file};
-pub use why::{Cause, Why};
-pub use workspace::Workspace;
+pub use why::Cause;
 
 use crate::cache::{Caches, SigningKey};
 use crate::digest::Key;

@@ -34,7 +34,7 @@ use parking_lot::Mutex;
 
 pub use config::{CacheConfig, CacheUrl};
 pub use error::{CacheError, ConfigError};
-pub use prune::{Pruned, Retention};
+pub use prune::Retention;
 pub use push::Pushed;
 pub use signing::{PublicKey, SigningKey};
 

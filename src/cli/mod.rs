@@ -114,6 +114,7 @@ fn assignment(text: &str) -> std::result::Result<(String, String), &'static str>
     Ok((name.trim().to_owned(), value.to_owned()))
 }
 
+/// Runs the command that the process's arguments name. Call it first, before any thread starts.
 pub fn main() -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     share_freed_memory();

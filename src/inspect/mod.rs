@@ -13,9 +13,9 @@ mod windows;
 
 use std::io;
 
-pub use gpu::{Answer, GpuFile, Served, Service};
+pub use gpu::{Answer, Service};
 pub use host::Host;
-pub use report::{Floor, Report, Size, report};
+pub use report::{Report, report};
 pub use target::GpuTarget;
 pub use windows::DllOrigin;
 

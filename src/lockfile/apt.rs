@@ -61,13 +61,6 @@ pub struct DebPin {
     pub round: Option<u32>,
 }
 
-impl AptPin {
-    /// The debs alone, for a key: an index that is published again with the same debs changes nothing.
-    pub fn contents(&self) -> Fields {
-        self.packages.iter().fold(Fields::default(), |fields, deb| fields.with(&deb.name, &deb.hash))
-    }
-}
-
 impl Pinned for AptPin {
     fn request(&self) -> Fields {
         Fields::default()

@@ -17,7 +17,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use apt::{AptPin, DebPin};
-pub use file::{BUILDER, Lockfile, Pin};
+pub use file::{Lockfile, Pin};
 pub use git::GitPin;
 pub use image::ImagePin;
 pub use pins::{Freshness, LockfileError, Locking, Pins};

@@ -26,13 +26,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use bundle::{Bundle, BundleError, Wishes, bundle};
+pub use bundle::{Wishes, bundle};
 pub use compose::compose;
 pub use environment::{Dialect, print_environment};
 pub use findings::warn_if_unloadable;
 pub use replace::check_replaceable;
 pub use shell::{Hardware, Session, enter, enter_failed};
-pub use test::{push_test, test, test_key};
+pub use test::{push_test, test};
 pub use verify::verify;
 
 use crate::build::{BuildError, Exports};

@@ -22,7 +22,7 @@ use toml::Spanned;
 
 pub use compatibility::check_compatibility;
 pub use graph::{Graph, Inputs, Node, NodeId, Shelf, Target};
-pub use options::{Choices, Matrix, Variant};
+pub use options::{Choices, Variant};
 pub use source::{
     AptSource, GitSource, Handling, ListFormat, Origin, PathSource, PipSource, Prefetch, Repository, Reshape, Source,
     Substitution, UrlSource,

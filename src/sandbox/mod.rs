@@ -28,6 +28,7 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 pub enum SandboxError {
     #[error("the sandbox could not {action}: {cause}\nhint: {remedy}")]
     Setup { action: String, cause: io::Error, remedy: String },
+    #[cfg_attr(unix, expect(dead_code))]
     #[error("Windows has no sandbox")]
     NotOnWindows,
     #[error("could not run `{program}`")]

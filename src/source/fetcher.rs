@@ -99,15 +99,6 @@ impl<'a> Fetcher<'a> {
         Ok(tree)
     }
 
-    /// The download's tree, if it can be had without its origin.
-    pub fn find(&self, download: &Download) -> Result<Option<StoredTree>, StoreError> {
-        if let Some(tree) = self.stored(download)? {
-            return Ok(Some(tree));
-        }
-        let _claim = self.claim(download)?;
-        self.stored_or_cached(download)
-    }
-
     /// Files a tree that was imported while pinning, so that fetching it is free.
     pub fn file(&self, download: &Download, tree: &StoredTree) -> Result<(), StoreError> {
         let mut record = Record::new(Step::Download, &download.name, tree.id(), download.fields.clone());

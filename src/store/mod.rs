@@ -42,7 +42,7 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 
-pub use collect::{Freed, Garbage, Retention};
+pub use collect::Retention;
 pub use disk::FIXED_MTIME;
 pub(crate) use disk::{
     as_placed, discard, exchange, is_in_use, make_read_only, marks_of_change, naming, optional, remove_all,

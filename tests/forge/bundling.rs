@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use crate::support::material::bash;
 use crate::world::World;
 
@@ -92,7 +94,8 @@ fn a_gpu_is_needed_only_by_what_asks_for_one() {
     let world = World::new();
     world.recipe("kernel", "build.script = 'echo 1 >$PREFIX/a'\ntest = { gpu = true, script = 'true' }");
     let built = world.forge("build kernel").success();
-    let has_gpu = forge::sandbox::Gpu::find(&Default::default(), "/".as_ref()).is_some();
+    let has_gpu =
+        ["nvidiactl", "kfd", "dri", "accel", "dxg"].iter().any(|device| Path::new("/dev").join(device).exists());
     assert_eq!(built.subjects("Testing").len(), usize::from(has_gpu));
     assert_eq!(built.stderr.contains("was not run, because this machine has no GPU"), !has_gpu);
     assert_eq!(world.forge("shell kernel --gpu -- true").code, Some(i32::from(!has_gpu)));

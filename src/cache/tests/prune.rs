@@ -1,6 +1,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::*;
+use crate::cache::prune::Pruned;
 
 const DAY: Duration = Duration::from_secs(86_400);
 

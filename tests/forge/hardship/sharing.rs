@@ -4,6 +4,14 @@ use super::Project;
 use crate::support::server::Server;
 use crate::world::World;
 
+/// Runs every job on a thread of its own.
+fn at_once<T: Sync, R: Send>(items: &[T], job: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter(items.iter().map(|item| scope.spawn(|| job(item))));
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
 #[test]
 fn sixteen_jobs_and_a_collector_share_a_new_store() {
     let project = Project::new();
@@ -21,9 +29,7 @@ fn sixteen_jobs_and_a_collector_share_a_new_store() {
                 world.forge("gc").success();
             }
         });
-        let work = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            forge::parallel::map(&Vec::from_iter(0..16), 16, job)
-        }));
+        let work = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| at_once(&Vec::from_iter(0..16), job)));
         done.store(true, Ordering::Relaxed);
         work.unwrap()
     });
@@ -43,6 +49,6 @@ fn processes_that_add_pins_at_once_lose_none() {
     for name in &names {
         world.recipe(name, format!("source = {{ url = '{}', unpack = false }}", origin.url(&format!("/{name}"))));
     }
-    forge::parallel::map(&names, names.len(), |name| world.forge(&format!("lock {name}")).success());
+    at_once(&names, |name| world.forge(&format!("lock {name}")).success());
     world.forge("lock --locked").success();
 }
