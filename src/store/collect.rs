@@ -7,10 +7,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use super::roots::living_root;
 use super::{HISTORIES, Lock, Record, Store, StoreError, blob_name, compiler_cache, disk};
-use crate::digest::{Fields, TreeId};
+use crate::digest::TreeId;
 
 /// A build directory that has gone this long without its prefix being composed is taken for dead.
 const HISTORY_LIFE: Duration = Duration::from_secs(180 * 24 * 60 * 60);
@@ -43,44 +44,18 @@ pub struct Freed {
     pub kept_bytes: u64,
 }
 
-/// A prefix, as the store knows it.
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Root {
-    /// A file that exists for as long as the prefix does.
-    witness: PathBuf,
-    trees: Vec<TreeId>,
-}
-
 impl Garbage {
     pub fn remove(self) -> Result<Freed, StoreError> {
         for path in &self.paths {
             let removed =
                 if path.is_dir() { disk::remove_all(path) } else { disk::optional(disk::remove_file(path)).map(drop) };
-            // What Windows keeps for a running program waits for the next collection.
-            removed.or_else(|error| if disk::is_in_use(&error) { Ok(()) } else { Err(error) })?;
+            removed.or_else(disk::unless_in_use)?;
         }
         Ok(self.summary)
     }
 }
 
 impl Store {
-    /// Keeps `trees` from collection for as long as the file `witness` exists.
-    pub fn add_root(&self, witness: &Path, trees: Vec<TreeId>) -> Result<(), StoreError> {
-        let _paused = self.pause_collection()?;
-        let path = self.keyed("roots", Fields::default().with("witness", witness.display()).key("root"));
-        let json = serde_json::to_vec(&Root { witness: witness.to_owned(), trees }).map_err(io::Error::other)?;
-        if std::fs::read(&path).is_ok_and(|present| present == json) {
-            Ok(())
-        } else {
-            self.write_atomically(&path, &json)
-        }
-    }
-
-    /// The witnesses of the prefixes that exist.
-    pub fn roots(&self) -> Result<Vec<PathBuf>, StoreError> {
-        Ok(self.listing("roots")?.iter().filter_map(|(_, path)| Some(living_root(path)?.witness)).collect())
-    }
-
     /// Finds what may go. It calls `on_wait` if it has to wait for an import to finish.
     pub fn garbage(&self, retention: Retention, on_wait: impl FnOnce()) -> Result<Garbage, StoreError> {
         let alone = Lock::exclusive(&self.collection_lock_path(), on_wait)?;
@@ -206,22 +181,6 @@ impl Store {
         }
         Ok(kept)
     }
-
-    /// The names and paths in one of the store's directories.
-    pub(super) fn listing(&self, directory: &str) -> io::Result<Vec<(String, PathBuf)>> {
-        let named = |entry: fs_err::DirEntry| (entry.file_name().to_string_lossy().into_owned(), entry.path());
-        fs_err::read_dir(self.root.join(directory))?.map(|entry| entry.map(named)).collect()
-    }
-
-    /// Every stored file, by its name below `files/`.
-    pub(super) fn blobs(&self) -> io::Result<Vec<(String, PathBuf)>> {
-        let of_shard = |(shard, path): &(String, PathBuf)| {
-            let files = if path.is_dir() { self.listing(&format!("files/{shard}"))? } else { Vec::new() };
-            Ok(files.into_iter().map(|(name, path)| (format!("{shard}/{name}"), path)).collect())
-        };
-        let shards = crate::parallel::compute(&self.listing("files")?, of_shard);
-        Ok(shards.into_iter().collect::<io::Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
-    }
 }
 
 #[derive(Default)]
@@ -251,12 +210,6 @@ impl Kept {
     }
 }
 
-/// A prefix that cannot be looked at, such as another user's, counts as there.
-fn living_root(path: &Path) -> Option<Root> {
-    let root: Root = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
-    root.witness.try_exists().unwrap_or(true).then_some(root)
-}
-
 fn idle_time(path: &Path) -> Duration {
     let modified = std::fs::metadata(path).and_then(|metadata| metadata.modified());
     modified.unwrap_or(SystemTime::UNIX_EPOCH).elapsed().unwrap_or_default()
@@ -265,7 +218,7 @@ fn idle_time(path: &Path) -> Duration {
 #[test]
 fn a_stopped_build_is_marked_unfit_before_any_of_it_goes() {
     let store = super::tests::TestStore::default();
-    let directory = store.build_directory(Fields::default().key("workspace"));
+    let directory = store.build_directory(crate::digest::Fields::default().key("workspace"));
     fs_err::create_dir(&directory).unwrap();
     assert_eq!(store.garbage(Retention::default(), || ()).unwrap().paths, [directory.join(super::READY), directory]);
 }

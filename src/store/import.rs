@@ -17,6 +17,8 @@ use crate::tree::{Entry, File, Mode, Tree, TreePath};
 
 /// A file that fits is hashed before it is written, and not written at all if the store has it.
 const BUFFER_BYTES: usize = 512 << 10;
+/// Any file may be large, so a few are enough to share among threads.
+const PARALLEL_FROM: usize = 4;
 
 pub struct Import<'a> {
     store: &'a Store,
@@ -113,7 +115,7 @@ impl<'a> Import<'a> {
             walk.into_iter().map(|entry| Ok(entry.map_err(|error| StoreError::Input(error.into()))?.into_path()));
         let paths = paths.collect::<Result<Vec<_>, StoreError>>()?;
         let add = |path: &PathBuf| self.add_path(path);
-        let entries: Vec<_> = if paths.len() < 4 {
+        let entries: Vec<_> = if paths.len() < PARALLEL_FROM {
             paths.iter().map(add).collect::<Result<_, _>>()?
         } else {
             paths.par_iter().with_max_len(16).map(add).collect::<Result<_, _>>()?

@@ -25,9 +25,11 @@
 mod collect;
 mod compiler_cache;
 mod disk;
+mod error;
 mod import;
 mod place;
 mod record;
+mod roots;
 mod session;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -39,15 +41,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bytesize::ByteSize;
 use parking_lot::Mutex;
 
 pub use collect::Retention;
 pub use disk::FIXED_MTIME;
 pub(crate) use disk::{
-    as_placed, discard, exchange, is_in_use, make_read_only, marks_of_change, naming, optional, remove_all,
-    remove_unless_in_use, rename,
+    as_placed, discard, exchange, fixed_mtime, is_in_use, make_read_only, marks_of_change, naming, optional,
+    remove_all, remove_unless_in_use, rename,
 };
+pub use error::StoreError;
 pub use import::{FileWriter, Import};
 pub use place::{Sharing, Stamp, is_placed};
 pub use record::{Maker, Record, Step};
@@ -56,7 +58,7 @@ pub use verify::Audit;
 
 use crate::digest::{Key, TreeId};
 use crate::parallel;
-use crate::tree::{File, Mode, Tree, TreeError};
+use crate::tree::{File, Mode, Tree};
 
 const FORMAT: u32 = 1;
 const DIRECTORIES: [&str; 10] =
@@ -65,46 +67,6 @@ const DIRECTORIES: [&str; 10] =
 pub(crate) const READY: &str = "ready";
 /// Made on first use.
 const HISTORIES: &str = "histories";
-
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    /// The store's own files; the message names the path.
-    #[error("{0}{hint}", hint = disk::hint(.0))]
-    Io(#[from] io::Error),
-    /// What was being imported could not be read. The store is not at fault.
-    #[error(transparent)]
-    Input(io::Error),
-    #[error(transparent)]
-    Tree(#[from] TreeError),
-    #[error(
-        "the store at {} has format {found}, and this forge reads format {FORMAT}\n\
-         hint: upgrade forge, or set FORGE_STORE to another directory",
-        root.display()
-    )]
-    Format { root: PathBuf, found: String },
-    #[error(
-        "{} is not a store, and forge would remove what its `{name}` holds\n\
-         hint: give the store a directory of its own, with FORGE_STORE or `store` in forge.toml",
-        root.display()
-    )]
-    Occupied { root: PathBuf, name: &'static str },
-    #[error(
-        "{} does not hold a store's version\n\
-         hint: if it is damaged, empty it; if the directory is not a store, set FORGE_STORE to another",
-        .0.display()
-    )]
-    Marker(PathBuf),
-    #[error(
-        "{what} is {}, and the disk of the store at {} has {} free\n\
-         hint: free some space, with `forge gc` for one, or set FORGE_STORE to a directory on a larger disk",
-        ByteSize(*bytes),
-        root.display(),
-        ByteSize(*free)
-    )]
-    NoRoom { what: String, bytes: u64, root: PathBuf, free: u64 },
-    #[error("{} changed after it was stored\nhint: run `forge verify --repair`", .0.display())]
-    Damaged(PathBuf),
-}
 
 pub struct Store {
     root: PathBuf,
@@ -285,6 +247,22 @@ impl Store {
 
     pub fn lock_build_directory(&self, key: Key, on_wait: impl FnOnce()) -> Result<Lock, StoreError> {
         Ok(Lock::exclusive(&self.root.join("locks").join(build_name(key)), on_wait)?)
+    }
+
+    /// The names and paths in one of the store's directories.
+    fn listing(&self, directory: &str) -> io::Result<Vec<(String, PathBuf)>> {
+        let named = |entry: fs_err::DirEntry| (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        fs_err::read_dir(self.root.join(directory))?.map(|entry| entry.map(named)).collect()
+    }
+
+    /// Every stored file, by its name below `files/`.
+    fn blobs(&self) -> io::Result<Vec<(String, PathBuf)>> {
+        let of_shard = |(shard, path): &(String, PathBuf)| {
+            let files = if path.is_dir() { self.listing(&format!("files/{shard}"))? } else { Vec::new() };
+            Ok(files.into_iter().map(|(name, path)| (format!("{shard}/{name}"), path)).collect())
+        };
+        let shards = parallel::compute(&self.listing("files")?, of_shard);
+        Ok(shards.into_iter().collect::<io::Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
     }
 
     fn hold(&self, id: TreeId, tree: Tree) -> StoredTree {

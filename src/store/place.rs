@@ -56,11 +56,11 @@ impl Store {
         let key = crate::digest::Fields::default().with("tree", tree.id()).key("checkout");
         let _only_maker = self.lock(key, || ())?;
         if !is_placed(tree, &path, &BTreeMap::new(), &[]) {
-            let (fresh, discarded) = (self.scratch()?, self.scratch()?);
+            let (fresh, damaged) = (self.scratch()?, self.session.unmade_scratch());
             self.place(tree, fresh.path(), Sharing::HardLinks, &|_| false)?;
             // As `/` of a sandbox, it must be open to the builder whatever the umask.
             disk::open_to_all(fresh.path())?;
-            disk::optional(fs_err::rename(&path, discarded.path().join("damaged")))?;
+            disk::optional(fs_err::rename(&path, damaged.path()))?;
             fs_err::rename(fresh.path(), &path)?;
         }
         self.checked_out.lock().insert(path.clone());

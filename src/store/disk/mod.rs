@@ -22,7 +22,7 @@ pub const FIXED_MTIME: u64 = 315_619_200;
 /// A device, and a file's number on it.
 pub(super) type Inode = (u64, u64);
 
-pub(super) fn fixed_mtime() -> SystemTime {
+pub(crate) fn fixed_mtime() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(FIXED_MTIME)
 }
 
@@ -70,7 +70,12 @@ pub(super) fn hash(mut file: &fs_err::File) -> io::Result<FileId> {
 
 /// On Windows, a DLL that is loaded through any of its hard links may keep them all.
 pub(crate) fn remove_unless_in_use(directory: &Path) -> io::Result<()> {
-    remove_all(directory).or_else(|error| if is_in_use(&error) { Ok(()) } else { Err(error) })
+    remove_all(directory).or_else(unless_in_use)
+}
+
+/// What Windows keeps for a running program waits for a later removal.
+pub(super) fn unless_in_use(error: io::Error) -> io::Result<()> {
+    if is_in_use(&error) { Ok(()) } else { Err(error) }
 }
 
 /// The bytes of the files in `directory` that can be read.
@@ -90,16 +95,4 @@ pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// Adds the path to an error from a call that `fs_err` does not wrap.
 pub(crate) fn naming(path: &Path, action: &str, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("failed to {action} `{}`: {error}", path.display()))
-}
-
-pub(super) fn hint(error: &io::Error) -> &'static str {
-    match error.kind() {
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            "\nhint: free some space, with `forge gc` for one, and run the command again"
-        }
-        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => DENIED_HINT,
-        ErrorKind::FileTooLarge => "\nhint: raise the limit on a file's size, which `ulimit -f` shows",
-        ErrorKind::ResourceBusy => "\nhint: close the program that is using it",
-        _ => "",
-    }
 }

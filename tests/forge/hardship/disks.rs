@@ -16,6 +16,7 @@ const SQUEEZE: &str = r#"
         [[ $(state) == "$before" ]] || { echo "the lockfile or the prefix changed" >&2; exit 1; }
         forge -q verify; room=$((room * growth / 100 + 1))
       done
+      [[ $said != *"without a sandbox"* ]] || { echo "$stage, with $room: $said" >&2; exit 1; }
       lift; ((room == 0)) || echo $stage
     }
     old() { forge -q build old --prefix .forge/app >/dev/null; }
@@ -113,7 +114,8 @@ fn what_is_known_not_to_fit_is_refused_before_it_is_downloaded() {
     assert!(!asked.iter().any(|request| request.target.ends_with(&layer) || request.target.ends_with(".deb")));
 }
 
-/// A thread syncs before it moves files into the store, and again before it moves a record in.
+/// A whole sync, by any thread, comes before a thread moves files into the store, and another before
+/// it moves a record in.
 #[test]
 #[ignore = "needs strace; run scripts/test"]
 fn no_record_reaches_the_disk_before_its_data() {
@@ -123,22 +125,27 @@ fn no_record_reaches_the_disk_before_its_data() {
     let script = format!("export FORGE_CACHE=../cache; {traced} --push; rm -rf ../store .forge; {traced} --offline");
     project.world.shell(&script).success();
 
-    let (mut unsynced, mut may_name_files, mut records) = (HashMap::new(), HashMap::new(), 0);
-    for line in fs_err::read_to_string(project.world.beside("trace")).unwrap().lines() {
+    // By line: where each thread's sync began, its last import ended and its last rename was.
+    let (mut began, mut imported, mut renamed) = (HashMap::new(), HashMap::new(), HashMap::new());
+    let (mut synced_up_to, mut records) = (None, 0);
+    let trace = fs_err::read_to_string(project.world.beside("trace")).unwrap();
+    for (number, line) in trace.lines().enumerate() {
         let (thread, call) = line.split_once(' ').unwrap();
         let destination = call.split('"').nth(3).unwrap_or_default();
+        if call.contains("syncfs(") {
+            began.insert(thread, number);
+        }
         if call.contains("syncfs") && call.ends_with("= 0") {
-            unsynced.insert(thread.to_owned(), false);
-            may_name_files.insert(thread.to_owned(), true);
+            synced_up_to = synced_up_to.max(Some(began[thread]));
         } else if destination.contains("/store/files/") {
-            assert_eq!(may_name_files.get(thread), Some(&true), "{line}");
-            unsynced.insert(thread.to_owned(), true);
+            assert!(synced_up_to > imported.get(thread).copied(), "{line}");
+            renamed.insert(thread, number);
         } else if destination.contains("/store/trees/") {
-            may_name_files.insert(thread.to_owned(), false);
-            unsynced.insert(thread.to_owned(), true);
+            imported.insert(thread, number);
+            renamed.insert(thread, number);
         } else if destination.contains("/store/records/") {
-            assert_eq!(unsynced.get(thread), Some(&false), "{line}");
-            may_name_files.insert(thread.to_owned(), false);
+            assert!(synced_up_to > renamed.get(thread).copied(), "{line}");
+            imported.insert(thread, number);
             records += 1;
         }
     }
