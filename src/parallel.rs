@@ -50,6 +50,16 @@ pub fn compute<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync + Se
     if items.len() < 128 { items.iter().map(work).collect() } else { items.par_iter().map(work).collect() }
 }
 
+/// Does `waiting` on this thread, while rayon's do `computing`.
+pub fn beside<W, C: Send>(waiting: impl FnOnce() -> W, computing: impl FnOnce() -> C + Send) -> (W, C) {
+    let mut computed = None;
+    let waited = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| computed = Some(computing()));
+        waiting()
+    });
+    (waited, computed.expect("a scope ends after its tasks"))
+}
+
 /// Does `work` for each index of `after` on up to `width` threads, once it is done for the earlier
 /// indexes that are listed there. Nothing waits for `then`, which follows on the same thread.
 pub fn in_dependency_order<T>(

@@ -1,4 +1,4 @@
-//! One number of jobs, shared among the builds that run at once.
+//! One number of jobs, and the memory that they take, shared among the builds that run at once.
 //!
 //! A build that starts takes its fair part of what is free, counting the others that are about to
 //! start. When jobs come free and no build is left to take them, they are sent down the jobserver
@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -16,6 +16,8 @@ use crate::digest::Key;
 pub(super) struct Budget {
     state: Mutex<State>,
     freed: Condvar,
+    /// The machine's, asked for only by a build that says what its jobs take.
+    memory: LazyLock<Option<u64>>,
 }
 
 #[derive(Default)]
@@ -30,7 +32,7 @@ struct State {
 
 struct Running {
     jobs: usize,
-    most: usize,
+    bytes_per_job: Option<u64>,
     jobserver: Option<fs_err::File>,
 }
 
@@ -42,8 +44,9 @@ pub(super) struct Share<'a> {
 }
 
 impl Budget {
-    pub fn new(jobs: usize) -> Self {
-        Self { state: Mutex::new(State { free: jobs.max(1), ..State::default() }), freed: Condvar::new() }
+    pub fn new(jobs: usize, memory: fn() -> Option<u64>) -> Self {
+        let state = Mutex::new(State { free: jobs.max(1), ..State::default() });
+        Self { state, freed: Condvar::new(), memory: LazyLock::new(memory) }
     }
 
     /// Learns which of `steps`, each after its inputs, are going to be built.
@@ -59,18 +62,22 @@ impl Budget {
         }
     }
 
-    /// Waits for at least one job, and takes at most `most`.
-    pub fn acquire(&self, key: Key, most: usize) -> Share<'_> {
+    /// How many jobs of this size the memory has room for, beside `taken` bytes. Alone, one always fits.
+    pub fn jobs_in_memory(&self, bytes_per_job: Option<u64>, taken: u64) -> usize {
+        let room = bytes_per_job.and_then(|each| self.memory.as_ref()?.saturating_sub(taken).checked_div(each));
+        room.and_then(|jobs| jobs.max((taken == 0).into()).try_into().ok()).unwrap_or(usize::MAX)
+    }
+
+    /// Waits for at least one job, and for its memory.
+    pub fn acquire(&self, key: Key, bytes_per_job: Option<u64>) -> Share<'_> {
+        let most = |state: &State| state.free.min(self.jobs_in_memory(bytes_per_job, state.bytes_taken()));
         let mut state = self.state.lock();
         state.expected.insert(key, HashSet::new());
-        self.freed.wait_while(&mut state, |state| state.free == 0);
-        let jobs = state.free.div_ceil(state.ready().take(state.free).count()).min(most);
+        self.freed.wait_while(&mut state, |state| most(state) == 0);
+        let jobs = state.free.div_ceil(state.ready().take(state.free).count()).min(most(&state));
         state.expected.remove(&key);
         state.free -= jobs;
-        if state.free > 0 {
-            self.freed.notify_one();
-        }
-        state.running.insert(key, Running { jobs, most, jobserver: None });
+        state.running.insert(key, Running { jobs, bytes_per_job, jobserver: None });
         Share { budget: self, key, jobs }
     }
 
@@ -78,7 +85,21 @@ impl Budget {
     pub fn finish(&self, key: Key) {
         let mut state = self.state.lock();
         if (state.expected.remove(&key).is_some() | state.ending.remove(&key)) && state.ready().next().is_none() {
-            state.lend();
+            self.lend(&mut state);
+        }
+    }
+
+    fn lend(&self, state: &mut State) {
+        while state.free > 0 {
+            let taken = state.bytes_taken();
+            let can_grow =
+                |build: &&mut Running| build.jobserver.is_some() && self.jobs_in_memory(build.bytes_per_job, taken) > 0;
+            let Some(build) = state.running.values_mut().filter(can_grow).min_by_key(|build| build.jobs) else {
+                return;
+            };
+            build.send(1);
+            build.jobs += 1;
+            state.free -= 1;
         }
     }
 }
@@ -90,15 +111,9 @@ impl State {
         self.expected.iter().filter(move |(_, awaited)| !awaited.iter().any(unfinished)).map(|(key, _)| key)
     }
 
-    fn lend(&mut self) {
-        while self.free > 0 {
-            let can_grow =
-                self.running.values_mut().filter(|build| build.jobserver.is_some() && build.jobs < build.most);
-            let Some(build) = can_grow.min_by_key(|build| build.jobs) else { return };
-            build.send(1);
-            build.jobs += 1;
-            self.free -= 1;
-        }
+    fn bytes_taken(&self) -> u64 {
+        let taken = |build: &Running| build.bytes_per_job.unwrap_or(0).saturating_mul(build.jobs as u64);
+        self.running.values().map(taken).fold(0, u64::saturating_add)
     }
 }
 
@@ -124,7 +139,7 @@ impl Drop for Share<'_> {
         let mut state = self.budget.state.lock();
         state.free += state.running.remove(&self.key).map_or(0, |build| build.jobs);
         state.ending.insert(self.key);
-        self.budget.freed.notify_one();
+        self.budget.freed.notify_all();
     }
 }
 
@@ -135,9 +150,9 @@ mod tests {
     #[test]
     fn a_long_build_takes_over_the_jobs_of_those_that_end() {
         let [long, short, after_long] = [1, 2, 3].map(|byte| Key::from_bytes([byte; 32]));
-        let budget = Budget::new(8);
+        let budget = Budget::new(8, || Some(70));
         budget.state.lock().expected = [(long, [].into()), (short, [].into()), (after_long, [long].into())].into();
-        let (long_share, short_share) = (budget.acquire(long, 7), budget.acquire(short, usize::MAX));
+        let (long_share, short_share) = (budget.acquire(long, Some(10)), budget.acquire(short, None));
         assert_eq!((long_share.jobs, short_share.jobs), (4, 4));
 
         let pipe = tempfile::NamedTempFile::new().unwrap();
@@ -145,5 +160,20 @@ mod tests {
         drop(short_share);
         budget.finish(short);
         assert_eq!(fs_err::read_to_string(pipe.path()).unwrap(), "++++++");
+    }
+
+    #[test]
+    fn builds_that_run_at_once_share_the_memory() {
+        let [first, second, third, light] = [1, 2, 3, 4].map(|byte| Key::from_bytes([byte; 32]));
+        let budget = Budget::new(16, || Some(32));
+        budget.state.lock().expected = [first, second, third, light].map(|key| (key, [].into())).into();
+        let shares = [budget.acquire(first, Some(5)), budget.acquire(second, Some(5)), budget.acquire(light, None)];
+        assert_eq!(shares.each_ref().map(|share| share.jobs), [4, 2, 5]);
+        std::thread::scope(|scope| {
+            let waiting = scope.spawn(|| budget.acquire(third, Some(30)).jobs);
+            assert_eq!(budget.jobs_in_memory(Some(30), budget.state.lock().bytes_taken()), 0);
+            drop(shares);
+            assert_eq!(waiting.join().unwrap(), 1);
+        });
     }
 }

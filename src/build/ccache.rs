@@ -11,7 +11,7 @@
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::realize::Ingredients;
+use super::ingredients::Ingredients;
 use super::{BuildError, Builder, Scene, Stage, Step};
 use crate::cache::Pushed;
 use crate::digest::{Fields, Key, TreeId};

@@ -1,7 +1,8 @@
 //! Running one build, and taking its result: what it added to the prefix.
 
 use super::ccache::CompilerCache;
-use super::realize::{Ingredients, declared_roots};
+use super::ingredients::Ingredients;
+use super::realize::declared_roots;
 use super::script::{JOBSERVER, MAIN};
 use super::workspace::{self, Purpose, Workspace};
 use super::{BuildError, Builder, Logged, Stage, Step, host};
@@ -59,7 +60,7 @@ impl Builder {
         let build = build_of(step);
         let ccache = self.compiler_cache_for(step, purpose)?;
         ccache.iter().try_for_each(|cache| self.fetch_compiler_cache(step, cache))?;
-        let share = self.budget.acquire(step.key, jobs_in_memory(build));
+        let share = self.budget.acquire(step.key, build.memory_per_job);
         self.check_not_cancelled(step)?;
 
         let workspace = self.workspace(step, stage, ingredients, purpose, share.jobs, ccache)?;
@@ -97,7 +98,7 @@ impl Builder {
     pub fn failed_workspace(&self, step: &Step) -> Result<Workspace, BuildError> {
         let stage = step.stage().filter(|stage| self.has_workspace(step, stage));
         let stage = stage.ok_or_else(|| BuildError::NoFailedBuild { recipe: step.name().to_owned() })?;
-        let jobs = self.settings.jobs.min(jobs_in_memory(build_of(step)));
+        let jobs = self.settings.jobs.min(self.budget.jobs_in_memory(build_of(step).memory_per_job, 0));
         let ccache = self.compiler_cache_for(step, Purpose::Visit)?;
         self.workspace(step, stage, &self.ingredients(step, stage)?, Purpose::Visit, jobs, ccache)
     }
@@ -154,12 +155,6 @@ impl Stage {
 
 pub(super) fn build_of(step: &Step) -> &Build {
     step.recipe.build().expect("a step with a stage has a [build]")
-}
-
-/// How many of the build's jobs this machine has the memory for. One runs in any case.
-fn jobs_in_memory(build: &Build) -> usize {
-    let jobs = build.memory_per_job.and_then(|each| host::memory()?.checked_div(each));
-    jobs.and_then(|jobs| jobs.max(1).try_into().ok()).unwrap_or(usize::MAX)
 }
 
 /// What `after` has that `before` lacks. Any other difference must be among the recipe's overrides.

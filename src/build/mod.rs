@@ -11,6 +11,7 @@ mod error;
 mod execute;
 mod exports;
 mod host;
+mod ingredients;
 mod log;
 mod merge;
 mod missing;
@@ -22,6 +23,7 @@ mod script;
 mod share;
 mod sources;
 mod step;
+mod support;
 mod survey;
 mod toolchain;
 mod why;
@@ -57,7 +59,7 @@ use crate::parallel::Semaphore;
 use crate::report::Reporter;
 use crate::store::{Record, Store};
 
-/// How many steps may hold files and locks open at once, beyond those that the job budget runs.
+/// How many steps may be under way beside those that the job budget runs: fetching, storing or pushing.
 const SPARE_STEPS: usize = 32;
 
 /// How a [`Builder`] goes about its work. None of this enters a key.
@@ -105,7 +107,7 @@ pub struct Builder {
     pub services: Services,
     settings: Settings,
     host: OnceLock<Host>,
-    support: scene::Support,
+    support: support::Support,
     budget: budget::Budget,
     open_steps: Semaphore,
     /// Of the steps that were surveyed and are not yet realized.
@@ -119,10 +121,10 @@ pub struct Builder {
 impl Builder {
     pub fn new(services: Services, settings: Settings) -> Self {
         Self {
-            budget: budget::Budget::new(settings.jobs),
+            budget: budget::Budget::new(settings.jobs, host::memory),
             open_steps: Semaphore::new(settings.jobs + SPARE_STEPS),
             host: OnceLock::new(),
-            support: scene::Support::default(),
+            support: support::Support::default(),
             candidates: Mutex::default(),
             outcomes: Mutex::default(),
             first_failure: OnceLock::new(),

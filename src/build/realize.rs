@@ -9,7 +9,7 @@ use super::sources::Gathered;
 use super::survey::{Candidates, Survey};
 use super::why::CONTENT_KEY;
 use super::{AfterFailure, BuildError, Builder, Stage, Step, Work, closure};
-use crate::digest::{Fields, Key, TreeId};
+use crate::digest::{Key, TreeId};
 use crate::parallel;
 use crate::relocate::{self, Root};
 use crate::store::{Lock, Maker, Record, StoredTree};
@@ -45,13 +45,6 @@ impl Provenance {
             Self::Stored => "stored",
         }
     }
-}
-
-/// What a build starts from.
-pub(super) struct Ingredients<'a> {
-    pub sources: Gathered,
-    pub needs: Vec<(&'a Arc<Step>, Outcome)>,
-    pub tools: Vec<(&'a Arc<Step>, Outcome)>,
 }
 
 impl Builder {
@@ -228,7 +221,7 @@ impl Builder {
         let inputs = step.inputs().filter(|(part, input)| *part != "base" && !self.has_surveyed(input));
         self.realize_all(&inputs.map(|(_, input)| input).collect::<Vec<_>>())?;
         let ingredients = self.ingredients(step, stage)?;
-        let content_key = content_key(step, stage, &ingredients);
+        let content_key = ingredients.content_key(step, stage);
         let _open = self.open_steps.acquire();
         let _claim = self.claim(content_key, step)?;
         if let Some((earlier, tree)) = self.recall(content_key, step.host_bound)? {
@@ -266,14 +259,6 @@ impl Builder {
         Ok(Outcome { tree, record: Arc::new(record), provenance })
     }
 
-    pub(super) fn ingredients<'a>(&self, step: &'a Step, stage: &'a Stage) -> Result<Ingredients<'a>, BuildError> {
-        Ok(Ingredients {
-            sources: self.gather(&step.recipe, &step.sources)?,
-            needs: self.realize_closure(step.needs.iter().chain(&stage.needs))?,
-            tools: self.realize_closure(&stage.tools)?,
-        })
-    }
-
     fn relocate_sources(&self, step: &Step) -> Result<StoredTree, BuildError> {
         let Gathered { tree, mut roots } = self.gather(&step.recipe, &step.sources)?;
         roots.extend(declared_roots(step));
@@ -296,21 +281,4 @@ impl Builder {
 
 pub(super) fn declared_roots(step: &Step) -> impl Iterator<Item = Root> {
     step.recipe.relocate.iter().map(|path| Root { path: path.clone(), into: TreePath::ROOT })
-}
-
-/// Names the inputs by what they hold. A base keeps its recipe key, so that it is not fetched to ask.
-fn content_key(step: &Step, stage: &Stage, ingredients: &Ingredients) -> Key {
-    let mut fields: Fields = step.own.clone().with("sources", ingredients.sources.tree.id());
-    stage.base.iter().for_each(|base| fields.set("base", base.key));
-    fields.set("run-time needs", closure(&step.needs).iter().map(|need| need.name()).collect::<Vec<_>>().join(" "));
-    for (part, members) in [("need", &ingredients.needs), ("tool", &ingredients.tools)] {
-        for (member, outcome) in members {
-            let below = member.needs.iter().map(|need| need.name()).collect::<Vec<_>>().join(" ");
-            fields.nest(
-                &format!("{part} {} ", member.name()),
-                &member.contribution().with("tree", outcome.tree.id()).with("needs", below),
-            );
-        }
-    }
-    fields.key("content")
 }

@@ -6,16 +6,13 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
 
 use super::host::SYSTEM_PATH;
-use super::{
-    BuildError, Builder, Exports, Isolation, Location, PinnedSource, Stage, Step, closure, script, toolchain_file,
-};
+use super::{BuildError, Builder, Exports, Location, PinnedSource, Stage, Step, closure, script, toolchain_file};
 use crate::platform::{Os, Platform, with_slashes};
 use crate::recipe::Places;
 use crate::relocate::{self, PREFIX};
-use crate::sandbox::{self, Gpu, Job, Mount, Network, Root, Sandbox, SandboxError, User};
+use crate::sandbox::{Gpu, Job, Mount, Network, Root, Sandbox, User};
 use crate::store::{FIXED_MTIME, Sharing};
 
 const INSIDE: &str = "/forge";
@@ -24,14 +21,6 @@ pub const PLACES: Places = Places { prefix: PREFIX, src: "/forge/src", tools: "/
 /// Of an image's variables, these run code at start-up or belong to the container's user.
 const NOT_INHERITED: [&str; 9] =
     ["ENV", "BASH_ENV", "PROMPT_COMMAND", "LD_PRELOAD", "LD_AUDIT", "PYTHONSTARTUP", "SHELLOPTS", "HOME", "HOSTNAME"];
-
-/// What this machine allows, found out when first needed.
-#[derive(Default)]
-pub(super) struct Support {
-    namespaces: OnceLock<Result<(), Arc<SandboxError>>>,
-    layers: OnceLock<bool>,
-    warned: OnceLock<()>,
-}
 
 /// Whether a person is there.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,30 +53,6 @@ pub struct Scene {
 }
 
 impl Builder {
-    fn namespaces(&self) -> Result<(), Option<Arc<SandboxError>>> {
-        match self.settings.isolation {
-            Isolation::None => Err(None),
-            Isolation::WherePossible => self
-                .support
-                .namespaces
-                .get_or_init(|| sandbox::probe_namespaces().map_err(Arc::new))
-                .clone()
-                .map_err(Some),
-        }
-    }
-
-    pub fn require_sandbox(&self, recipe: &str) -> Result<(), BuildError> {
-        self.namespaces().map_err(|source| BuildError::NoSandbox { recipe: recipe.to_owned(), source })
-    }
-
-    pub(super) fn has_sandbox(&self) -> bool {
-        self.namespaces().is_ok()
-    }
-
-    pub(super) fn has_layers(&self) -> bool {
-        self.has_sandbox() && *self.support.layers.get_or_init(|| sandbox::probe_layers(self.store()).is_ok())
-    }
-
     /// Sets up all but the prefix. `directory` may hold what an earlier scene left.
     pub fn scene(
         &self,
@@ -148,12 +113,7 @@ impl Builder {
     /// The root, unless there is no sandbox, and the variables that come with it.
     fn root_and_env(&self, step: &Step, stage: &Stage) -> Result<(Option<Root>, BTreeMap<String, String>), BuildError> {
         let Some(base) = &stage.base else {
-            if let Err(Some(cause)) = self.namespaces()
-                && !matches!(*cause, SandboxError::NotOnWindows)
-            {
-                let warning = format!("host builds run without a sandbox here, because {cause}");
-                self.support.warned.get_or_init(|| self.reporter().warn(&warning));
-            }
+            self.prefer_sandbox()?;
             let path = std::env::join_paths(&self.host().path).unwrap_or_default().to_string_lossy().into_owned();
             let env = self.host().variables.clone().into_iter().chain([("PATH".to_owned(), path)]);
             return Ok((self.has_sandbox().then_some(Root::Host), env.collect()));

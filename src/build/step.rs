@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::base::Layer;
 use super::sources::{Material, PinnedSource};
-use crate::digest::{Fields, Key};
+use crate::digest::{Fields, Key, TreeId};
 use crate::platform::Platform;
 use crate::recipe::{Recipe, Value};
 use crate::store;
@@ -161,7 +161,7 @@ impl Step {
     }
 
     /// What the recipe brings to a prefix besides files.
-    pub fn contribution(&self) -> Fields {
+    pub(super) fn contribution(&self) -> Fields {
         let (mut fields, export) = (Fields::default(), &self.recipe.export);
         export.cmake.iter().for_each(|(name, value)| fields.set(format!("export.cmake.{name}"), value));
         export.env.iter().for_each(|(name, value)| fields.set(format!("export.env.{name}"), value));
@@ -171,6 +171,12 @@ impl Step {
             fields.set("overrides", list(patterns));
         }
         fields
+    }
+
+    /// All that the recipe brings to a prefix, if its files are `tree`.
+    pub fn contribution_with(&self, tree: TreeId) -> Fields {
+        let needs = self.needs.iter().map(|need| need.name()).collect::<Vec<_>>().join(" ");
+        self.contribution().with("tree", tree).with("needs", needs)
     }
 }
 

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::step::reachable;
-use super::{BuildError, Builder, Step, Work, closure};
+use super::{BuildError, Builder, SPARE_STEPS, Step, Work, closure};
 use crate::digest::{Fields, Key, TreeId};
 use crate::parallel;
 use crate::store::{Maker, Record, StoredTree};
@@ -82,14 +82,10 @@ impl Builder {
             let inputs = step.inputs().take_while(|_| only_builds(step));
             inputs.filter_map(|(_, input)| places.get(&input.closure_key).copied()).collect()
         };
-        let stays_here = |step: &Step| only_builds(step) && step.stage().is_some_and(|stage| stage.base.is_none());
-        let uses_network =
-            |step: &&&Arc<Step>| self.settings.signer.is_some() || (absent.contains(&step.key) && !stays_here(step));
-        // For each build that runs, another is made ready or stored.
-        let building = absent.len().min(2 * self.settings.jobs + 1);
         // These hold their threads while they wait for their inputs, and must not hold them all.
         let fetching = wanted.iter().filter(|step| is_unmade(step) && !only_builds(step)).count();
-        let width = building + fetching.max(wanted.iter().filter(uses_network).take(QUESTIONS).count());
+        let with_work = if self.settings.signer.is_some() { wanted.len() } else { absent.len() };
+        let width = fetching + with_work.min(self.settings.jobs + SPARE_STEPS);
         Survey { after: wanted.iter().map(awaited).collect(), width: width.max(1), wanted }
     }
 

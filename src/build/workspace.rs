@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::ccache::{self, CompilerCache};
 use super::execute::build_of;
-use super::realize::Ingredients;
+use super::ingredients::Ingredients;
 use super::script::{self, JOBSERVER};
 use super::step::source_fields;
 use super::{Access, Attendance, BuildError, Builder, Exports, Scene, Stage, Step};

@@ -5,84 +5,100 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::environment::{Dialect, print_environment};
+use super::findings::Findings;
 use super::previous::{Previous, place};
-use super::replace::Replacement;
-use super::{Composed, Composition, DESCRIPTION, FORMAT, MANIFEST, Prefix, PrefixError, findings};
+use super::replace::{Replacement, key_of_path, settle_path};
+use super::{Composed, Composition, DESCRIPTION, FORMAT, MANIFEST, Prefix, PrefixError};
 use crate::build::{BuildError, Builder, Exports, Location, Outcome, Plan, Step, merge_recipes, toolchain_file};
-use crate::digest::Fields;
+use crate::digest::{Fields, Key};
+use crate::parallel;
 use crate::store::StoredTree;
 use crate::tree::{Entry, Mode, Tree, TreePath};
 
+type Members<'a> = [(&'a Arc<Step>, Outcome)];
+
 /// Makes `directory` the prefix of the plan's recipe. One that is already right is left alone.
 pub fn compose(builder: &Builder, plan: &Plan, directory: &Path) -> Result<Prefix, PrefixError> {
-    let store = builder.store();
     let members = builder.realize_closure([&plan.root])?;
-    let path = super::replace::settle_path(directory)?;
+    let path = settle_path(directory)?;
     let directory = Path::new(&path);
-    let mut fields = content_fields(&members).with("path", &path);
-    members
-        .iter()
-        .for_each(|(step, _)| fields.set(format!("{} key", step.name()), format!("{} {}", step.key, step.label())));
-    let key = fields.key("prefix");
-
-    let path_key = Fields::default().with("path", &path).key("prefix");
-    let _composer = store.lock(path_key, || ())?;
-    let previous = Previous::read(directory);
-    let (composition, obstacle) = match previous {
+    let _composer = builder.store().lock(key_of_path(directory), || ())?;
+    let key = composition_key(&members, &path);
+    let prefix = match Previous::read(directory) {
         Some(previous) if previous.composition.key == key && previous.is_intact() => {
             Replacement::clear(directory)?;
-            (previous.composition, None)
+            Prefix { path, composition: previous.composition, obstacle: None }
         }
-        previous => {
-            let replacement = Replacement::begin(directory)?;
-            let merged = merge_recipes(&members).map_err(BuildError::from)?;
-            let exports = Exports::gather(&plan.members(), &merged, plan.root.platform)?;
-            let placed = with_own_files(builder, plan, &merged, &exports, &path)?;
-            let previous = previous.or_else(|| Previous::recall(store, path_key, &placed));
-            let (stamps, (obstacle, tree, manifest)) = rayon::join(
-                || place(store, &placed, replacement.path(), previous.as_ref()),
-                || (findings::report(builder, plan, &members, &merged), merged.id(), placed.to_manifest()),
-            );
-            let (stamps, obstacle) = (stamps?, obstacle?);
-            let composed = |(step, outcome): &(&Arc<Step>, Outcome)| Composed {
-                name: step.name().to_owned(),
-                version: step.recipe.version.clone(),
-                key: step.key,
-                tree: outcome.tree.id(),
-            };
-            let composition = Composition {
-                format: FORMAT,
-                name: plan.root.name().to_owned(),
-                platform: plan.root.platform,
-                tree,
-                recipes: members.iter().map(composed).collect(),
-                placed: placed.id(),
-                exports,
-                key,
-                stamps,
-                loadable: obstacle.is_none(),
-            };
-            let description = serde_json::to_vec_pretty(&composition).map_err(io::Error::other)?;
-            fs_err::write(replacement.path().join(MANIFEST), &manifest)?;
-            Previous::describe(replacement.path(), &description)?;
-            // First, so that a full store fails the command with the prefix as it was.
-            Previous::remember(store, path_key, &description, &manifest)?;
-            replacement.commit()?;
-            (composition, obstacle)
-        }
+        previous => compose_anew(builder, plan, &members, path, previous)?,
     };
-    let trees = composition.recipes.iter().map(|recipe| recipe.tree).chain([composition.placed]);
-    store.add_root(&directory.join(DESCRIPTION), trees.collect())?;
+    let Composition { recipes, placed, .. } = &prefix.composition;
+    let trees = recipes.iter().map(|recipe| recipe.tree).chain([*placed]);
+    builder.store().add_root(&prefix.path().join(DESCRIPTION), trees.collect())?;
+    Ok(prefix)
+}
+
+fn compose_anew(
+    builder: &Builder,
+    plan: &Plan,
+    members: &Members,
+    path: String,
+    previous: Option<Previous>,
+) -> Result<Prefix, PrefixError> {
+    let (store, path_key) = (builder.store(), key_of_path(Path::new(&path)));
+    let replacement = Replacement::begin(Path::new(&path))?;
+    let merged = merge_recipes(members).map_err(BuildError::from)?;
+    let exports = Exports::gather(&plan.members(), &merged, plan.root.platform)?;
+    let fill = || {
+        let placed = with_own_files(builder, plan, &merged, &exports, &path)?;
+        let previous = previous.or_else(|| Previous::recall(store, path_key, &placed));
+        let (stamps, manifest) =
+            rayon::join(|| place(store, &placed, replacement.path(), previous.as_ref()), || placed.to_manifest());
+        Ok::<_, PrefixError>((placed.id(), stamps?, manifest))
+    };
+    let (filled, (findings, tree)) = parallel::beside(fill, || (Findings::of(builder, &merged), merged.id()));
+    let (placed, stamps, manifest) = filled?;
+    let obstacle = findings?.report(builder, plan, members);
+
+    let composed = |(step, outcome): &(&Arc<Step>, Outcome)| Composed {
+        name: step.name().to_owned(),
+        version: step.recipe.version.clone(),
+        key: step.key,
+        tree: outcome.tree.id(),
+    };
+    let composition = Composition {
+        format: FORMAT,
+        name: plan.root.name().to_owned(),
+        platform: plan.root.platform,
+        tree,
+        recipes: members.iter().map(composed).collect(),
+        placed,
+        exports,
+        key: composition_key(members, &path),
+        stamps,
+        loadable: obstacle.is_none(),
+    };
+    let description = serde_json::to_vec_pretty(&composition).map_err(io::Error::other)?;
+    fs_err::write(replacement.path().join(MANIFEST), &manifest)?;
+    Previous::describe(replacement.path(), &description)?;
+    // First, so that a full store fails the command with the prefix as it was.
+    Previous::remember(store, path_key, &description, &manifest)?;
+    replacement.commit()?;
     Ok(Prefix { path, composition, obstacle })
 }
 
+fn composition_key(members: &Members, path: &str) -> Key {
+    let mut fields = content_fields(members).with("path", path);
+    for (step, _) in members {
+        fields.set(format!("{} key", step.name()), format!("{} {}", step.key, step.label()));
+    }
+    fields.key("prefix")
+}
+
 /// What decides a prefix's files and settings, wherever it is.
-pub(super) fn content_fields(members: &[(&Arc<Step>, Outcome)]) -> Fields {
+pub(super) fn content_fields(members: &Members) -> Fields {
     let mut fields = Fields::default();
     for (step, outcome) in members {
-        let needs = step.needs.iter().map(|need| need.name()).collect::<Vec<_>>().join(" ");
-        let member =
-            step.contribution().with("tree", outcome.tree.id()).with("platform", step.platform).with("needs", needs);
+        let member = step.contribution_with(outcome.tree.id()).with("platform", step.platform);
         fields.nest(&format!("{} ", step.name()), &member);
     }
     fields

@@ -13,56 +13,59 @@ use crate::tree::{Tree, TreePath};
 /// How many findings of one kind are listed; `forge inspect` has them all.
 const LISTED: usize = 6;
 
-/// Reports on `merged`, and gives what keeps this machine from loading it.
-pub(super) fn report(
-    builder: &Builder,
-    plan: &Plan,
-    members: &[(&Arc<Step>, Outcome)],
-    merged: &Tree,
-) -> Result<Option<String>, PrefixError> {
-    let (name, reporter) = (plan.root.name(), builder.reporter());
-    for (step, _) in members.iter().filter(|(step, _)| step.recipe.document.text().trim().is_empty()) {
-        let path = step.recipe.document.path().display();
-        reporter
-            .warn(&format!("{path} is empty, so it brings nothing\nhint: give it a [[source]], `needs` or a [build]"));
+pub(super) struct Findings {
+    load: loader::LoadReport,
+    dangling: Vec<relocate::Finding>,
+}
+
+impl Findings {
+    pub fn of(builder: &Builder, merged: &Tree) -> Result<Self, PrefixError> {
+        let (load, dangling) =
+            rayon::join(|| loader::check(builder.store(), merged), || relocate::dangling(builder.store(), merged));
+        Ok(Self { load: load?, dangling: dangling.map_err(BuildError::from)? })
     }
-    let (load, dangling) =
-        rayon::join(|| loader::check(builder.store(), merged), || relocate::dangling(builder.store(), merged));
-    let load = load?;
-    let dangling: Vec<_> = dangling
-        .map_err(BuildError::from)?
-        .iter()
-        .map(|finding| relocate::abbreviate(&finding.to_string(), relocate::PREFIX))
-        .collect();
-    for (findings, what, hint) in [
-        (
-            dangling,
+
+    /// Tells the user, and gives what keeps this machine from loading the prefix.
+    pub fn report(&self, builder: &Builder, plan: &Plan, members: &[(&Arc<Step>, Outcome)]) -> Option<String> {
+        let (name, reporter) = (plan.root.name(), builder.reporter());
+        for (step, _) in members.iter().filter(|(step, _)| step.recipe.document.text().trim().is_empty()) {
+            let path = step.recipe.document.path().display();
+            reporter.warn(&format!(
+                "{path} is empty, so it brings nothing\nhint: give it a [[source]], `needs` or a [build]"
+            ));
+        }
+        let warn = |findings: Vec<String>, what: &str, hint: &str| {
+            if !findings.is_empty() {
+                reporter.warn(&format!("the prefix of `{name}` {what}:{}\nhint: {hint}", first_few(&findings)));
+            }
+        };
+        warn(
+            self.dangling.iter().map(|finding| relocate::abbreviate(&finding.to_string(), relocate::PREFIX)).collect(),
             "names paths that it does not have",
             "a recipe's `move`, `link`, `substitute` or `relocate` mends this",
-        ),
-        (load.problems(), "has libraries that will not load as they should", "`move` or `link` them into lib/"),
-    ] {
-        if !findings.is_empty() {
-            let lines: String = findings.iter().take(LISTED).map(|finding| format!("\n  {finding}")).collect();
-            let more = if findings.len() > LISTED {
-                format!("\n  and {} more", findings.len() - LISTED)
-            } else {
-                String::new()
-            };
-            reporter.warn(&format!("the prefix of `{name}` {what}:{lines}{more}\nhint: {hint}"));
-        }
+        );
+        warn(
+            self.load.problems(),
+            "has libraries that will not load as they should",
+            "`move` or `link` them into lib/",
+        );
+
+        let note = |kind: &str, needs: Vec<&str>| {
+            if !needs.is_empty() {
+                reporter
+                    .status("Note", &format!("parts of {name} need these {kind} from the host: {}", needs.join(", ")));
+            }
+        };
+        let packages = members.iter().flat_map(|(step, _)| &step.sources).flat_map(PinnedSource::system_needs);
+        note("libraries", Vec::from_iter(self.load.unexpected_from_host().into_keys()));
+        note("packages", Vec::from_iter(BTreeSet::from_iter(packages.map(String::as_str))));
+        obstacle(builder, plan, members, &self.load)
     }
-    let packages =
-        members.iter().flat_map(|(step, _)| &step.sources).flat_map(PinnedSource::system_needs).map(String::as_str);
-    for (kind, needs) in [
-        ("libraries", Vec::from_iter(load.unexpected_from_host().into_keys())),
-        ("packages", Vec::from_iter(BTreeSet::from_iter(packages))),
-    ] {
-        if !needs.is_empty() {
-            reporter.status("Note", &format!("parts of {name} need these {kind} from the host: {}", needs.join(", ")));
-        }
-    }
-    Ok(obstacle(builder, plan, members, &load))
+}
+
+fn first_few(findings: &[String]) -> String {
+    let more = (findings.len() > LISTED).then(|| format!("and {} more", findings.len() - LISTED));
+    findings.iter().take(LISTED).chain(&more).map(|line| format!("\n  {line}")).collect()
 }
 
 /// Says in one line why this machine cannot load what was built, if it cannot.

@@ -7,12 +7,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rayon::prelude::*;
 
 use super::{Composition, DESCRIPTION, FORMAT, MANIFEST, PrefixError};
 use crate::digest::Key;
+use crate::parallel;
 use crate::store::{self, Contents, Sharing, Stamp, Store, StoreError, StoredTree};
 use crate::tree::{Entry, File, Links, Tree, TreePath};
 
@@ -26,14 +27,14 @@ pub(super) struct Previous {
 impl Previous {
     pub fn read(directory: &Path) -> Option<Self> {
         let read = |name| std::fs::read(directory.join(name)).ok();
-        Self::parse(&read(DESCRIPTION)?, &read(MANIFEST)?, Some(directory.to_owned()))
+        Self::parse(serde_json::from_slice(&read(DESCRIPTION)?).ok()?, &read(MANIFEST)?, Some(directory.to_owned()))
     }
 
     /// Writes the description, which no manifest lists, with an mtime that shows any edit.
     pub fn describe(directory: &Path, description: &[u8]) -> io::Result<()> {
         let mut file = fs_err::File::create(directory.join(DESCRIPTION))?;
         file.write_all(description)?;
-        file.file().set_modified(described_at())
+        file.file().set_modified(store::fixed_mtime())
     }
 
     pub fn remember(store: &Store, key: Key, description: &[u8], manifest: &[u8]) -> Result<(), StoreError> {
@@ -46,11 +47,10 @@ impl Previous {
         let history = store.history(key)?;
         let (description, rest) = history.split_at(memchr::memchr(0, &history)?);
         let old: Composition = serde_json::from_slice(description).ok()?;
-        (old.placed != new.id() || !old.stamps.is_empty()).then(|| Self::parse(description, &rest[1..], None))?
+        if old.placed == new.id() && old.stamps.is_empty() { None } else { Self::parse(old, &rest[1..], None) }
     }
 
-    fn parse(description: &[u8], manifest: &[u8], directory: Option<PathBuf>) -> Option<Self> {
-        let composition: Composition = serde_json::from_slice(description).ok()?;
+    fn parse(composition: Composition, manifest: &[u8], directory: Option<PathBuf>) -> Option<Self> {
         let sound = composition.format == FORMAT && composition.placed == blake3::hash(manifest).into();
         Some(Self { tree: Tree::from_manifest(manifest).ok().filter(|_| sound)?, composition, directory })
     }
@@ -58,7 +58,7 @@ impl Previous {
     pub fn is_intact(&self) -> bool {
         let is_placed = |directory: &Path| {
             let modified = std::fs::metadata(directory.join(DESCRIPTION)).and_then(|found| found.modified());
-            modified.is_ok_and(|modified| modified == described_at())
+            modified.is_ok_and(|modified| modified == store::fixed_mtime())
                 && store::is_placed(&self.tree, directory, &self.composition.stamps, &[DESCRIPTION, MANIFEST])
         };
         self.directory.as_deref().is_some_and(is_placed)
@@ -96,10 +96,6 @@ impl Previous {
     }
 }
 
-fn described_at() -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_secs(store::FIXED_MTIME)
-}
-
 /// A file with an mtime of its own.
 struct Dated {
     file: File,
@@ -134,7 +130,7 @@ pub(super) fn place(
 
 fn dated_files(tree: &Tree, previous: &Previous) -> BTreeMap<TreePath, Dated> {
     let (now, newly_linked) = (SystemTime::now(), previous.newly_linked(tree));
-    let date = |(path, file): (&TreePath, &File)| {
+    let date = |&(path, file): &(&TreePath, &File)| {
         let (modified, reusable) = if previous.holds(path, file) && !newly_linked.contains(path) {
             let old = previous.directory.as_ref().map(|directory| directory.join(path.as_str()));
             (previous.composition.stamps.get(path)?.modified, old)
@@ -143,5 +139,5 @@ fn dated_files(tree: &Tree, previous: &Previous) -> BTreeMap<TreePath, Dated> {
         };
         Some((path.clone(), Dated { file: *file, modified, reusable }))
     };
-    tree.files().collect::<Vec<_>>().into_par_iter().with_min_len(256).filter_map(date).collect()
+    parallel::compute(&Vec::from_iter(tree.files()), date).into_iter().flatten().collect()
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{DESCRIPTION, MANIFEST, PrefixError};
+use crate::digest::{Fields, Key};
 use crate::platform::real_path;
 use crate::store::{exchange, is_in_use, optional, remove_all, remove_unless_in_use, rename};
 
@@ -25,6 +26,11 @@ pub(super) fn settle_path(directory: &Path) -> Result<String, PrefixError> {
         Ok(path) => Ok(path),
         Err(_) => Err(refuse("it is not UTF-8")),
     }
+}
+
+/// What a settled path is locked and remembered by.
+pub(super) fn key_of_path(path: &Path) -> Key {
+    Fields::default().with("path", path.display()).key("prefix")
 }
 
 /// Refuses a path that holds anything but a prefix or an empty directory.

@@ -51,7 +51,7 @@ pub fn push_test(builder: &Builder, plan: &Plan) -> Result<(), PrefixError> {
 }
 
 /// It names the prefix by its trees, so it takes them.
-pub fn test_key(builder: &Builder, plan: &Plan) -> Result<Option<Key>, PrefixError> {
+fn test_key(builder: &Builder, plan: &Plan) -> Result<Option<Key>, PrefixError> {
     let (Some(test), Some(script)) = (&plan.test, script(plan)) else { return Ok(None) };
     let mut fields = test.fields().with("script", script);
     fields.nest("prefix ", &content_fields(&builder.realize_closure([&plan.root])?));

@@ -1,14 +1,14 @@
 //! Rehashing the prefixes that a store knows, whose reflinks and copies have bytes of their own.
 
 use super::previous::Previous;
-use crate::digest::Fields;
+use super::replace::key_of_path;
 use crate::store::{Audit, Store, StoreError};
 
 /// Adds their changed files to the store's `audit`.
 pub fn verify(store: &Store, audit: &mut Audit) -> Result<(), StoreError> {
     for description in store.roots()? {
         let Some(directory) = description.ancestors().nth(2) else { continue };
-        let _no_composer = store.lock(Fields::default().with("path", directory.display()).key("prefix"), || ())?;
+        let _no_composer = store.lock(key_of_path(directory), || ())?;
         if let Some(prefix) = Previous::read(directory) {
             store.verify_placed(&prefix.tree, directory, audit);
         }

@@ -13,6 +13,7 @@ use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::Arc;
 
 pub use gpu::Gpu;
 pub use layer::Layer;
@@ -31,10 +32,19 @@ pub enum SandboxError {
     #[cfg_attr(unix, expect(dead_code))]
     #[error("Windows has no sandbox")]
     NotOnWindows,
+    #[error("could not find out whether this machine allows a sandbox")]
+    Undecided(#[source] Arc<Self>),
     #[error("could not run `{program}`")]
     Run { program: String, source: io::Error },
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+impl SandboxError {
+    /// Whether the machine has only run short of descriptors, processes or memory.
+    pub fn is_shortage(&self) -> bool {
+        matches!(self, Self::Setup { cause, .. } | Self::Run { source: cause, .. } if system::is_shortage(cause))
+    }
 }
 
 impl From<io::Error> for SandboxError {

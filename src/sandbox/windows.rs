@@ -67,6 +67,11 @@ pub fn tied(command: &duct::Expression) -> duct::Expression {
     command.clone()
 }
 
+/// Only the making of a sandbox asks.
+pub fn is_shortage(_: &io::Error) -> bool {
+    false
+}
+
 /// There are no overlays.
 pub fn hides_lower(_: &walkdir::DirEntry) -> bool {
     false

@@ -17,6 +17,7 @@ pub(super) use system::{jobserver, memory};
 use super::{BuildError, Builder};
 use crate::digest::Fields;
 use crate::environment::Environment;
+use crate::parallel;
 use crate::recipe::{Command, Graph, Node, Version};
 use crate::store::{Stamp, Store};
 
@@ -27,6 +28,8 @@ pub(super) const SYSTEM_PATH: [&str; 6] =
 const BUILD_TOOLS: [&str; 4] = ["cmake", "ninja", "make", "ccache"];
 /// Variables that name a compiler, if `pass-env` lets them in.
 const COMPILER_VARIABLES: [&str; 4] = ["CC", "CXX", "CUDACXX", "HIPCXX"];
+
+const ASKED_AT_ONCE: usize = 3;
 
 const C: [&str; 5] = ["cl", "cc", "gcc", "clang", "clang-cl"];
 const CXX: [&str; 5] = ["cl", "c++", "g++", "clang++", "clang-cl"];
@@ -86,8 +89,8 @@ impl Host {
             .fold(Fields::default(), |fields, (name, program)| fields.with(*name, stamp(program)))
             .key("compilers");
         let compilers = store.memo(key).and_then(|memo| serde_json::from_slice(&memo).ok()).unwrap_or_else(|| {
-            let compilers: BTreeMap<_, _> =
-                found.iter().map(|(name, program)| (name.to_string(), Compiler::ask(program, env))).collect();
+            let ask = |(name, program): &(&&str, &PathBuf)| (name.to_string(), Compiler::ask(program, env));
+            let compilers = BTreeMap::from_iter(parallel::map(&Vec::from_iter(&found), ASKED_AT_ONCE, ask));
             serde_json::to_vec(&compilers).ok().map(|memo| store.set_memo(key, &memo).ok());
             compilers
         });

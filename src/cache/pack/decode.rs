@@ -6,8 +6,6 @@ use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{Scope, ScopedJoinHandle};
 
-use rayon::prelude::*;
-
 use super::TRANSFERS;
 use super::layout::{FRAME_BYTES, Frame, Layout};
 use super::part::{MAX_MANIFEST_SECTION, PartId, PartReader};
@@ -15,6 +13,7 @@ use super::workers::{self, Relay, Turn, Workers, Workspace};
 use crate::cache::CacheError;
 use crate::cache::backend::Body;
 use crate::digest::TreeId;
+use crate::parallel;
 use crate::report::Progress;
 use crate::store::{FileWriter, Import, Store, StoredTree};
 use crate::tree::{File, MAX_MANIFEST_BYTES, Tree, TreeError};
@@ -103,12 +102,7 @@ fn read_manifest(head: &mut PartReader<Body<'_>>, workers: &Workers) -> Result<T
 fn missing_files(import: &Import<'_>, layout: &Layout) -> HashSet<File> {
     let mut files: Vec<_> = layout.frames.iter().flat_map(Frame::files).copied().collect();
     files.dedup();
-    let is_missing = |file: &File| !import.has(file);
-    if files.len() < 256 {
-        files.into_iter().filter(is_missing).collect()
-    } else {
-        files.into_par_iter().filter(is_missing).collect()
-    }
+    parallel::compute(&files, |file| (!import.has(file)).then_some(*file)).into_iter().flatten().collect()
 }
 
 /// A frame that has been read into its workspace.

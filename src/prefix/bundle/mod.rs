@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::replace::{Replacement, settle_path};
+use super::replace::{Replacement, key_of_path, settle_path};
 use super::{DESCRIPTION, MANIFEST, PrefixError};
 use crate::build::{BuildError, Builder, Plan, merge_recipes, patched_for};
 use crate::document::Diagnostic;
@@ -109,7 +109,7 @@ pub fn bundle(builder: &Builder, plan: &Plan, wishes: &Wishes, output: &Path) ->
 
 fn write_directory(builder: &Builder, tree: &Tree, path: &Path) -> Result<(), BundleError> {
     let store = builder.store();
-    let _writer = store.lock(crate::digest::Fields::default().with("path", path.display()).key("bundle"), || ())?;
+    let _writer = store.lock(key_of_path(path), || ())?;
     let replacement = match Replacement::begin(path) {
         Ok(replacement) if !path.join(DESCRIPTION).exists() => replacement,
         Ok(_) | Err(PrefixError::NotOurs(_)) => return Err(BundleError::NotOurs(path.to_owned())),

@@ -61,6 +61,10 @@ pub fn tied(command: &duct::Expression) -> duct::Expression {
     })
 }
 
+pub fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
+}
+
 fn unconfined(job: &Job) -> duct::Expression {
     duct::cmd(&job.program, &job.args).full_env(&job.env).unchecked().dir(&job.directory)
 }

@@ -53,7 +53,7 @@ pub(super) fn run(
     let [candidates, arguments, environment] = texts(job).map_err(|error| job.not_started(error))?;
     let pointers =
         |texts: &[CString]| -> Vec<_> { texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect() };
-    let open = || Ok((fs_err::File::open("/dev/null")?, io::pipe()?, io::pipe()?));
+    let open = || Ok((std::fs::File::open("/dev/null")?, io::pipe()?, io::pipe()?));
     let (nothing, (output, output_end), (started, started_end)) = open().map_err(|error| job.not_started(error))?;
     let descriptors = match read {
         Some(_) => [nothing.as_raw_fd(), output_end.as_raw_fd(), output_end.as_raw_fd(), started_end.as_raw_fd()],
