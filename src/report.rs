@@ -1,6 +1,7 @@
 //! How the library tells its caller what it is doing. The library itself never prints.
 
 use std::io::{self, Read};
+use std::time::Duration;
 
 /// Receives status, warnings and progress, from any thread.
 pub trait Reporter: Send + Sync {
@@ -76,17 +77,35 @@ pub fn describe(error: &dyn std::error::Error) -> String {
 }
 
 /// The messages of an error and its causes, outermost first, and the hints found in them.
-/// A hint begins at a line that starts with `hint: `.
 pub fn causes_and_hints(error: &dyn std::error::Error) -> (Vec<String>, Vec<String>) {
     let (mut causes, mut hints) = (Vec::new(), Vec::new());
     for error in std::iter::successors(Some(error), |error| error.source()) {
         let text = error.to_string();
-        let mut parts = text.split("\nhint: ").map(str::to_owned);
-        causes.extend(parts.next());
-        hints.extend(parts);
+        let (cause, its_hints) = split_hints(&text);
+        causes.push(cause.to_owned());
+        hints.extend(its_hints);
     }
     causes.dedup();
     (causes, hints)
+}
+
+/// A message apart from its hints. A hint begins at a line that starts with `hint: `.
+pub fn split_hints(text: &str) -> (&str, Vec<String>) {
+    let mut parts = text.split("\nhint: ");
+    (parts.next().unwrap_or_default(), parts.map(str::to_owned).collect())
+}
+
+/// "a, b, c".
+pub fn listed<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
+    items.into_iter().map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join(", ")
+}
+
+/// "4.25s", "1m 30s".
+pub fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        0..10 => format!("{:.2}s", time.as_secs_f64()),
+        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+    }
 }
 
 /// "1 file", "2 files".
@@ -96,7 +115,8 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// A hint line naming the candidate that `wrong` is most likely a misspelling of, or nothing.
 pub fn did_you_mean<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> String {
-    let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(wrong, name.as_ref()), name));
+    let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &name.to_lowercase());
+    let scored = candidates.into_iter().map(|name| (likeness(name.as_ref()), name));
     match scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((_, near)) => format!("\nhint: did you mean `{}`?", near.as_ref()),
         None => String::new(),

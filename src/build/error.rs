@@ -1,3 +1,5 @@
+//! Why a step has no result.
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -56,7 +58,9 @@ pub enum BuildError {
     #[error("{what} cannot hold `{text}`, because it contains {character:?}\nhint: use a path without that character")]
     Unwritable { what: String, text: String, character: char },
     #[error(
-        "`{recipe}` has no failed build to enter\nhint: a build's directory is kept only until it succeeds or `forge gc` runs"
+        "`{recipe}` has no failed build to enter\n\
+         hint: one is found by its sources, needs and options, until it succeeds or `forge gc` runs\n\
+         hint: for a test that failed, leave out --failed"
     )]
     NoFailedBuild { recipe: String },
     #[error(transparent)]

@@ -43,7 +43,7 @@ pub struct Logged<'a> {
 
 /// What is kept of the output as it passes.
 #[derive(Default)]
-struct Digest {
+struct Gist {
     tail: VecDeque<String>,
     /// The first command that Ninja reports as failed, which other jobs' output may push out of the tail.
     first_failure: Vec<String>,
@@ -65,38 +65,31 @@ impl Builder {
         let path = self.store().log_path(key);
         let mut log = fs_err::File::create(&path)?;
         let progress = self.reporter().start(verb, subject, Unit::Steps);
-        let (mut digest, mut written) = (Digest::default(), Ok(()));
+        let (mut gist, mut written) = (Gist::default(), Ok(()));
         let status = job.run(|bytes| {
             let line = crate::relocate::abbreviate(&String::from_utf8_lossy(bytes), &scene.prefix);
             written = std::mem::replace(&mut written, Ok(())).and_then(|()| log.write_all(line.as_bytes()));
             self.reporter().output(step.name(), line.trim_end());
-            digest.read(line.trim_end(), &*progress);
+            gist.read(line.trim_end(), &*progress);
         })?;
         written?;
         if status.success() {
             return Ok(());
         }
-        digest.out_of_memory |= status.code() == Some(137);
-        let mut hints = digest.hints(scene);
-        if what == "build" {
-            let name = step.name();
-            hints +=
-                &format!("\nhint: `forge shell {name} --failed` enters its directory, and --resume goes on from there");
-        }
+        gist.out_of_memory |= status.code() == Some(137);
+        let name = step.name();
+        let next = match what {
+            "build" => format!("`forge shell {name} --failed` enters its directory, and --resume goes on from there"),
+            _ => format!("`forge shell {name}` opens a shell with its prefix, to try the test's commands in"),
+        };
+        let hints = gist.diagnosis(scene).into_iter().chain([next]).map(|hint| format!("\nhint: {hint}")).collect();
         let status =
-            if digest.out_of_memory { "killed, most likely for lack of memory".to_owned() } else { status.to_string() };
-        Err(BuildError::Failed {
-            what,
-            recipe: step.name().to_owned(),
-            status,
-            tail: digest.excerpt(),
-            log: path,
-            hints,
-        })
+            if gist.out_of_memory { "killed, most likely for lack of memory".to_owned() } else { status.to_string() };
+        Err(BuildError::Failed { what, recipe: name.to_owned(), status, tail: gist.excerpt(), log: path, hints })
     }
 }
 
-impl Digest {
+impl Gist {
     fn read(&mut self, line: &str, progress: &dyn Progress) {
         let counted = step_count(line);
         if let Some((done, total)) = counted.filter(|(done, _)| *done > self.steps_done) {
@@ -129,17 +122,19 @@ impl Digest {
         if lines.is_empty() { "  (it printed nothing)".to_owned() } else { lines.join("\n") }
     }
 
-    fn hints(&self, scene: &Scene) -> String {
+    fn diagnosis(&self, scene: &Scene) -> Option<String> {
         if self.out_of_memory {
             let jobs = &scene.env["JOBS"];
-            return format!(
-                "\nhint: it ran with JOBS={jobs}; set or raise `memory-per-job` in [build], or lower --jobs"
-            );
+            Some(format!("it ran with JOBS={jobs}; set or raise `memory-per-job` in [build], or lower --jobs"))
+        } else if let Some(program) = &self.missing_program {
+            Some(format!(
+                "`{program}` was not found; add a recipe that has it to `tools`, or its package to `apt` for a \
+                 pinned base, or to this machine for a host build"
+            ))
+        } else {
+            (self.tail.is_empty() && !cfg!(windows))
+                .then(|| "`set -x` at the top of the script shows which command fails".to_owned())
         }
-        let missing = |program| {
-            format!("\nhint: `{program}` was not found; add it to `tools` or `apt`, or install it for a host build")
-        };
-        self.missing_program.as_ref().map(missing).unwrap_or_default()
     }
 }
 
@@ -157,13 +152,13 @@ mod tests {
 
     #[test]
     fn the_first_failure_is_shown_however_much_follows_it() {
-        let mut digest = Digest::default();
+        let mut gist = Gist::default();
         let noise = std::iter::repeat_n("warning: from another job", 100);
         ["[1/9] a", "FAILED: a.o", "a.c:1: error: this"]
             .into_iter()
             .chain(noise)
-            .for_each(|line| digest.read(line, &Silent));
-        assert!(digest.excerpt().starts_with("  | FAILED: a.o\n  | a.c:1: error: this\n"));
+            .for_each(|line| gist.read(line, &Silent));
+        assert!(gist.excerpt().starts_with("  | FAILED: a.o\n  | a.c:1: error: this\n"));
     }
 
     #[test]

@@ -189,7 +189,7 @@ impl Remote {
         if let Some(signer) = self.last_signer().filter(|signer| !self.config.keys.contains(signer)) {
             let predicate = format!(
                 "has records that are not trusted, and are ignored: it names {signer} as their signer\n\
-                 hint: if you know that key to be your team's, add it to the cache's `keys`"
+                 hint: if you know that key to be your team's, add it to the cache's `keys` or to FORGE_CACHE_KEYS"
             );
             self.warnings.tell(Cause::Untrusted, &predicate);
         }

@@ -14,10 +14,11 @@ use crate::inspect::DllOrigin;
 use crate::prefix::{self, Wishes};
 use crate::report::{Reporter, count};
 
-/// Build a recipe, then gather its program and all that it loads, to run without forge
+/// Gather a recipe's program and all it loads, to run without forge
 #[derive(Args)]
 #[command(after_help = "Example:\n  forge bundle hello-openvino --output hello.tar.gz")]
 pub struct Bundle {
+    /// The recipe
     name: String,
     /// A directory, or a .tar.gz, .tar.zst, .tar or .zip [default: beside the prefix]
     #[arg(short, long, value_name = "PATH")]
@@ -31,6 +32,7 @@ pub struct Bundle {
     /// Leave these out, with what only they need
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
+    /// Print the path, the files and what the host must supply, as JSON
     #[arg(long)]
     json: bool,
 }
@@ -54,9 +56,13 @@ impl Bundle {
         bundle.dlls.iter().for_each(|(origin, names)| report_dlls(context, *origin, names));
         if self.json {
             let files: Vec<_> = bundle.tree.files().map(|(path, _)| path).collect();
-            print_json(
-                &json!({ "path": bundle.path, "tree": bundle.tree.id(), "files": files, "from-host": bundle.from_host, "dlls": bundle.dlls }),
-            )?;
+            print_json(&json!({
+                "path": bundle.path,
+                "tree": bundle.tree.id(),
+                "files": files,
+                "from-host": bundle.from_host,
+                "dlls": bundle.dlls,
+            }))?;
         } else {
             print(format!("{}\n", bundle.path.display()))?;
         }

@@ -1,17 +1,15 @@
-//! `forge verify`, `gc` and `doctor`: looking after the store and the machine.
+//! `forge verify` and `doctor`: checking the store and the machine.
 
 use std::process::ExitCode;
-use std::time::Duration;
 
-use bytesize::ByteSize;
 use clap::Args;
 use serde::Serialize;
 
 use super::context::Context;
 use super::{Result, bytes, exit_code, print, print_json};
 use crate::build::{Builder, Host};
+use crate::cache::CacheConfig;
 use crate::report::{Reporter, count, describe};
-use crate::store::{Retention, Store};
 use crate::{prefix, sandbox};
 
 /// Rehash every file in the store and in its prefixes
@@ -21,23 +19,7 @@ pub struct Verify {
     /// Remove what is damaged, so that the next build fetches or builds it again
     #[arg(long)]
     repair: bool,
-    #[arg(long)]
-    json: bool,
-}
-
-/// Remove from the store what no existing prefix uses
-#[derive(Args)]
-#[command(after_help = "Example:\n  forge gc --older-than 14d --max-size 50GiB")]
-pub struct Gc {
-    /// Keep what was used more recently than this, such as 14d
-    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
-    older_than: Option<Duration>,
-    /// Keep the most recently used results that fit in this size, such as 50GiB
-    #[arg(long, value_name = "SIZE")]
-    max_size: Option<ByteSize>,
-    /// Remove nothing, and say what would go
-    #[arg(long)]
-    dry_run: bool,
+    /// Print the counts and the damage as JSON
     #[arg(long)]
     json: bool,
 }
@@ -46,6 +28,7 @@ pub struct Gc {
 #[derive(Args)]
 #[command(after_help = "Example:\n  forge doctor")]
 pub struct Doctor {
+    /// Print the checks as JSON
     #[arg(long)]
     json: bool,
 }
@@ -76,27 +59,6 @@ impl Verify {
             }
             (false, false) => return Err(format!("found {damaged}\nhint: run `forge verify --repair`").into()),
         }
-        Ok(ExitCode::SUCCESS)
-    }
-}
-
-impl Gc {
-    pub fn run(self, context: &Context) -> Result {
-        let store = Store::open_to_collect(&context.store_path()?)?;
-        let retention = Retention { max_age: self.older_than, max_size: self.max_size.map(|size| size.0) };
-        let garbage = store
-            .garbage(retention, || context.terminal.status("Waiting", "for another process's import to finish"))?;
-        let freed = if self.dry_run { garbage.summary } else { garbage.remove()? };
-        if self.json {
-            print_json(&freed)?;
-        } else if self.dry_run {
-            print(freed.results.iter().map(|name| format!("{name}\n")).collect::<String>())?;
-        }
-        let others = [(freed.failed_builds, "failed build"), (freed.compiler_caches, "compiler cache")];
-        let others = others.iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(*number, noun));
-        let what = others.fold(count(freed.results.len(), "result"), |list, more| format!("{list}, {more}"));
-        let summary = format!("{} ({what}), keeping {}", bytes(freed.bytes), bytes(freed.kept_bytes));
-        context.terminal.status(if self.dry_run { "Would free" } else { "Freed" }, &summary);
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -177,15 +139,16 @@ fn examine(context: &Context, builder: &Builder) -> Vec<Check> {
     ] {
         checks.push(Check::new(name, found.ok_or_else(|| format!("no {name}, which {user}"))));
     }
-    for cache in builder.services.caches.configs() {
-        let distrusted = || {
-            format!(
-                "{} has no trusted key, so nothing is read from it\nhint: add `keys`, or set FORGE_CACHE_KEYS",
-                cache.url
-            )
-        };
-        let trusted = format!("{}, with {}", cache.url, count(cache.keys.len(), "trusted key"));
-        checks.push(Check::new("cache", if cache.keys.is_empty() { Err(distrusted()) } else { Ok(trusted) }));
-    }
+    checks.extend(builder.services.caches.configs().map(|cache| Check::new("cache", examine_cache(cache))));
     checks
+}
+
+fn examine_cache(CacheConfig { url, keys, .. }: &CacheConfig) -> std::result::Result<String, String> {
+    if keys.is_empty() {
+        Err(format!("{url} has no trusted key, so nothing is read from it\nhint: add `keys`, or set FORGE_CACHE_KEYS"))
+    } else if url.as_directory().is_some_and(|directory| !directory.exists()) {
+        Err(format!("{url} does not exist\nhint: check the path; the first push makes the directory"))
+    } else {
+        Ok(format!("{url}, with {}", count(keys.len(), "trusted key")))
+    }
 }

@@ -8,21 +8,24 @@ use serde_json::json;
 use super::context::Context;
 use super::{Result, print, print_json};
 use crate::build::Cause;
+use crate::report::Reporter;
 
 /// Print the log of a recipe's last build
 #[derive(Args)]
 #[command(after_help = "Example:\n  forge log hello-openvino | less")]
 pub struct Log {
+    /// The recipe
     name: String,
     /// Print its test's log instead
     #[arg(long)]
     test: bool,
 }
 
-/// Show what differs from the nearest result that a recipe already has
+/// Show why a recipe will be built again
 #[derive(Args)]
 #[command(after_help = "Example:\n  forge why ort-tensorrt --with cuda_archs=90")]
 pub struct Why {
+    /// The recipe
     name: String,
     /// Print each cause with its old and new values in full, as JSON
     #[arg(long)]
@@ -32,15 +35,26 @@ pub struct Why {
 impl Log {
     pub fn run(self, context: &Context) -> Result {
         let (builder, plan) = context.plan_one(&self.name)?;
-        let (path, what) = match self.test {
-            true => (Some(builder.store().log_path(plan.root.test_log_key())).filter(|path| path.exists()), "tested"),
-            false => (builder.log_of(&plan.root)?, "built"),
+        let name = &self.name;
+        let (has_table, table, done, path) = if self.test {
+            let path = Some(builder.store().log_path(plan.root.test_log_key())).filter(|path| path.exists());
+            (plan.test.is_some(), "test", "tested", path)
+        } else {
+            (plan.root.recipe.build().is_some(), "build", "built", builder.log_of(&plan.root)?)
         };
-        let hint = "a result from a cache, or one with no [build], has no log";
-        let path =
-            path.ok_or_else(|| format!("`{}` has not been {what} here as it stands now\nhint: {hint}", self.name))?;
+        let path = path.ok_or_else(|| match has_table {
+            true => format!(
+                "`{name}` has not been {done} here as it stands now\n\
+                 hint: a result from a cache has no log; `forge why {name}` shows what has changed"
+            ),
+            false => format!("`{name}` has no [{table}], and so no log\nhint: `forge graph {name}` shows its needs"),
+        })?;
         match std::io::copy(&mut fs_err::File::open(path)?, &mut std::io::stdout()) {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+            Ok(0) => {
+                context.terminal.status("Note", &format!("the {table} printed nothing"));
+                Ok(ExitCode::SUCCESS)
+            }
             _ => Ok(ExitCode::SUCCESS),
         }
     }

@@ -13,10 +13,11 @@ use crate::inspect::{self, Answer, GpuTarget, Report};
 use crate::report::count;
 use crate::tree::TreePath;
 
-/// Show what a prefix really holds and needs: libraries, GPU targets, the oldest glibc, sizes
+/// Show a prefix's libraries, GPU targets, oldest glibc and sizes
 #[derive(Args)]
 #[command(after_help = "Example:\n  forge inspect ort-tensorrt --strict --gpu-target sm_89")]
 pub struct Inspect {
+    /// The recipe, which is built if need be
     name: String,
     /// Fail if there is any finding
     #[arg(long)]
@@ -29,11 +30,15 @@ pub struct Inspect {
     json: bool,
 }
 
-/// Print a CycloneDX bill of materials for a prefix, without building it
+/// Print a CycloneDX bill of materials for a prefix, with no build
 #[derive(Args)]
 #[command(after_help = "Example:\n  forge sbom hello-openvino >hello-openvino.cdx.json")]
 pub struct Sbom {
+    /// The recipe
     name: String,
+    /// The output is always JSON
+    #[arg(long, hide = true)]
+    json: bool,
 }
 
 #[derive(Serialize)]

@@ -6,13 +6,18 @@ mod bundle;
 mod cache;
 mod care;
 mod context;
+mod disk;
 mod explain;
 mod graph;
 mod inspect;
+mod list;
 mod lock;
+mod plan;
+mod push;
 mod run;
 mod terminal;
 mod update;
+mod usage;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -33,7 +38,7 @@ const STACK_BYTES: usize = 128 << 20;
 
 /// Builds native ML and GPU SDKs from pinned recipes, and composes prefixes for CMake
 #[derive(Parser)]
-#[command(name = "forge", version, max_term_width = 100)]
+#[command(name = "forge", version, max_term_width = 80)]
 #[command(after_help = "Example:\n  cmake -B build --toolchain \"$(forge build openvino)/forge/toolchain.cmake\"")]
 struct Cli {
     #[command(subcommand)]
@@ -49,25 +54,25 @@ struct Global {
     #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = assignment)]
     with: Vec<(String, String)>,
     /// Build for this platform, such as windows-x86_64
-    #[arg(long, global = true)]
+    #[arg(long, global = true, value_name = "P")]
     platform: Option<Platform>,
     /// Take from the caches what a machine of this platform built, and build nothing here
-    #[arg(long, global = true, env = "FORGE_BUILD_PLATFORM", value_name = "PLATFORM")]
+    #[arg(long, global = true, hide_env_values = true, env = "FORGE_BUILD_PLATFORM", value_name = "P")]
     build_platform: Option<Platform>,
     /// Run every build in this base; `host` is this machine
     #[arg(long, global = true, value_name = "RECIPE")]
     base: Option<String>,
     /// Fail rather than change lockfile.toml
-    #[arg(long, global = true, env = "FORGE_LOCKED", value_parser = FalseyValueParser::new())]
+    #[arg(long, global = true, hide_env_values = true, env = "FORGE_LOCKED", value_parser = FalseyValueParser::new())]
     locked: bool,
     /// Fail rather than use the network
-    #[arg(long, global = true, env = "FORGE_OFFLINE", value_parser = FalseyValueParser::new())]
+    #[arg(long, global = true, hide_env_values = true, env = "FORGE_OFFLINE", value_parser = FalseyValueParser::new())]
     offline: bool,
     /// Run host builds without namespaces
-    #[arg(long, global = true, env = "FORGE_NO_SANDBOX", value_parser = FalseyValueParser::new())]
+    #[arg(long, global = true, hide_env_values = true, env = "FORGE_NO_SANDBOX", value_parser = FalseyValueParser::new())]
     no_sandbox: bool,
     /// How many jobs all builds share [default: the processors]
-    #[arg(short, long, global = true, env = "FORGE_JOBS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    #[arg(short, long, global = true, hide_env_values = true, env = "FORGE_JOBS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     jobs: Option<u16>,
     /// Run as if started in this directory
     #[arg(short = 'C', long, global = true, value_name = "DIR")]
@@ -90,14 +95,14 @@ enum Command {
     Lock(lock::Lock),
     Update(update::Update),
     Add(lock::Add),
-    List(graph::List),
+    List(list::List),
     Graph(graph::Graph),
     Log(explain::Log),
     Why(explain::Why),
     Inspect(inspect::Inspect),
     Sbom(inspect::Sbom),
-    Push(cache::Push),
-    Plan(cache::Plan),
+    Push(push::Push),
+    Plan(plan::Plan),
     /// Manage the keys that sign results
     #[command(subcommand)]
     Key(cache::Key),
@@ -105,7 +110,8 @@ enum Command {
     #[command(subcommand)]
     Cache(cache::Cache),
     Verify(care::Verify),
-    Gc(care::Gc),
+    Du(disk::Du),
+    Gc(disk::Gc),
     Doctor(care::Doctor),
 }
 
@@ -118,7 +124,7 @@ fn assignment(text: &str) -> std::result::Result<(String, String), &'static str>
 pub fn main() -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     share_freed_memory();
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, global } = usage::parse();
     #[cfg(unix)]
     survive_file_size_limit();
     let verbosity = match (global.quiet, global.verbose) {
@@ -178,6 +184,7 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         Command::Key(command) => command.run(&context),
         Command::Cache(command) => command.run(&context),
         Command::Verify(command) => command.run(&context),
+        Command::Du(command) => command.run(&context),
         Command::Gc(command) => command.run(&context),
         Command::Doctor(command) => command.run(&context),
     }

@@ -9,12 +9,14 @@ use super::build::Built;
 use super::context::Context;
 use super::{Result, print, print_json};
 use crate::prefix::{self, Dialect, Hardware, Prefix, Session};
+use crate::report::Reporter;
 use crate::sandbox::become_program;
 
 /// Build a recipe, then run a command in its prefix's environment
 #[derive(Args)]
 #[command(after_help = "Example:\n  forge run cmake -- cmake --version")]
 pub struct Run {
+    /// The recipe
     name: String,
     /// The command [default: the program NAME]; if it begins with `-`, arguments for that program
     #[arg(last = true, value_name = "CMD")]
@@ -25,8 +27,9 @@ pub struct Run {
 #[derive(Args)]
 #[command(after_help = "Example:\n  eval \"$(forge env openvino)\"")]
 pub struct Env {
+    /// The recipe
     name: String,
-    /// Whom to print it for
+    /// Whom to print it for; `github` is for the file $GITHUB_ENV
     #[arg(long, value_enum, default_value = if cfg!(windows) { "powershell" } else { "sh" }, alias = "format")]
     shell: ShellName,
     /// Print the variables' whole values as JSON
@@ -42,14 +45,16 @@ enum ShellName {
     #[value(alias = "pwsh")]
     Powershell,
     Cmd,
-    /// For the file $GITHUB_ENV
     Github,
 }
 
 /// Build a recipe, then run a shell or a command inside its base
 #[derive(Args)]
-#[command(after_help = "Example:\n  forge shell ort-tensorrt -- cmake --build build")]
+#[command(
+    after_help = "Example:\n  forge shell ort-tensorrt -- cmake --build build\n  forge shell ort-tensorrt --failed"
+)]
 pub struct Shell {
+    /// The recipe, or a base
     name: String,
     /// Enter the directory of the recipe's failed build
     #[arg(long)]
@@ -75,7 +80,9 @@ impl Run {
             .envs(prefix.exports().variables(|name| context.env.get(name).map(str::to_owned))?);
         let prefix = prefix.path().to_owned();
         drop(built);
-        Err(format!("could not run `{}`: {}", self.command[0].display(), become_program(command, &prefix)).into())
+        let (error, program) = (become_program(command, &prefix), self.command[0].display());
+        let hint = "the first word after `--` is the program, unless it begins with `-`";
+        Err(format!("could not run `{program}`: {error}\nhint: {hint}").into())
     }
 }
 
@@ -116,9 +123,12 @@ impl Shell {
         let session = Session { command: &self.command, directory: &context.directory, hardware };
         let status = if self.failed {
             let (builder, plan) = context.plan_one(&self.name)?;
+            if self.command.is_empty() {
+                context.terminal.status("Note", "$SRC is a copy: edits to it last only for `forge build --resume`");
+            }
             prefix::enter_failed(&builder, &plan, &session)?
         } else {
-            let Built { builder, plan, prefix } = Built::new(context, &self.name)?;
+            let Built { builder, plan, prefix } = Built::untested(context, &self.name)?;
             prefix::enter(&builder, &plan, prefix.as_ref(), &session)?
         };
         Ok(code_of(status))

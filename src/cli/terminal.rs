@@ -1,14 +1,16 @@
 //! The one owner of stderr: progress bars on a terminal, and plain lines anywhere else.
 
+use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
-use crate::report::{Progress, Reporter, Silent, Unit, causes_and_hints};
+use super::Error;
+use crate::report::{Progress, Reporter, Silent, Unit, causes_and_hints, describe, duration, split_hints};
 
 /// How often a log that is not a terminal hears of long work.
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -22,7 +24,8 @@ pub enum Verbosity {
 
 pub struct Terminal {
     verbosity: Verbosity,
-    bars: Option<Arc<MultiProgress>>,
+    bars: Option<MultiProgress>,
+    heartbeat: Heartbeat,
 }
 
 fn bold(color: AnsiColor) -> Style {
@@ -44,12 +47,20 @@ impl Terminal {
         let animated = std::io::stderr().is_terminal()
             && std::env::var_os("CI").is_none()
             && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-        Self { verbosity, bars: animated.then(Arc::default) }
+        Self { verbosity, bars: animated.then(MultiProgress::new), heartbeat: Heartbeat::new() }
     }
 
     pub fn error(&self, error: &dyn std::error::Error) {
         let (causes, hints) = causes_and_hints(error);
         self.labelled("error", AnsiColor::Red, &causes.join("\n  cause: "), &hints);
+    }
+
+    /// Each once, however many recipes it stopped.
+    pub fn errors<'a>(&self, errors: impl IntoIterator<Item = &'a Error>) {
+        let mut shown = HashSet::new();
+        for error in errors.into_iter().filter(|error| shown.insert(describe(&***error))) {
+            self.error(&**error);
+        }
     }
 
     fn labelled(&self, label: &str, color: AnsiColor, message: &str, hints: &[String]) {
@@ -74,8 +85,8 @@ impl Reporter for Terminal {
     }
 
     fn warn(&self, message: &str) {
-        let mut parts = message.split("\nhint: ").map(str::to_owned);
-        self.labelled("warning", AnsiColor::Yellow, &parts.next().unwrap_or_default(), &parts.collect::<Vec<_>>());
+        let (message, hints) = split_hints(message);
+        self.labelled("warning", AnsiColor::Yellow, message, &hints);
     }
 
     fn start(&self, verb: &str, subject: &str, unit: Unit) -> Box<dyn Progress> {
@@ -84,9 +95,7 @@ impl Reporter for Terminal {
         match &self.bars {
             _ if self.verbosity == Verbosity::Quiet => Box::new(Silent),
             Some(bars) => Box::new(Bar::new(bars, verb, name, unit)),
-            None => {
-                Box::new(Heartbeat { verb: verb.to_owned(), name, unit, state: Mutex::new((0, None, Instant::now())) })
-            }
+            None => Box::new(self.heartbeat.watch(verb, name, unit)),
         }
     }
 
@@ -140,28 +149,79 @@ impl Drop for Bar {
     }
 }
 
-/// A line now and then, so that a long build does not look hung.
+/// A line now and then for all long work, so that a build which prints nothing does not look hung.
 struct Heartbeat {
+    tasks: Arc<Mutex<Vec<Weak<Task>>>>,
+    beating: Once,
+}
+
+struct Task {
     verb: String,
     name: String,
     unit: Unit,
-    /// What is done, of what total, and when that was last said.
-    state: Mutex<(u64, Option<u64>, Instant)>,
+    started: Instant,
+    /// What is done, and of what total.
+    counts: Mutex<(u64, Option<u64>)>,
 }
 
-impl Progress for Heartbeat {
+impl Heartbeat {
+    fn new() -> Self {
+        Self { tasks: Arc::default(), beating: Once::new() }
+    }
+
+    /// The task is reported until it is dropped.
+    fn watch(&self, verb: &str, name: String, unit: Unit) -> Arc<Task> {
+        let task =
+            Arc::new(Task { verb: verb.to_owned(), name, unit, started: Instant::now(), counts: Mutex::default() });
+        let mut tasks = self.tasks.lock();
+        tasks.retain(|task| task.strong_count() > 0);
+        tasks.push(Arc::downgrade(&task));
+        self.beating.call_once(|| {
+            let tasks = self.tasks.clone();
+            // The work matters more than the news of it.
+            std::thread::Builder::new().spawn(move || beat(&tasks)).ok();
+        });
+        task
+    }
+}
+
+fn beat(tasks: &Mutex<Vec<Weak<Task>>>) {
+    loop {
+        std::thread::sleep(HEARTBEAT);
+        let running: Vec<_> = tasks.lock().iter().filter_map(Weak::upgrade).collect();
+        for task in running.iter().filter(|task| task.started.elapsed() >= HEARTBEAT / 2) {
+            write_line(&status_line(&task.verb, &task.news(task.started.elapsed())));
+        }
+    }
+}
+
+impl Task {
+    fn news(&self, elapsed: Duration) -> String {
+        let figure = |number| if self.unit == Unit::Bytes { super::bytes(number) } else { format!("{number}") };
+        let done = match *self.counts.lock() {
+            (0, None) => "still running".to_owned(),
+            (done, None) => figure(done),
+            (done, Some(total)) => format!("{} of {}", figure(done), figure(total)),
+        };
+        format!("{}: {done} after {}", self.name, duration(elapsed))
+    }
+}
+
+impl Progress for Arc<Task> {
     fn set_total(&self, total: u64) {
-        self.state.lock().1 = Some(total);
+        self.counts.lock().1 = Some(total);
     }
 
     fn advance(&self, amount: u64) {
-        let (done, total, said) = &mut *self.state.lock();
-        *done += amount;
-        if said.elapsed() >= HEARTBEAT {
-            *said = Instant::now();
-            let figure = |number| if self.unit == Unit::Bytes { super::bytes(number) } else { format!("{number}") };
-            let total = total.map(|total| format!(" of {}", figure(total))).unwrap_or_default();
-            write_line(&status_line(&self.verb, &format!("{}: {}{total}", self.name, figure(*done))));
-        }
+        self.counts.lock().0 += amount;
     }
+}
+
+#[test]
+fn a_log_hears_of_work_that_counts_nothing() {
+    let task = Heartbeat::new().watch("Building", "ort".to_owned(), Unit::Steps);
+    assert_eq!(task.news(Duration::from_secs(90)), "ort: still running after 1m 30s");
+    task.set_total(9);
+    task.advance(2);
+    assert_eq!(task.news(Duration::from_secs(120)), "ort: 2 of 9 after 2m");
 }

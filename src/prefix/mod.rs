@@ -49,7 +49,7 @@ const MANIFEST: &str = "forge/manifest";
 #[derive(Debug, thiserror::Error)]
 pub enum PrefixError {
     #[error(
-        "{} exists, and is not a prefix that forge made\nhint: remove it, or choose another directory with --prefix",
+        "{} exists, and is not a prefix that forge made\nhint: give --prefix a new or empty directory",
         .0.display()
     )]
     NotOurs(PathBuf),

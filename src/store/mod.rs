@@ -43,7 +43,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub use collect::Retention;
+pub use collect::{Freed, Garbage, Retention};
 pub use disk::FIXED_MTIME;
 pub(crate) use disk::{
     as_placed, discard, exchange, fixed_mtime, is_in_use, make_read_only, marks_of_change, naming, optional,

@@ -1,4 +1,4 @@
-//! `verify`, `gc` and `doctor`.
+//! `verify`, `du`, `gc` and `doctor`.
 
 use std::process::Stdio;
 
@@ -30,6 +30,25 @@ fn gc_keeps_what_prefixes_use() {
     world.forge("gc").success().says("1 result");
     let ran = world.forge("build kept dropped").success();
     assert_eq!((ran.subjects("Building"), ran.subjects("Testing")), (vec!["dropped"], vec![]));
+}
+
+#[test]
+fn du_names_the_prefixes_that_gc_spares_and_foretells_what_it_frees() {
+    let world = World::new();
+    world.recipe("big", "build.script = 'head -c 90000 /dev/zero >$PREFIX/b'");
+    world.recipe("small", "build.script = 'head -c 20000 /dev/zero >$PREFIX/s'");
+    let (small, big) = (world.build("small"), world.build("big"));
+    let listing = world.forge("du").success().stdout;
+    assert!(listing.find(big.to_str().unwrap()).unwrap() < listing.find(small.to_str().unwrap()).unwrap());
+
+    world.shell("rm -rf .forge/big").success();
+    let usage = world.forge("du --json").success().json();
+    assert_eq!(usage["prefixes"].as_array().unwrap().len(), 1);
+    assert!(
+        usage["unused-bytes"].as_u64().unwrap() >= 90000 && usage["prefixes"][0]["bytes"].as_u64().unwrap() >= 20000
+    );
+    let freed = world.forge("gc --json").success().says("`forge du`").json();
+    assert_eq!([&freed["freed-bytes"], &freed["kept-bytes"]], [&usage["unused-bytes"], &usage["used-bytes"]]);
 }
 
 #[test]

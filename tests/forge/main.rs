@@ -27,6 +27,7 @@ mod inspecting;
 mod lockfiles;
 mod long_builds;
 mod manual;
+mod mistakes;
 mod origins;
 mod python;
 mod rocm;

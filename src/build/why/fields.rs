@@ -143,11 +143,13 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// The host's compilers come and go with the base, a source's rules with the source, its pin
-    /// with its origin, and its listed downloads with its pin.
+    /// The host's compilers come and go with the base, CMake's settings with a script, a source's rules
+    /// with the source, its pin with its origin, and its listed downloads with its pin.
     fn follows(&self, field: &str) -> bool {
         let Some((number, rule)) = source_rule(field) else {
-            return field.starts_with("host.") && self.differing.contains(BASE);
+            let is_other_command = self.differing.contains("script") && !self.is_in_both("script");
+            return (field.starts_with("host.") && self.differing.contains(BASE))
+                || (field.starts_with("cmake.") && is_other_command);
         };
         let differs = |rule| self.differing.iter().any(|other| source_rule(other) == Some((number, rule)));
         match rule {

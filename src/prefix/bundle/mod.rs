@@ -29,7 +29,7 @@ pub enum BundleError {
     NoProgram(String),
     #[error("`{0}` matches nothing in the prefix\nhint: name paths from the top of the prefix, such as `bin/NAME`")]
     NoMatch(String),
-    #[error("{} exists, and is not a bundle that forge made\nhint: remove it, or choose another path with --output", .0.display())]
+    #[error("{} exists, and is not a bundle that forge made\nhint: give --output a new path", .0.display())]
     NotOurs(PathBuf),
     #[error("`{}` and `{}` differ, and on Windows both would be `{place}`\nhint: leave one out with --exclude", paths[0], paths[1])]
     Clash { paths: [TreePath; 2], place: TreePath },

@@ -64,7 +64,7 @@ impl Authority {
 
     fn hint(self) -> &'static str {
         match self {
-            Self::Lockfile => "if upstream replaced the file on purpose, run `forge update` with the recipe's name",
+            Self::Lockfile => "if upstream replaced the file on purpose, `forge update RECIPE` pins the new one",
             Self::Recipe => "if this is the file you want, correct the hash in the recipe",
             Self::List => "if upstream replaced the file, correct the list with `substitute`, or name it in `skip`",
         }

@@ -28,6 +28,8 @@ fn a_failed_push_names_what_was_not_saved_and_leaves_the_prefix() {
         let errors: String = ran.stderr.lines().filter(|line| line.starts_with("error: could not push")).collect();
         assert!(errors.contains("app") && errors.contains("lib") && !ran.stdout.is_empty(), "{}", ran.stderr);
     }
+    let failed = world.forge("push app --json").failure().json()["failed"].take();
+    assert!(failed[0]["results"][0].is_string() && !failed[0]["reason"].as_str().unwrap().contains("hint"));
     assert_eq!(world.read(".forge/app/app.txt"), world.read(".forge/app/lib.txt"));
     cached(&team.reader(), "build app");
 

@@ -1,0 +1,56 @@
+//! The caches and keys that variables and `forge.toml` name.
+
+use super::Context;
+use crate::cache::{CacheConfig, PublicKey, SigningKey};
+use crate::cli::Result;
+use crate::report::describe;
+
+impl Context {
+    /// The key to push with, once there is somewhere to push to.
+    pub fn signer(&self) -> Result<SigningKey> {
+        if !self.caches()?.iter().any(|cache| cache.push) {
+            return Err("there is no cache to push to\nhint: add a [[cache]] to forge.toml, or set FORGE_CACHE".into());
+        }
+        let missing =
+            "pushing takes a signing key\nhint: set FORGE_SIGNING_KEY to the secret that `forge key new` prints";
+        parse("FORGE_SIGNING_KEY", self.env.get("FORGE_SIGNING_KEY").ok_or(missing)?)
+    }
+
+    /// Those of `FORGE_CACHE`, then those of `forge.toml`.
+    pub fn caches(&self) -> Result<Vec<CacheConfig>> {
+        let items = |name| {
+            self.env.get(name).unwrap_or_default().split([',', '\n']).map(str::trim).filter(|item| !item.is_empty())
+        };
+        let keys = items("FORGE_CACHE_KEYS").flat_map(str::split_whitespace).map(|key| parse("FORGE_CACHE_KEYS", key));
+        let keys = keys.collect::<Result<Vec<PublicKey>>>()?;
+        let private = self
+            .env
+            .get("FORGE_CACHE_PRIVATE")
+            .is_some_and(|flag| ["1", "true", "yes", "on"].contains(&&*flag.trim().to_lowercase()));
+        let mut caches = Vec::new();
+        for url in items("FORGE_CACHE") {
+            let mut cache = CacheConfig::new(parse("FORGE_CACHE", url)?, Vec::new()).relative_to(&self.directory);
+            if let Some(known) = self.project.config.caches.iter().find(|known| known.url == cache.url) {
+                cache = known.clone();
+            }
+            cache.private |= private;
+            caches.push(cache);
+        }
+        caches.extend(self.project.config.caches.iter().cloned());
+        // Whoever holds the secret trusts it, unless told whom to trust.
+        let own = self
+            .env
+            .get("FORGE_SIGNING_KEY")
+            .and_then(|secret| secret.parse::<SigningKey>().ok())
+            .map(|key| key.public());
+        for cache in &mut caches {
+            cache.keys.extend(keys.iter().filter(|key| !cache.keys.contains(key)).cloned().collect::<Vec<_>>());
+            cache.keys.extend(own.filter(|_| cache.keys.is_empty()));
+        }
+        Ok(caches)
+    }
+}
+
+fn parse<T: std::str::FromStr<Err: std::error::Error>>(variable: &str, text: &str) -> Result<T> {
+    Ok(text.parse().map_err(|error| format!("{variable} is not usable: {}", describe(&error)))?)
+}

@@ -1,0 +1,103 @@
+//! `forge plan`: the builds that no cache holds, for a CI system to spread over its runners.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::json;
+
+use super::context::{Context, Variants};
+use super::{Result, print};
+use crate::build::{self, Missing, Step};
+use crate::platform::Platform;
+use crate::recipe::{Graph, Variant};
+use crate::report::{Reporter, listed};
+
+/// Print the builds that no cache holds, as a CI matrix in JSON
+#[derive(Args)]
+#[command(after_help = "Example:\n  echo \"matrix=$(forge plan ci --stage 0)\" >>\"$GITHUB_OUTPUT\"")]
+pub struct Plan {
+    /// The recipes that are wanted [default: all, in every variant]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Take the default variant alone, rather than every variant of a [matrix]
+    #[arg(long, conflicts_with = "matrix")]
+    no_matrix: bool,
+    /// Take every variant, which is the default
+    #[arg(long, hide = true)]
+    matrix: bool,
+    /// Print one stage alone; stage 0 can start now, and each later one waits for the one before
+    #[arg(long, value_name = "N")]
+    stage: Option<usize>,
+    /// The output is always JSON
+    #[arg(long, hide = true)]
+    json: bool,
+}
+
+impl Plan {
+    pub fn run(self, context: &Context) -> Result {
+        let selections = context.select(&context.or_all(&self.names)?, Variants::of_flag(!self.no_matrix))?;
+        let builder = context.builder(context.settings())?;
+        let plans = context.plan(&builder, &context.pins()?, &selections)?;
+        let missing = builder.missing_from_caches(&plans);
+        let unshared = missing.iter().map(|missing| missing.step).filter(|step| !builder.may_be_cached(step));
+        let unshared: BTreeSet<_> = unshared.map(|step| step.label()).collect();
+        if builder.services.caches.is_empty() {
+            context.terminal.warn(
+                "there is no cache, so everything is missing\nhint: add a [[cache]] to forge.toml, or set FORGE_CACHE",
+            );
+        } else if !unshared.is_empty() {
+            context.terminal.warn(&format!(
+                "no cache is given {}, so every runner builds its own\n\
+                 hint: host builds take a FORGE_HOST_ID, and what is not redistributable takes a private cache",
+                listed(&unshared)
+            ));
+        }
+        let entries = missing.iter().filter(|missing| self.stage.is_none_or(|stage| missing.stage == stage));
+        let entries: Vec<_> = entries.map(|missing| matrix_entry(context, missing)).collect();
+        print(format!("{}\n", json!({ "include": entries })))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// With the arguments of the `forge build` that makes this very step.
+fn matrix_entry(context: &Context, missing: &Missing) -> serde_json::Value {
+    let step = missing.step;
+    let with = options_to_give(context, step);
+    let mut args = vec![step.name().to_owned()];
+    args.extend(with.iter().flat_map(|(name, value)| ["--with".to_owned(), format!("{name}={}", value.as_typed())]));
+    if step.platform != Platform::HOST {
+        args.extend(["--platform".to_owned(), step.platform.to_string()]);
+    }
+    args.extend(context.global.base.iter().flat_map(|base| ["--base".to_owned(), base.clone()]));
+    json!({
+        "name": step.name(),
+        "with": with,
+        "platform": step.platform,
+        "key": step.key,
+        "stage": missing.stage,
+        "needs": missing.after,
+        "args": args.iter().map(|arg| build::quote(arg)).collect::<Vec<_>>().join(" "),
+    })
+}
+
+/// The step's options that its recipe would not have if it were built alone. One option can bring in
+/// recipes with others, so values are given until the graphs agree.
+fn options_to_give(context: &Context, step: &Step) -> Variant {
+    let mut target = context.target(step.name(), Variant::new(), [step.platform, Platform::HOST]);
+    target.choices.with.clear();
+    loop {
+        let graph = Graph::load(&context.project, &target).ok();
+        let alone = graph.as_ref().map(Graph::options);
+        let given = &mut target.choices.variant;
+        let before = given.len();
+        for (name, value) in step.options_below() {
+            if alone.as_ref().is_none_or(|alone| alone.get(name).is_some_and(|usual| *usual != value)) {
+                given.insert(name.to_owned(), value.clone());
+            }
+        }
+        if given.len() == before {
+            return target.choices.variant;
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! `forge push`, and the report that `forge build --push` ends with too.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::context::{Context, Variants};
+use super::{Error, Result, bytes, exit_code, print_json};
+use crate::build::{Builder, PushLog, Settings};
+use crate::prefix;
+use crate::report::{Reporter, count, listed, split_hints};
+
+/// Sign results with FORGE_SIGNING_KEY, and upload them to the caches
+#[derive(Args)]
+#[command(after_help = "Example:\n  FORGE_CACHE=/mnt/cache forge push --sources")]
+pub struct Push {
+    /// The recipes to push, with all they draw on [default: whatever is built]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Push sources and bases too, so that everything can be rebuilt from the cache alone
+    #[arg(long)]
+    sources: bool,
+    /// Push every variant of the recipes' matrices, as is done with no NAME
+    #[arg(long)]
+    matrix: bool,
+    /// Push the results of resumed builds too
+    #[arg(long)]
+    resumed: bool,
+    /// Print what was uploaded and what was held back, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Push {
+    pub fn run(self, context: &Context) -> Result {
+        let names = context.or_all(&self.names)?;
+        let selections = if self.matrix || self.names.is_empty() {
+            context.select_with_variants(&names)
+        } else {
+            context.select(&names, Variants::Default)
+        }?;
+        let builder = context.builder(Settings { signer: Some(context.signer()?), ..context.settings() })?;
+        if self.resumed {
+            builder.push_resumed();
+        }
+        let pins = context.pins()?;
+        let mut unbuilt = BTreeSet::new();
+        for plan in &context.plan(&builder, &pins, &selections)? {
+            if self.sources {
+                builder.push_sources(plan)?;
+            }
+            match builder.push_stored(plan)? {
+                absent if absent.is_empty() => prefix::push_test(&builder, plan)?,
+                absent => unbuilt.extend(absent.iter().map(|step| step.label())),
+            }
+        }
+        let mut success = report_pushes(context, &builder);
+        if !unbuilt.is_empty() {
+            let message = format!(
+                "not built here, and so not pushed: {}\nhint: `forge build --push` builds and pushes",
+                listed(&unbuilt)
+            );
+            if self.names.is_empty() || self.sources {
+                context.terminal.warn(&message);
+            } else {
+                context.terminal.error(&*Error::from(message));
+                success = false;
+            }
+        }
+        if self.json {
+            print_json(&as_json(&builder.push_log()))?;
+        }
+        Ok(exit_code(success))
+    }
+}
+
+fn as_json(log: &PushLog) -> Value {
+    let groups = |by_reason: &BTreeMap<String, BTreeSet<String>>| {
+        let group = |(reason, results): (&String, _)| json!({ "reason": split_hints(reason).0, "results": results });
+        by_reason.iter().map(group).collect::<Value>()
+    };
+    json!({
+        "uploaded": log.uploaded,
+        "uploaded-bytes": log.bytes,
+        "present": log.present,
+        "held-back": groups(&log.held_back),
+        "failed": groups(&log.failed),
+    })
+}
+
+/// Says what the builder's pushes came to, and whether none failed.
+pub fn report_pushes(context: &Context, builder: &Builder) -> bool {
+    let log = builder.push_log();
+    for (reason, labels) in &log.held_back {
+        context.terminal.warn(&format!("held back {}: {reason}", listed(labels)));
+    }
+    for (cause, labels) in &log.failed {
+        context.terminal.error(&*Error::from(format!("could not push {} to {cause}", listed(labels))));
+    }
+    let already = match log.present.difference(&log.uploaded).count() {
+        0 => String::new(),
+        present => format!("; the caches had {present} already"),
+    };
+    context
+        .terminal
+        .status("Pushed", &format!("{} ({}){already}", count(log.uploaded.len(), "result"), bytes(log.bytes)));
+    log.failed.is_empty()
+}
