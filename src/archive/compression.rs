@@ -1,11 +1,13 @@
 //! gzip, xz, zstd and bzip2, told apart by their first bytes. Each may be several streams end to
-//! end, as parallel compressors write them.
+//! end, as parallel compressors write them, and be padded with zeros, as bsdtar does in a pipe.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use bzip2::bufread::BzDecoder;
 use flate2::bufread::GzDecoder;
 use liblzma::stream::{Action, MtStreamBuilder, Status, Stream};
+use zstd::stream::raw::{self, DParameter, Operation};
 
 use super::{stream, tar};
 
@@ -14,8 +16,13 @@ const BUFFER_BYTES: usize = 128 << 10;
 const XZ_THREAD_BYTES: u64 = 40 << 20;
 /// More would take an import past 256 MB.
 const XZ_MAX_THREADS: usize = 4;
-/// `xz -9` needs 65 MiB.
-const XZ_MAX_BYTES: u64 = 1 << 30;
+/// `xz -9` needs 65 MiB, and `zstd --long=30` all of it.
+const MAX_WINDOW_BYTES: u64 = 1 << 30;
+
+/// The cause of an [`io::Error`] for a stream that is sound.
+#[derive(Debug, thiserror::Error)]
+#[error("it was compressed with a window of more than {} GiB, which is forge's limit", MAX_WINDOW_BYTES >> 30)]
+pub struct WindowTooLarge;
 
 #[derive(Clone, Copy)]
 pub(super) enum Compression {
@@ -51,10 +58,10 @@ fn decoder<'a>(reader: impl Read + Send + 'a) -> io::Result<Box<dyn Read + Send 
     let Some(compression) = Compression::of(&head) else { return Ok(Box::new(reader)) };
     let input = BufReader::with_capacity(BUFFER_BYTES, reader);
     Ok(match compression {
-        Compression::Gzip => Box::new(Gzip(Some(GzDecoder::new(input)))),
+        Compression::Gzip => Box::new(Streams::new(input, GzDecoder::new, GzDecoder::into_inner)),
         Compression::Xz => Box::new(Xz { input, stream: None, threads: XzThreads::claim(&head) }),
-        Compression::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
-        Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+        Compression::Zstd => Box::new(Zstd::new(input)?),
+        Compression::Bzip2 => Box::new(Streams::new(input, BzDecoder::new, BzDecoder::into_inner)),
     })
 }
 
@@ -78,18 +85,68 @@ fn another_stream(input: &mut impl BufRead) -> io::Result<bool> {
     }
 }
 
-/// flate2's own multi-member decoder refuses the padding that bsdtar adds when writing to a pipe.
-struct Gzip<R>(Option<GzDecoder<R>>);
+/// A decoder for each stream in turn. The crates' own readers of several streams refuse padding.
+struct Streams<R, D> {
+    decoder: Option<D>,
+    begin: fn(R) -> D,
+    end: fn(D) -> R,
+}
 
-impl<R: BufRead> Read for Gzip<R> {
+impl<R, D> Streams<R, D> {
+    fn new(input: R, begin: fn(R) -> D, end: fn(D) -> R) -> Self {
+        Self { decoder: Some(begin(input)), begin, end }
+    }
+}
+
+impl<R: BufRead, D: Read> Read for Streams<R, D> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(member) = &mut self.0 {
-            let count = member.read(buffer)?;
+        while let Some(decoder) = &mut self.decoder {
+            let count = decoder.read(buffer)?;
             if count > 0 || buffer.is_empty() {
                 return Ok(count);
             }
-            let more = another_stream(member.get_mut())?;
-            self.0 = self.0.take().filter(|_| more).map(|member| GzDecoder::new(member.into_inner()));
+            if let Some(mut input) = self.decoder.take().map(self.end)
+                && another_stream(&mut input)?
+            {
+                self.decoder = Some((self.begin)(input));
+            }
+        }
+        Ok(0)
+    }
+}
+
+/// One decoder serves all frames, as a layer may have one for each file.
+struct Zstd<R> {
+    input: R,
+    decoder: raw::Decoder<'static>,
+    in_frame: bool,
+}
+
+impl<R> Zstd<R> {
+    fn new(input: R) -> io::Result<Self> {
+        let mut decoder = raw::Decoder::new()?;
+        decoder.set_parameter(DParameter::WindowLogMax(MAX_WINDOW_BYTES.ilog2()))?;
+        Ok(Self { input, decoder, in_frame: false })
+    }
+}
+
+impl<R: BufRead> Read for Zstd<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while !buffer.is_empty() && (self.in_frame || another_stream(&mut self.input)?) {
+            let input = self.input.fill_buf()?;
+            let at_end = input.is_empty();
+            // The crate gives an error's text alone.
+            let step = self.decoder.run_on_buffers(input, buffer).map_err(|error| {
+                if error.to_string().contains("too much memory") { io::Error::other(WindowTooLarge) } else { error }
+            })?;
+            self.input.consume(step.bytes_read);
+            self.in_frame = step.remaining > 0;
+            if step.bytes_written > 0 {
+                return Ok(step.bytes_written);
+            }
+            if at_end && self.in_frame {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
         }
         Ok(0)
     }
@@ -113,7 +170,10 @@ impl<R: BufRead> Read for Xz<R> {
             let input = self.input.fill_buf()?;
             let action = if input.is_empty() { Action::Finish } else { Action::Run };
             let before = (stream.total_in(), stream.total_out());
-            let status = stream.process(input, buffer, action)?;
+            let status = stream.process(input, buffer, action).map_err(|error| match error {
+                liblzma::stream::Error::MemLimit => io::Error::other(WindowTooLarge),
+                other => other.into(),
+            })?;
             let count = (stream.total_out() - before.1) as usize;
             self.input.consume((stream.total_in() - before.0) as usize);
             match status {
@@ -133,12 +193,12 @@ impl<R: BufRead> Read for Xz<R> {
 fn xz_stream(threads: Option<&XzThreads>) -> Result<Stream, liblzma::stream::Error> {
     let count = stream::cores().min(XZ_MAX_THREADS);
     match threads {
-        None => Stream::new_stream_decoder(XZ_MAX_BYTES, 0),
+        None => Stream::new_stream_decoder(MAX_WINDOW_BYTES, 0),
         Some(_) => MtStreamBuilder::new()
             .threads(count as u32)
             .timeout_ms(0)
             .memlimit_threading(XZ_THREAD_BYTES * count as u64)
-            .memlimit_stop(XZ_MAX_BYTES)
+            .memlimit_stop(MAX_WINDOW_BYTES)
             .decoder(),
     }
 }
@@ -165,7 +225,7 @@ impl Drop for XzThreads {
 
 /// The expanded size of an xz file's first block, if its header states both sizes. Only such
 /// blocks can be decoded side by side.
-pub(super) fn first_block_size(head: &[u8]) -> Option<u64> {
+fn first_block_size(head: &[u8]) -> Option<u64> {
     let (flags, sizes) = head.get(13..)?.split_first()?;
     let expanded = sizes.split_inclusive(|byte| byte & 0x80 == 0).nth(1).filter(|_| flags & 0xc0 == 0xc0)?;
     Some(expanded.iter().rev().fold(0, |size, byte| size << 7 | u64::from(byte & 0x7f)))
@@ -173,5 +233,5 @@ pub(super) fn first_block_size(head: &[u8]) -> Option<u64> {
 
 /// The format before xz, which old debs use.
 pub(super) fn legacy_lzma(reader: impl Read + Send) -> io::Result<impl Read + Send> {
-    Ok(liblzma::read::XzDecoder::new_stream(reader, Stream::new_lzma_decoder(XZ_MAX_BYTES)?))
+    Ok(liblzma::read::XzDecoder::new_stream(reader, Stream::new_lzma_decoder(MAX_WINDOW_BYTES)?))
 }

@@ -1,11 +1,11 @@
 //! Debs: an `ar` archive of `debian-binary`, a control tar and a data tar.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read};
 
 use super::stream::Exactly;
-use super::{Fault, Format, Unpacked, members, tar};
+use super::{Fault, Format, Unpacked, compression, members, tar};
 use crate::store::Import;
-use crate::tree::{Entry, Links, Tree, TreeError};
+use crate::tree::{Entry, Links, Tree, TreeError, TreePath};
 
 pub(super) const MAGIC: &[u8] = b"!<arch>\n";
 
@@ -40,14 +40,15 @@ fn part(import: &Import, input: &mut (impl BufRead + Send), wanted: &str) -> Res
         let data = Exactly::new(&mut *input, size);
         let members = match name.strip_prefix(wanted) {
             // The one compression that has no magic number.
-            Some(".lzma") => tar::read(import, super::compression::legacy_lzma(data)?, tar::End::Optional),
-            _ => tar::read(import, data, tar::End::Optional),
+            Some(".lzma") => tar::read_rooted(import, compression::legacy_lzma(data)?),
+            _ => tar::read_rooted(import, data),
         };
         let members = members.map_err(|fault| match fault {
             Fault::Unknown(_) => Fault::Unsupported { entry: name, what: "has an unknown compression".to_owned() },
             other => other,
         })?;
-        Exactly::new(input, size % 2).skip()?;
+        // Like dpkg, this does not miss the padding after the last member.
+        io::copy(&mut input.take(size % 2), &mut io::sink())?;
         return members::assemble(members);
     }
 }
@@ -78,13 +79,14 @@ pub fn install(root: &mut Tree, payload: &Tree) -> Result<(), TreeError> {
             }
             // `usr/bin/x -> /bin/x` would take the place of its own target.
             (Some(Entry::File(_)), Entry::Symlink(target))
-                if root.resolve(from(parent.as_str(), target), Links::Rooted).as_ref() == Some(&place) => {}
+                if root.resolve(route(&parent, target), Links::Rooted).as_ref() == Some(&place) => {}
             _ => root.insert(place, entry.clone())?,
         }
     }
     Ok(())
 }
 
-fn from(directory: &str, target: &str) -> String {
+/// The path that a symlink in `directory` names.
+fn route(directory: &TreePath, target: &str) -> String {
     if target.starts_with('/') { target.to_owned() } else { format!("{directory}/{target}") }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use super::MAX_EXPANDED_BYTES;
+use super::compression::WindowTooLarge;
 use crate::store::StoreError;
 use crate::tree::{TreeError, TreePath};
 
@@ -63,6 +64,8 @@ pub enum Fault {
         MAX_EXPANDED_BYTES >> 30
     )]
     TooLarge,
+    #[error("{0}\n{KEEP_WHOLE}")]
+    Window(WindowTooLarge),
 }
 
 fn at(entry: &Option<TreePath>) -> String {
@@ -99,7 +102,11 @@ impl Fault {
 /// For errors from decoding. The store's own come as [`StoreError`].
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        if error.kind() == ErrorKind::UnexpectedEof { Self::Truncated { entry: None } } else { Self::damaged(error) }
+        match error.downcast() {
+            Ok(window) => Self::Window(window),
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Self::Truncated { entry: None },
+            Err(error) => Self::damaged(error),
+        }
     }
 }
 

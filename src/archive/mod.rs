@@ -14,7 +14,6 @@ mod tar;
 #[cfg(test)]
 mod tests;
 mod zip;
-mod zip_file;
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -96,7 +95,7 @@ pub fn unpack_file(import: &Import, path: &Path, name: &str) -> Result<Unpacked,
 /// parent is implied and no link is followed. The caller checks the layer's digest, because a
 /// layer need not mark its end.
 pub fn tar_members(import: &Import, input: impl Read + Send, name: &str) -> Result<Vec<Member>, ArchiveError> {
-    watching(input, name, |input| stream::read_ahead(input, |input| tar::read_layer(import, input)))
+    watching(input, name, |input| stream::read_ahead(input, |input| tar::read_rooted(import, input)))
 }
 
 /// Whether the file at `path` is a deb, by its first bytes.

@@ -65,8 +65,9 @@ impl Headers {
                 b'L' => extensions.name = up_to_nul(self.extension(input, &header)?),
                 b'K' => extensions.link = up_to_nul(self.extension(input, &header)?),
                 b'x' | b'X' => extensions.pax = self.extension(input, &header)?,
-                // A global header, such as `git archive`'s commit id, and a volume label.
-                b'g' => drop(self.extension(input, &header)?),
+                // A global header, such as `git archive`'s commit id, and Solaris's access list.
+                b'g' | b'A' => drop(self.extension(input, &header)?),
+                // A volume's label.
                 b'V' => extensions = Extensions::default(),
                 _ => return stated(&header, extensions, self.absolute, input).map(Some),
             }
@@ -85,7 +86,7 @@ impl Headers {
         let first = !std::mem::replace(&mut self.started, true);
         let blank = self.read_block(input)?;
         match self.block.len() {
-            _ if begins(&self.block) => Ok(Some(Header::from_byte_slice(&self.block).clone())),
+            _ if begins(&self.block) => Ok(Some(normalized(&self.block))),
             0 if first || self.end == End::Optional => Ok(None),
             BLOCK if blank && self.read_block(input)? => Ok(None),
             _ if first && self.block.get(257..262) != Some(b"ustar") => Err(Fault::unrecognised(&self.block)),
@@ -111,6 +112,19 @@ impl Headers {
         self.skip_padding(input, size)?;
         Ok(bytes)
     }
+}
+
+/// The tar crate wants two fields spelled as POSIX does, where GNU tar also takes them blank.
+fn normalized(block: &[u8]) -> Header {
+    let mut header = Header::from_byte_slice(block).clone();
+    if header.as_old().size.iter().all(|byte| matches!(byte, 0 | b' ')) {
+        header.set_size(0);
+    }
+    // Without the version, the crate would drop the first part of a long name.
+    if block[257..].starts_with(b"ustar\0") {
+        header.as_mut_bytes()[263..265].copy_from_slice(b"00");
+    }
+    header
 }
 
 fn stated(header: &Header, extensions: Extensions, absolute: Absolute, input: &mut impl Read) -> Result<Stated, Fault> {

@@ -49,8 +49,8 @@ pub(super) fn read(import: &Import, input: impl Read + Send, end: End) -> Result
     read_members(import, input, end, Absolute::Refused)
 }
 
-/// The same for an image's layer. Bazel and ko, among others, write its names from `/`.
-pub(super) fn read_layer(import: &Import, input: impl Read + Send) -> Result<Vec<Member>, Fault> {
+/// The same for an image's layer or a deb's part. Bazel and ko, among others, write names from `/`.
+pub(super) fn read_rooted(import: &Import, input: impl Read + Send) -> Result<Vec<Member>, Fault> {
     read_members(import, input, End::Optional, Absolute::Rooted)
 }
 
@@ -59,11 +59,8 @@ fn read_members(import: &Import, input: impl Read + Send, end: End, absolute: Ab
     let members = stream::read_ahead(&mut bounded, |input| {
         std::thread::scope(|scope| {
             let mut writers = Writers::new(import, scope);
-            let outcome = Parser { import, absolute, members: vec![], skipped: HashSet::new(), expanded: 0 }.parse(
-                input,
-                end,
-                &mut writers,
-            );
+            let parser = Parser { import, absolute, members: vec![], skipped: HashSet::new(), expanded: 0 };
+            let outcome = parser.parse(input, end, &mut writers);
             let written = writers.finish()?;
             let mut members = outcome?;
             for (index, file) in written {
@@ -121,11 +118,12 @@ impl Parser<'_> {
                 return Ok((!self.skipped.contains(&target)).then_some(MemberKind::HardLink(target)));
             }
             EntryType::Char | EntryType::Block | EntryType::Fifo => return Ok(None),
-            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => self.file(stated, data, writers)?,
-            other => {
-                let what = format!("has the tar type `{}`", other.as_byte().escape_ascii());
+            other if other.as_byte() == b'M' => {
+                let what = "is continued from another volume".to_owned();
                 return Err(Fault::Unsupported { entry: stated.path.to_string(), what });
             }
+            // POSIX has a type that the reader does not know taken for a file.
+            _ => self.file(stated, data, writers)?,
         };
         Ok(Some(MemberKind::Entry(entry)))
     }

@@ -1,3 +1,5 @@
+mod dialects;
+
 use proptest::prelude::*;
 
 use super::*;
@@ -56,7 +58,8 @@ fn every_format_gives_one_tree_whatever_its_name() {
 fn a_cut_archive_is_refused() {
     for bytes in every_format(&["a = x"]) {
         // A plain tar is whole once its first end block is.
-        let whole = if tar::begins(&bytes) { 1536 } else { bytes.len() };
+        let padding = usize::from(bytes.starts_with(deb::MAGIC) && bytes.ends_with(b"\n"));
+        let whole = if tar::begins(&bytes) { 1536 } else { bytes.len() - padding };
         for length in (0..whole).step_by(if whole > 1000 { 256 } else { 19 }).chain([whole - 1]) {
             assert!(open(&bytes[..length], "x").is_err(), "{length} of {}", bytes.escape_ascii());
         }
