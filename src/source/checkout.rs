@@ -48,6 +48,7 @@ impl Checkouts {
             return known.clone();
         }
         let open = || {
+            super::git::initialize().ok()?;
             let repository = Repository::open(dunce::simplified(directory)).ok()?;
             Some(Rc::new(Checkout { top: directory.to_owned(), index: repository.index().ok()?, repository }))
         };

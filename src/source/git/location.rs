@@ -42,7 +42,10 @@ impl Location {
         if !text.contains("://") {
             return match scp_parts(text) {
                 Some((_, path)) if path.starts_with(':') => Err(refuse("forge runs no remote helpers")),
-                Some((destination, path)) => ssh(destination.to_owned(), None, path.to_owned()),
+                Some((host, path)) => {
+                    let (destination, port) = without_brackets(host);
+                    ssh(destination, port, path.to_owned())
+                }
                 None => Ok(Self::Local(text.into())),
             };
         }
@@ -69,9 +72,30 @@ impl Location {
     }
 }
 
-/// `host:path`, where no slash comes before the colon and the host is no drive letter.
+impl Ssh {
+    /// As a URL spells it.
+    pub fn host(&self) -> String {
+        let host = self.destination.rsplit('@').next().unwrap_or_default();
+        if host.contains(':') { format!("[{host}]") } else { host.to_owned() }
+    }
+}
+
+/// `host:path`, where no slash comes before the colon and the host is no drive letter. Colons
+/// in brackets are the host's own.
 fn scp_parts(text: &str) -> Option<(&str, &str)> {
-    text.split_once(':').filter(|(host, _)| !(host.contains(['/', '\\']) || cfg!(windows) && host.len() == 1))
+    let first = text.find(':')?;
+    let colon = if text[..first].contains('[') { text.find("]:").map_or(first, |bracket| bracket + 1) } else { first };
+    let (host, path) = (&text[..colon], &text[colon + 1..]);
+    (!(host.contains(['/', '\\']) || cfg!(windows) && host.len() == 1)).then_some((host, path))
+}
+
+/// The destination and the port in `user@[::1]` or `[user@host:2222]`.
+fn without_brackets(host: &str) -> (String, Option<u16>) {
+    let bare = host.replace(['[', ']'], "");
+    match bare.split_once(':').and_then(|(destination, port)| Some((destination, port.parse().ok()?))) {
+        Some((destination, port)) => (destination.to_owned(), Some(port)),
+        None => (bare, None),
+    }
 }
 
 /// A submodule's URL. One that begins with `./` or `../` is relative to the parent's URL, taken

@@ -3,11 +3,13 @@
 //! Each commit is one download, and its LFS files another. Both are keyed by the commit alone, so
 //! forks and mirrors share them. Submodules and LFS files are then laid in, on manifests.
 
+mod error;
 mod lfs;
 mod location;
 mod program;
 mod refs;
 mod remote;
+mod settings;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -18,85 +20,20 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::{Download, Fetcher};
 use crate::digest::Fields;
 use crate::lockfile::GitPin;
-use crate::net::{DOWNLOADS, NetError, public_url};
+use crate::net::{DOWNLOADS, public_url};
 use crate::parallel;
 use crate::recipe::GitSource;
-use crate::store::{StoreError, StoredTree};
-use crate::tree::{Tree, TreeError, TreePath};
+use crate::report::Unit;
+use crate::store::StoredTree;
+use crate::tree::{Tree, TreePath};
+pub use error::{Failure, GitError};
 use location::Location;
 use remote::Remote;
+pub(super) use remote::initialize;
 
 /// PyTorch, which has more than most, has about a hundred submodules on four levels.
 const MAX_SUBMODULES: usize = 2000;
 const MAX_NESTING: usize = 16;
-
-#[derive(Debug, thiserror::Error)]
-#[error("cannot fetch {url}: {failure}")]
-pub struct GitError {
-    /// Without credentials.
-    pub url: String,
-    pub failure: Box<Failure>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error(transparent)]
-    Net(#[from] NetError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error("{0}\nhint: pin a commit without that entry")]
-    Tree(#[from] TreeError),
-    #[error("{}\nhint: check that `git clone` can fetch it", .0.message())]
-    Git(git2::Error),
-    #[error("it is not a repository's address: {0}\nhint: write https://HOST/PATH, USER@HOST:PATH or a local path")]
-    BadUrl(String),
-    #[error("the server does not speak git's smart protocol there\nhint: use the address that `git clone` takes")]
-    NotSmart,
-    #[error("there is no repository at {}\nhint: check the path", .0.display())]
-    NoRepository(std::path::PathBuf),
-    #[error("`{0}` is not on PATH, and forge needs it for SSH\nhint: install it, or use the https:// address")]
-    MissingProgram(String),
-    #[error("`{name}` failed: {said}\nhint: check that `git ls-remote` can reach the repository")]
-    Program { name: String, said: String },
-    #[error("`{rev}` is ambiguous\nhint: write {names}")]
-    Ambiguous { rev: String, names: String },
-    #[error("`{0}` looks like an abbreviated commit\nhint: write all 40 digits, which `git rev-parse {0}` prints")]
-    Abbreviated(String),
-    #[error("it has no tag or branch `{rev}`{near}\nhint: `git ls-remote` lists those that it has")]
-    UnknownRev { rev: String, near: String },
-    #[error(
-        "it has no commit {0}\n\
-         hint: check that the commit was pushed; if history was rewritten on purpose, run `forge update`"
-    )]
-    MissingCommit(String),
-    #[error("`{0}` is larger than 2 GiB, which is forge's limit for a file in git\nhint: keep it in Git LFS")]
-    TooLarge(TreePath),
-    #[error("its {name} cannot be read: {why}\nhint: mend it, or pin another commit")]
-    Settings { name: &'static str, why: String },
-    #[error(
-        "its submodule `{path}` is refused: {why}\n\
-         hint: set `submodules = false`, and add those that the build needs as sources"
-    )]
-    Submodule { path: TreePath, why: &'static str },
-    #[error("the LFS file `{path}` {why}\nhint: if the build does not need its LFS files, set `lfs = false`")]
-    Lfs { path: TreePath, why: String },
-    #[error("the stored copy of the commit is damaged\nhint: run `forge verify --repair`")]
-    Damaged,
-}
-
-impl From<git2::Error> for Failure {
-    fn from(error: git2::Error) -> Self {
-        Self::Git(error)
-    }
-}
-
-impl Failure {
-    fn at(self, url: &str) -> GitError {
-        GitError { url: public_url(url), failure: Box::new(self) }
-    }
-}
 
 pub fn request(source: &GitSource) -> Fields {
     GitPin::request_for(&public_url(&source.url), &source.rev)
@@ -169,7 +106,7 @@ impl Assembly<'_> {
         let name = format!("{} at {}", public_url(url), &commit[..12]);
         let download = |kind, name| Download { name, fields: Fields::default().with(kind, id), redistributable: true };
         let stored = self.fetcher.download(&download("git-commit", name.clone()), |import| {
-            let progress = self.fetcher.reporter.start("Fetching", &name, crate::report::Unit::Bytes);
+            let progress = self.fetcher.reporter.start("Fetching", &name, Unit::Bytes);
             let remote = Remote::open(self.fetcher, url)?;
             snapshot::import(&remote.fetch(id, &*progress)?, id, import)
         })?;
@@ -177,7 +114,7 @@ impl Assembly<'_> {
         if self.source.lfs && !links.pointers.is_empty() {
             let download = download("git-lfs", format!("the LFS files of {name}"));
             let large = self.fetcher.download(&download, |import| {
-                let progress = self.fetcher.reporter.start("Fetching", &download.name, crate::report::Unit::Bytes);
+                let progress = self.fetcher.reporter.start("Fetching", &download.name, Unit::Bytes);
                 lfs::import(self.fetcher, url, &tree, &links.pointers, import, &*progress)
             })?;
             tree.graft(&TreePath::ROOT, &large)?;

@@ -1,7 +1,7 @@
 //! The `git` and `ssh` programs, which hold the user's keys and settings. They only transfer.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Failure;
 use super::location::Ssh;
@@ -32,6 +32,9 @@ impl Program<'_> {
     pub fn list(&self, url: &str) -> Result<Refs, Failure> {
         let listing = self.git(&["ls-remote", "--", url])?;
         let lines = listing.lines().filter_map(|line| line.split_once('\t'));
+        if lines.clone().any(|(id, _)| id.len() == 64) {
+            return Err(Failure::Sha256);
+        }
         Ok(Refs::from_listing(lines.filter_map(|(id, name)| Some((name, full_commit(id)?)))))
     }
 
@@ -39,6 +42,12 @@ impl Program<'_> {
         let mut arguments = vec!["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--keep"];
         arguments.extend((depth == Depth::Shallow).then_some("--depth=1"));
         self.git(&[&arguments[..], &["--", url], refspecs].concat()).map(drop)
+    }
+
+    /// The directory that holds the objects of the local repository at `path`.
+    pub fn common_directory(&self, path: &Path) -> Result<PathBuf, Failure> {
+        let arguments = vec!["-C".into(), path.into(), "rev-parse".into(), "--git-common-dir".into()];
+        Ok(path.join(self.run("git", arguments)?.trim_end_matches(['\r', '\n'])))
     }
 
     /// Runs `git-lfs-authenticate` on the server, through the `ssh` that git would use.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use git2::Oid;
+use git2::{ObjectType, Oid, Repository};
 
 use super::Failure;
 use crate::report::did_you_mean;
@@ -14,6 +14,26 @@ pub(super) struct Refs(BTreeMap<String, Oid>);
 /// `text` as a commit id, if it is a whole one.
 pub(super) fn full_commit(text: &str) -> Option<Oid> {
     hex::decode(text).ok().filter(|bytes| bytes.len() == 20).and_then(|bytes| Oid::from_bytes(&bytes).ok())
+}
+
+/// What `id` is once tags are followed. Here and in [`root_tree`] only an object's first line is
+/// read, because libgit2 refuses the malformed authors of old commits, which git takes.
+pub(super) fn peel(repository: &Repository, mut id: Oid) -> Result<Oid, git2::Error> {
+    let objects = repository.odb()?;
+    while objects.read_header(id)?.1 == ObjectType::Tag {
+        id = first_line(&objects, id, "object ")?;
+    }
+    Ok(id)
+}
+
+pub(super) fn root_tree(repository: &Repository, commit: Oid) -> Result<Oid, git2::Error> {
+    first_line(&repository.odb()?, peel(repository, commit)?, "tree ")
+}
+
+fn first_line(objects: &git2::Odb, id: Oid, key: &str) -> Result<Oid, git2::Error> {
+    let object = objects.read(id)?;
+    let digits = object.data().strip_prefix(key.as_bytes()).and_then(|rest| str::from_utf8(rest.get(..40)?).ok());
+    digits.and_then(full_commit).ok_or_else(|| git2::Error::from_str(&format!("{id} is not a commit")))
 }
 
 impl Refs {
@@ -50,6 +70,7 @@ impl Refs {
             None if (7..40).contains(&rev.len()) && rev.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
                 Err(Failure::Abbreviated(rev))
             }
+            None if rev.contains(['~', '^']) || rev.contains("@{") => Err(Failure::Expression(rev)),
             None => {
                 let short =
                     self.0.keys().filter_map(|it| it.strip_prefix("refs/tags/").or(it.strip_prefix("refs/heads/")));

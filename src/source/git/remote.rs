@@ -1,13 +1,13 @@
 //! Getting a repository's refs, and one commit's objects into a temporary bare repository.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use git2::{AutotagOption, ConfigLevel, Direction, FetchOptions, Oid, RemoteCallbacks, Repository};
 
 use super::location::Location;
 use super::program::Program;
-use super::refs::Refs;
+use super::refs::{self, Refs};
 use super::{Failure, transport};
 use crate::net::{NetError, public_url};
 use crate::report::Progress;
@@ -30,9 +30,8 @@ pub(super) struct Remote<'a> {
     scratch: Scratch,
 }
 
-/// Keeps libgit2 from the user's settings and within bounded memory. Every use of it here begins
-/// with [`Remote::open`].
-fn initialize() -> Result<(), git2::Error> {
+/// Keeps libgit2 from the user's settings and within bounded memory. Every use of it begins here.
+pub(in crate::source) fn initialize() -> Result<(), git2::Error> {
     static DONE: OnceLock<Result<(), String>> = OnceLock::new();
     let configure = || {
         // SAFETY: these set libgit2's globals. Its other users wait on `DONE` until they are set.
@@ -52,11 +51,33 @@ fn initialize() -> Result<(), git2::Error> {
     done.as_ref().map_err(|message| git2::Error::from_str(message)).copied()
 }
 
-pub(super) fn open_local(path: &Path) -> Result<Repository, Failure> {
-    Repository::open(path).map_err(|error| match error.code() {
-        git2::ErrorCode::NotFound => Failure::NoRepository(path.to_owned()),
-        _ => error.into(),
-    })
+enum Local {
+    Opened(Repository),
+    /// It has an extension that libgit2 lacks, such as reftable, so only `git` finds its refs.
+    Extended(PathBuf),
+}
+
+/// Like git, this takes `NAME` for `NAME.git` where there is no `NAME`.
+fn open_local(path: &Path) -> Result<Local, Failure> {
+    for candidate in [path.to_owned(), path.with_added_extension("git")] {
+        match Repository::open(&candidate) {
+            Ok(repository) => return Ok(Local::Opened(repository)),
+            Err(error) if error.code() == git2::ErrorCode::NotFound => {}
+            Err(error) if error.message().contains("unsupported extension") => return Ok(Local::Extended(candidate)),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Err(Failure::NoRepository(path.to_owned()))
+}
+
+fn local_refs(repository: &Repository) -> Result<Refs, Failure> {
+    let peeled = |reference: git2::Reference| {
+        let name = String::from_utf8(reference.name_bytes().to_vec()).ok()?;
+        Some((name, refs::peel(repository, reference.resolve().ok()?.target()?).ok()?))
+    };
+    let all = repository.references()?.chain([repository.find_reference("HEAD")]);
+    let listing: Vec<_> = all.flatten().filter_map(peeled).collect();
+    Ok(Refs::from_listing(listing.iter().map(|(name, id)| (name.as_str(), *id))))
 }
 
 impl<'a> Remote<'a> {
@@ -83,18 +104,10 @@ impl<'a> Remote<'a> {
             }),
             Location::Ssh(ssh) => self.program().list(&ssh.url),
             Location::Daemon(url) => self.program().list(url.as_str()),
-            Location::Local(path) => {
-                let repository = open_local(path)?;
-                let peeled = |reference: git2::Reference| {
-                    Some((
-                        String::from_utf8(reference.name_bytes().to_vec()).ok()?,
-                        reference.peel_to_commit().ok()?.id(),
-                    ))
-                };
-                let all = repository.references()?.chain([repository.find_reference("HEAD")]);
-                let listing: Vec<_> = all.flatten().filter_map(peeled).collect();
-                Ok(Refs::from_listing(listing.iter().map(|(name, id)| (name.as_str(), *id))))
-            }
+            Location::Local(path) => match open_local(path)? {
+                Local::Opened(repository) => local_refs(&repository),
+                Local::Extended(path) => self.program().list(&path.to_string_lossy()),
+            },
         }
     }
 
@@ -103,18 +116,12 @@ impl<'a> Remote<'a> {
     pub fn fetch(&self, commit: Oid, progress: &dyn Progress) -> Result<Repository, Failure> {
         let missing = || Failure::MissingCommit(commit.to_string());
         if let Location::Local(path) = &self.location {
-            let objects = open_local(path)?.commondir().join("objects");
+            let objects = self.common_directory(path)?.join("objects");
             let alternates = self.scratch.path().join("objects/info/alternates");
             fs_err::write(alternates, objects.as_os_str().as_encoded_bytes())?;
             return self.holding(commit)?.ok_or_else(missing);
         }
-        let shallow = |source: &str| match self.transfer(&[&format!("+{source}:refs/pinned")], Depth::Shallow, progress)
-        {
-            Ok(()) => self.holding(commit),
-            // A refusal comes in git's words or as a status. What else is wrong shows in the listing.
-            Err(Failure::Git(_) | Failure::Program { .. } | Failure::Net(NetError::Status { .. })) => Ok(None),
-            Err(failure) => Err(failure),
-        };
+        let shallow = |source: &str| self.fetch_shallow(source, commit, progress);
         if let Some(repository) = shallow(&commit.to_string())? {
             return Ok(repository);
         }
@@ -134,6 +141,24 @@ impl<'a> Remote<'a> {
             }
         }
         Err(missing())
+    }
+
+    /// `None` if the server refuses, in git's words or with a status. What else is wrong shows in the listing.
+    fn fetch_shallow(&self, source: &str, commit: Oid, progress: &dyn Progress) -> Result<Option<Repository>, Failure> {
+        match self.transfer(&[&format!("+{source}:refs/pinned")], Depth::Shallow, progress) {
+            Ok(()) => self.holding(commit),
+            Err(Failure::Git(_) | Failure::Incomplete | Failure::Program { .. }) => Ok(None),
+            Err(Failure::Net(NetError::Status { .. })) => Ok(None),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// Where the local repository at `path` keeps its objects, and those of LFS.
+    pub fn common_directory(&self, path: &Path) -> Result<PathBuf, Failure> {
+        match open_local(path)? {
+            Local::Opened(repository) => Ok(repository.commondir().to_owned()),
+            Local::Extended(path) => self.program().common_directory(&path),
+        }
     }
 
     fn repository(&self) -> Result<Repository, Failure> {

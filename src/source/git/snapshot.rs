@@ -2,23 +2,26 @@
 //!
 //! Its stored tree has the files below `files/`, and in `links` what they refer to elsewhere.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::collections::HashMap;
 
-use git2::{AttrCheckFlags, Oid, Repository};
+use git2::{Oid, Repository};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::Failure;
-use super::lfs::Pointer;
+use super::lfs::{self, Pointer};
+use super::{Failure, refs, settings};
 use crate::store::{Contents, Import, StoredTree};
 use crate::tree::{Entry, MAX_ENTRIES, Mode, Tree, TreeError, TreePath};
 
-/// libgit2 holds a whole blob in memory, so larger ones are read one at a time.
+/// libgit2 cannot stream a blob out of a pack, so larger ones are read one at a time.
 const PARALLEL_BLOB_BYTES: usize = 4 << 20;
 const MAX_BLOB_BYTES: usize = 2 << 30;
-const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 const MAX_LINKS_BYTES: u64 = 128 << 20;
+
+const TYPE_BITS: u32 = 0o170_000;
+const DIRECTORY: u32 = 0o040_000;
+const SYMLINK: u32 = 0o120_000;
+const GITLINK: u32 = 0o160_000;
 
 const FILES: &str = "files";
 const LINKS: &str = "links";
@@ -37,10 +40,11 @@ pub(super) struct Submodule {
     pub commit: String,
 }
 
-struct Blob {
+/// An entry of a commit that is not a directory.
+struct Leaf {
     path: TreePath,
     id: Oid,
-    mode: i32,
+    mode: u32,
 }
 
 pub(super) fn open(stored: &StoredTree, contents: &impl Contents) -> Result<(Tree, Links), Failure> {
@@ -51,10 +55,28 @@ pub(super) fn open(stored: &StoredTree, contents: &impl Contents) -> Result<(Tre
 
 /// `repository` is bare and temporary, so only the commit's own attributes are seen.
 pub(super) fn import(repository: &Repository, commit: Oid, import: &Import) -> Result<Tree, Failure> {
-    let root = repository.find_object(commit, None)?.peel_to_commit()?.tree()?;
-    let (mut files, mut blobs, mut gitlinks) = (Tree::default(), Vec::new(), Vec::new());
-    let mut pending = vec![(TreePath::ROOT, root.id())];
-    let mut seen = 0;
+    let root = refs::root_tree(repository, commit)?;
+    let (gitlinks, blobs): (Vec<_>, Vec<_>) =
+        leaves(repository, root)?.into_iter().partition(|leaf| leaf.mode & TYPE_BITS == GITLINK);
+    let mut files = Tree::default();
+    gitlinks.iter().try_for_each(|gitlink| files.insert(gitlink.path.clone(), Entry::Directory))?;
+    let mut links = Links::default();
+    for (blob, (entry, pointer)) in blobs.iter().zip(import_blobs(repository, &blobs, import)?) {
+        links.pointers.extend(pointer.map(|pointer| (blob.path.clone(), pointer)));
+        files.insert(blob.path.clone(), entry)?;
+    }
+    links.pointers = lfs::tracked(repository, root, links.pointers)?;
+    links.submodules = submodules(&files, gitlinks, import)?;
+
+    let mut tree = Tree::default();
+    tree.graft(&TreePath::new(FILES)?, &files)?;
+    let links = serde_json::to_vec(&links).expect("links are plain data");
+    tree.insert(TreePath::new(LINKS)?, Entry::File(import.add_bytes(&links, Mode::Plain)?))?;
+    Ok(tree)
+}
+
+fn leaves(repository: &Repository, root: Oid) -> Result<Vec<Leaf>, Failure> {
+    let (mut leaves, mut pending, mut seen) = (Vec::new(), vec![(TreePath::ROOT, root)], 0);
     while let Some((directory, id)) = pending.pop() {
         for entry in repository.find_tree(id)?.iter() {
             let name = TreePath::from_bytes(entry.name_bytes())?;
@@ -66,42 +88,25 @@ pub(super) fn import(repository: &Repository, commit: Oid, import: &Import) -> R
             if seen > MAX_ENTRIES {
                 return Err(TreeError::TooManyEntries.into());
             }
-            match entry.filemode() {
-                0o040000 => pending.push((path.clone(), entry.id())),
-                0o160000 => gitlinks.push((path.clone(), entry.id())),
-                mode => {
-                    blobs.push(Blob { path, id: entry.id(), mode });
-                    continue;
-                }
+            // libgit2's own reading of a mode takes a symlink with permission bits for a program.
+            match entry.filemode_raw().unsigned_abs() {
+                mode if mode & TYPE_BITS == DIRECTORY => pending.push((path, entry.id())),
+                mode => leaves.push(Leaf { path, id: entry.id(), mode }),
             }
-            files.insert(path, Entry::Directory)?;
         }
     }
-
-    let mut links = Links::default();
-    for (blob, (entry, pointer)) in blobs.iter().zip(import_blobs(repository, &blobs, import)?) {
-        links.pointers.extend(pointer.map(|pointer| (blob.path.clone(), pointer)));
-        files.insert(blob.path.clone(), entry)?;
-    }
-    links.pointers = tracked_by_lfs(repository, &root, links.pointers)?;
-    links.submodules = submodules(&files, gitlinks, import)?;
-
-    let mut tree = Tree::default();
-    tree.graft(&TreePath::new(FILES)?, &files)?;
-    let links = serde_json::to_vec(&links).expect("links are plain data");
-    tree.insert(TreePath::new(LINKS)?, Entry::File(import.add_bytes(&links, Mode::Plain)?))?;
-    Ok(tree)
+    Ok(leaves)
 }
 
 type Imported = (Entry, Option<Pointer>);
 
-fn import_blobs(repository: &Repository, blobs: &[Blob], import: &Import) -> Result<Vec<Imported>, Failure> {
+fn import_blobs(repository: &Repository, blobs: &[Leaf], import: &Import) -> Result<Vec<Imported>, Failure> {
     // An object database reads under one lock, so each share of the work opens its own.
     let path = repository.path();
-    let import_small = |blobs: &[Blob]| {
+    let import_small = |blobs: &[Leaf]| {
         let repository = Repository::open_bare(path)?;
         let objects = repository.odb()?;
-        let small = |blob: &Blob| match objects.read_header(blob.id)?.0 {
+        let small = |blob: &Leaf| match objects.read_header(blob.id)?.0 {
             size if size > MAX_BLOB_BYTES => Err(Failure::TooLarge(blob.path.clone())),
             size if size > PARALLEL_BLOB_BYTES => Ok(None),
             _ => import_blob(&objects, blob, import).map(Some),
@@ -114,42 +119,23 @@ fn import_blobs(repository: &Repository, blobs: &[Blob], import: &Import) -> Res
     shares.into_iter().flatten().zip(blobs).map(finish).collect()
 }
 
-fn import_blob(objects: &git2::Odb, blob: &Blob, import: &Import) -> Result<Imported, Failure> {
+fn import_blob(objects: &git2::Odb, blob: &Leaf, import: &Import) -> Result<Imported, Failure> {
     let object = objects.read(blob.id)?;
-    if blob.mode == 0o120000 {
+    if blob.mode & TYPE_BITS == SYMLINK {
         let target = str::from_utf8(object.data())
             .map_err(|_| TreeError::BadPath { path: blob.path.to_string(), why: "its target is not UTF-8" })?;
         return Ok((Entry::Symlink(target.to_owned()), None));
     }
-    let file = import.add_bytes(object.data(), Mode::from_unix(blob.mode.unsigned_abs()))?;
+    let file = import.add_bytes(object.data(), Mode::from_unix(blob.mode))?;
     Ok((Entry::File(file), Pointer::parse(object.data())))
 }
 
-/// A file that only looks like a pointer, such as a test's fixture, stays as it is.
-fn tracked_by_lfs(
-    repository: &Repository,
-    root: &git2::Tree,
-    candidates: Vec<(TreePath, Pointer)>,
-) -> Result<Vec<(TreePath, Pointer)>, Failure> {
-    if !candidates.is_empty() {
-        repository.index()?.read_tree(root)?;
-    }
-    let mut tracked = Vec::new();
-    for (path, pointer) in candidates {
-        let flags = AttrCheckFlags::INDEX_ONLY | AttrCheckFlags::NO_SYSTEM;
-        if repository.get_attr_bytes(Path::new(path.as_str()), "filter", flags)? == Some(b"lfs") {
-            tracked.push((path, pointer));
-        }
-    }
-    Ok(tracked)
-}
-
 /// As with git, a gitlink that `.gitmodules` omits or marks `update = none` is an empty directory.
-fn submodules(files: &Tree, gitlinks: Vec<(TreePath, Oid)>, import: &Import) -> Result<Vec<Submodule>, Failure> {
+fn submodules(files: &Tree, gitlinks: Vec<Leaf>, import: &Import) -> Result<Vec<Submodule>, Failure> {
     if gitlinks.is_empty() {
         return Ok(Vec::new());
     }
-    let settings = settings(files, ".gitmodules", import)?;
+    let settings = settings::read(files, ".gitmodules", import)?;
     let mut urls = HashMap::new();
     for (key, path) in &settings {
         let Some(section) = key.strip_suffix(".path").filter(|it| it.starts_with("submodule.")) else { continue };
@@ -160,35 +146,7 @@ fn submodules(files: &Tree, gitlinks: Vec<(TreePath, Oid)>, import: &Import) -> 
             urls.insert(path, url);
         }
     }
-    let described = |(path, id): (TreePath, Oid)| {
-        Some(Submodule { url: (*urls.get(&path)?).clone(), path, commit: id.to_string() })
-    };
+    let described =
+        |Leaf { path, id, .. }| Some(Submodule { url: (*urls.get(&path)?).clone(), path, commit: id.to_string() });
     Ok(gitlinks.into_iter().filter_map(described).collect())
-}
-
-/// The settings in a committed file of git's configuration format, if there is one.
-pub(super) fn settings(
-    files: &Tree,
-    name: &'static str,
-    contents: &impl Contents,
-) -> Result<BTreeMap<String, String>, Failure> {
-    let mut settings = BTreeMap::new();
-    let Some(file) = files.get(name).and_then(Entry::as_file) else { return Ok(settings) };
-    let refuse = |why: &str| Failure::Settings { name, why: why.to_owned() };
-    if file.size > MAX_SETTINGS_BYTES {
-        return Err(refuse("it is larger than 1 MiB"));
-    }
-    // Git ignores includes here, and libgit2 would follow them to this machine's files.
-    let squeezed: String = String::from_utf8_lossy(&contents.read(file)?).split_whitespace().collect();
-    if squeezed.to_ascii_lowercase().contains("[include") {
-        return Err(refuse("it includes another file"));
-    }
-    let config = git2::Config::open(&contents.path_of(file)).map_err(|error| refuse(error.message()))?;
-    config.entries(None)?.for_each(|entry| {
-        if entry.has_value() {
-            let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-            settings.insert(text(entry.name_bytes()), text(entry.value_bytes()));
-        }
-    })?;
-    Ok(settings)
 }

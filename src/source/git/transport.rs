@@ -93,6 +93,7 @@ impl Http {
         if read.map_err(|error| interrupted(&base, listing.len() as u64, &error))? as u64 > MAX_LISTING_BYTES {
             return Err(NetError::TooLong { url: public_url(url.as_str()), limit: MAX_LISTING_BYTES }.into());
         }
+        drop_shallow_lines(&mut listing);
         mask_invalid_text(&mut listing);
         Ok(listing)
     }
@@ -147,6 +148,21 @@ impl Exchange {
 fn interrupted(url: &Url, received: u64, error: &io::Error) -> NetError {
     let cause = causes_and_hints(error).0.pop().unwrap_or_default();
     NetError::Interrupted { url: public_url(url.as_str()), received, cause }
+}
+
+/// A repository that is itself shallow ends its listing with the commits where its history stops.
+/// libgit2 refuses those lines, and one commit's files need no history.
+fn drop_shallow_lines(listing: &mut Vec<u8>) {
+    const FLUSH: &[u8] = b"0000";
+    let mut at = 0;
+    let parse = |digits: &[u8]| usize::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    while let Some(length) = listing.get(at..at + 4).and_then(parse) {
+        if length > 0 && listing[at + 4..].starts_with(b"shallow ") {
+            listing.splice(at.., FLUSH.iter().copied());
+            return;
+        }
+        at += length.max(FLUSH.len());
+    }
 }
 
 /// git2 panics on a ref whose name is not UTF-8. With `?` in their place, libgit2 passes it over.

@@ -1,3 +1,6 @@
+mod dialects;
+mod lfs;
+
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 
@@ -78,6 +81,7 @@ fn revs_pin_to_commits_and_annotated_tags_are_peeled() {
         }
         assert_says(machine.pin(&url, "both"), &["`refs/tags/both` or `refs/heads/both`"]);
         assert_says(machine.pin(&url, &first[..9]), &["all 40 digits"]);
+        assert_says(machine.pin(&url, "main~1"), &["`main~1` is an expression"]);
         assert_says(machine.pin(&url, "v1.00"), &[&url, "did you mean `v1.0`"]);
     }
     repositories.run("empty", "");
@@ -247,51 +251,6 @@ fn only_a_local_repository_may_name_local_files() {
 }
 
 #[test]
-fn lfs_files_are_fetched_and_verified() {
-    let repositories = Repositories::default();
-    let object = repositories.point("r", "kernels/a.db", "kernels");
-    repositories.point("r", "copy.db", "kernels");
-    repositories.point("r", "fixture.txt", "untracked");
-    repositories.point("r", "deep/b.bin", "weights");
-    repositories.commit("r", &format!("{TRACK}; echo 'b.bin filter=lfs' > deep/.gitattributes"));
-    let server = repositories.serve();
-    let whole = cold(&server.url("r"), "main").unwrap();
-    assert_eq!([whole.get("kernels/a.db"), whole.get("copy.db")], [Some(&file("kernels")); 2]);
-    assert_eq!(whole.get("deep/b.bin"), Some(&file("weights")));
-    assert_eq!(cold(&local(&repositories, "r"), "main").unwrap(), whole);
-    let pointers = Machine::default().fetch(&GitSource { lfs: false, ..source(&server.url("r"), "main") }).unwrap();
-    assert_eq!(pointers.get("fixture.txt"), whole.get("fixture.txt"));
-    assert_ne!(pointers.get("copy.db"), whole.get("copy.db"));
-
-    fs_err::write(&object, "KERNELS").unwrap();
-    assert_says(cold(&server.url("r"), "main"), &["`copy.db` does not match its pointer"]);
-    fs_err::remove_file(&object).unwrap();
-    assert_says(cold(&server.url("r"), "main"), &["`copy.db`", "Object does not exist"]);
-    assert_says(cold(&local(&repositories, "r"), "main"), &["`copy.db`", "git lfs fetch"]);
-}
-
-#[test]
-fn a_committed_lfsconfig_names_the_server() {
-    let repositories = Repositories::default();
-    let server = repositories.serve();
-    repositories.point("elsewhere", "a.db", "kernels");
-    fs_err::remove_file(repositories.point("r", "a.db", "kernels")).unwrap();
-    let url = server.url("elsewhere.git/info/lfs");
-    repositories.commit("r", &format!("{TRACK}; git config -f .lfsconfig lfs.url {url}"));
-    assert_eq!(cold(&server.url("r"), "main").unwrap().get("a.db"), Some(&file("kernels")));
-}
-
-#[test]
-#[ignore = "needs git-lfs; run scripts/test"]
-fn what_the_real_git_lfs_commits_is_read() {
-    let repositories = Repositories::default();
-    repositories
-        .commit("r", "(git lfs install --local; git lfs track 'a b.db') > /dev/null; printf kernels > 'a b.db'");
-    assert!(repositories.run("r", "git show 'HEAD:a b.db'").starts_with("version "));
-    assert_eq!(cold(&local(&repositories, "r"), "main").unwrap().get("a b.db"), Some(&file("kernels")));
-}
-
-#[test]
 #[ignore = "needs openssh-server and openssh-client; run scripts/test"]
 fn ssh_brings_commits_submodules_and_lfs_files() {
     let (repositories, sshd) = (Repositories::default(), Sshd::start());
@@ -323,5 +282,9 @@ fn ssh_brings_commits_submodules_and_lfs_files() {
     let url = format!("ssh://127.0.0.1:{}{path}", sshd.port);
     assert_eq!(machine(0).fetch(&source(&url, &middle)).unwrap(), cold(&path, &middle).unwrap());
     assert!(server.log().iter().any(|request| request.header("authorization") == Some("Granted")));
+    sshd.grant_lfs(&serde_json::json!({"header": {"Authorization": "Without an address"}}));
+    let bracketed = format!("[127.0.0.1:{}]:{path}", sshd.port);
+    assert_eq!(machine(2).fetch(&source(&bracketed, &middle)).unwrap(), cold(&path, &middle).unwrap());
+    assert!(server.log().iter().any(|request| request.header("authorization") == Some("Without an address")));
     assert_says(machine(2).pin(&format!("{url}-absent"), "main"), &["`git` failed"]);
 }
