@@ -17,6 +17,8 @@ use crate::store::StoreError;
 const RUN_PIP: &str = include_str!("run_pip.py");
 /// What `run_pip.py` exits with when there is no pip.
 const NO_PIP: i32 = 77;
+/// And when pip is too old, or lacks a part that is to be replaced.
+const UNFIT_PIP: i32 = 78;
 const ONLY_WHEELS: &str = "--only-binary=:all:";
 const SHOWN_LINES: usize = 20;
 
@@ -116,6 +118,7 @@ impl Pip<'_> {
             (_, Some(archive)) => Ok(Saved::Archive(archive)),
             (Some(0), _) => Ok(Saved::All(paths_in(&files)?)),
             (Some(NO_PIP), _) => Err(PipError::NoPip(python)),
+            (Some(UNFIT_PIP), _) => Err(PipError::UnfitPip { python, why: last_lines(&ran.stdout).trim().to_owned() }),
             _ => Err(PipError::Failed { wanted: wanted.to_owned(), output: last_lines(&ran.stdout), hint }),
         }
     }

@@ -42,6 +42,11 @@ pub enum PipError {
     NoPython,
     #[error("{0} has no pip\nhint: install it, as with `apt install python3-pip` or `python3 -m ensurepip`")]
     NoPip(String),
+    #[error(
+        "forge cannot drive the pip of {python}: {why}\n\
+         hint: put another first on PATH, as with `python3 -m venv v && v/bin/pip install pip==26.3.1`"
+    )]
+    UnfitPip { python: String, why: String },
     #[error("cannot run {python}: {error}\nhint: check that it is a working Python")]
     Start { python: String, error: io::Error },
     #[error("pip is needed to get {0}, and forge is offline\nhint: run the command once without --offline")]
@@ -98,10 +103,8 @@ pub fn pin(fetcher: &Fetcher, source: &PipSource, platform: Platform) -> Result<
         pip.resolve(&pin.requirements, pin.dependencies)?.into_paths()
     };
     let mut packages = parallel::try_map(&paths, WIDTH, |path| {
-        let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let wheel = FileName::of_wheel(&file)?;
-        let (name, version) = (wheel.project(), wheel.version.to_owned());
-        let package = PipFile { name, version, hash: hash_of(path, Algorithm::Sha256)?, file, builds: None };
+        let package = pinned_file(path)?;
+        FileName::of_wheel(&package.file)?;
         let import = fetcher.store.import()?;
         let tree = archive::unpack_file(&import, path, &package.file)?.tree;
         fetcher.file(&download(&package), &import.commit(tree)?)?;
@@ -144,6 +147,14 @@ fn unanswered(source: &PipSource, platform: Platform) -> PipPin {
 fn download(package: &PipFile) -> Download {
     let fields = Fields::default().with("wheel", &package.file).with("hash", &package.hash);
     Download { name: package.file.clone(), fields, redistributable: true }
+}
+
+/// The pin of a file that pip has saved.
+fn pinned_file(path: &Path) -> Result<PipFile, PipError> {
+    let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let parsed = FileName::parse(&file)?;
+    let (name, version) = (parsed.project(), parsed.version.to_owned());
+    Ok(PipFile { name, version, hash: hash_of(path, Algorithm::Sha256)?, file, builds: None })
 }
 
 fn hash_of(path: &Path, algorithm: Algorithm) -> Result<Checksum, StoreError> {

@@ -4,8 +4,8 @@
 use std::path::Path;
 
 use super::client::{Pip, Saved};
-use super::{FileName, Libc, PipError, Target, WIDTH, check_requirements, hash_of, unanswered};
-use crate::digest::{Algorithm, Fields};
+use super::{Libc, PipError, Target, WIDTH, check_requirements, pinned_file, unanswered};
+use crate::digest::Fields;
 use crate::lockfile::{PipFile, PipPin};
 use crate::parallel;
 use crate::platform::Platform;
@@ -75,10 +75,7 @@ impl<'a> Chooser<'a> {
     }
 
     fn keep(&self, path: &Path) -> Result<PipFile, PipError> {
-        let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let parsed = FileName::parse(&file)?;
-        let (name, version) = (parsed.project(), parsed.version.to_owned());
-        let package = PipFile { name, version, hash: hash_of(path, Algorithm::Sha256)?, file, builds: None };
+        let package = pinned_file(path)?;
         let import = self.fetcher.store.import()?;
         let tree = whole(&import, path, &package)?;
         self.fetcher.file(&download(&package), &import.commit(tree)?)?;

@@ -98,6 +98,19 @@ fn a_python_without_pip_is_told_apart() {
 }
 
 #[test]
+#[ignore = "needs Python; run scripts/test"]
+fn a_pip_that_is_too_old_or_has_changed_inside_is_not_started() {
+    let directory = tempfile::tempdir().unwrap();
+    let variables = [("PATH", std::env::var_os("PATH").unwrap()), ("PYTHONPATH", directory.path().into())];
+    let machine = Machine::new(variables.into_iter().collect(), &[]);
+    for (version, why) in [("20.0.2", "pip 20.0.2 is older than 21.2"), ("99.0", "pip 99.0 has no _vendor.")] {
+        bash(directory.path(), &format!("rm -rf pip; mkdir pip; echo '__version__ = \"{version}\"' > pip/__init__.py"));
+        let error = pin(&machine.fetcher(), &source(&["a"]), linux()).unwrap_err();
+        assert!(matches!(&error, PipError::UnfitPip { why: said, .. } if said.contains(why)), "{error}");
+    }
+}
+
+#[test]
 #[ignore = "needs pip; run scripts/test"]
 fn wheels_and_markers_are_those_of_the_target() {
     let directory = tempfile::tempdir().unwrap();
