@@ -4,6 +4,7 @@
 
 mod arrange;
 mod edit;
+mod patch;
 mod pattern;
 mod select;
 #[cfg(test)]
@@ -75,7 +76,7 @@ pub struct Reshaped {
 pub fn apply(import: &Import, tree: &Tree, reshape: &Reshape, links: Links) -> Result<Reshaped, ReshapeError> {
     let (mut tree, roots) = select::select(tree, reshape, links)?;
     for patch in &reshape.patches {
-        rule(patch, |path| edit::patch(import, &mut tree, path))?;
+        rule(patch, |path| patch::apply(import, &mut tree, path))?;
     }
     for substitution in &reshape.substitute {
         rule(&substitution.file, |_| edit::substitute(import, &mut tree, substitution))?;
@@ -105,8 +106,8 @@ pub fn fields(reshape: &Reshape) -> Result<Fields, ReshapeError> {
         globs.iter().for_each(|glob| fields.set(format!("{key} {}", glob.get_ref()), true));
     }
     for (index, patch) in reshape.patches.iter().enumerate() {
-        let hash = blake3::hash(&rule(patch, |path| edit::read_patch(path))?);
-        fields.set(format!("patch.{index} {}", edit::patch_name(patch.get_ref())), hash);
+        let hash = blake3::hash(&rule(patch, |path| patch::load(path))?);
+        fields.set(format!("patch.{index} {}", patch::name(patch.get_ref())), hash);
     }
     for (index, rule) in reshape.substitute.iter().enumerate() {
         fields.set(format!("substitute.{index} {}", rule.file.get_ref()), serde_json::json!([rule.from, rule.to]));
