@@ -81,13 +81,13 @@ impl Document {
 
     /// Takes in `files`, which are sound TOML, so that one span says both a file and a place in it.
     #[must_use]
-    pub fn extending(self, mut files: Vec<Self>) -> Self {
+    pub fn extending(&self, mut files: Vec<Self>) -> Self {
         let mut end = self.text.len();
         for file in &mut files {
             file.start = end + 1;
             end = file.start + file.text.len();
         }
-        Self { extended: files, ..self }
+        Self { path: self.path.clone(), text: self.text.clone(), start: 0, extended: files }
     }
 
     /// The files that it extends, and then itself.
@@ -178,7 +178,7 @@ impl Document {
     fn explain(&self, error: &toml::de::Error) -> Diagnostic {
         let span = error.span().unwrap_or_default();
         let Some(rest) = error.message().strip_prefix("unknown field ") else {
-            return self.error(span, error.message().replace("missing field", "missing key"));
+            return self.error(span, in_toml_s_words(error.message()));
         };
         let mut quoted = rest.split('`').skip(1).step_by(2);
         let wrong = quoted.next().unwrap_or_default();
@@ -189,6 +189,27 @@ impl Document {
         };
         self.error(span, format!("unknown key `{wrong}`{hint}"))
     }
+}
+
+/// serde speaks of fields, maps and sequences, and names the Rust type that it wanted.
+fn in_toml_s_words(message: &str) -> String {
+    let Some((found, wanted)) = message.strip_prefix("invalid type: ").and_then(|it| it.rsplit_once(", expected "))
+    else {
+        return message.replace("missing field", "missing key");
+    };
+    let found = match found {
+        "map" => "a table",
+        "sequence" => "a list",
+        other => other,
+    };
+    let (wanted, hint) = match wanted {
+        "a sequence" => ("a list", ""),
+        "a string" if !found.starts_with("a ") => (wanted, "\nhint: put it in quotes"),
+        "a boolean" => (wanted, "\nhint: write true or false, with no quotes"),
+        _ if wanted == "a map" || wanted.starts_with("struct ") => ("a table", ""),
+        _ => (wanted, ""),
+    };
+    format!("expected {wanted}, and found {found}{hint}")
 }
 
 fn shifted<T>(item: Spanned<T>, by: usize, shift_inside: impl FnOnce(T) -> T) -> Spanned<T> {
@@ -256,6 +277,12 @@ mod tests {
         let expected =
             "unknown key `scrpit`\n --> a.toml:2:1\n  |\n2 | scrpit = 'x'\n  | ^^^^^^\nhint: did you mean `script`?";
         assert_eq!(parse(b"\nscrpit = 'x'").unwrap_err(), expected);
+    }
+
+    #[test]
+    fn a_wrong_type_is_told_in_toml_s_words() {
+        assert!(parse(b"script = []").unwrap_err().starts_with("expected a string, and found a list\n"));
+        assert!(parse(b"script = 3.12").unwrap_err().ends_with("hint: put it in quotes"));
     }
 
     #[test]

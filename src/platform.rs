@@ -30,6 +30,8 @@ pub struct Platform {
 pub struct UnknownPlatform(String);
 
 impl Os {
+    pub const ALL: [Self; 3] = [Self::Linux, Self::Windows, Self::Android];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Linux => "linux",
@@ -40,6 +42,8 @@ impl Os {
 }
 
 impl Arch {
+    pub const ALL: [Self; 2] = [Self::X86_64, Self::Aarch64];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64",
@@ -93,10 +97,8 @@ impl FromStr for Platform {
             let lower = text.trim().to_ascii_lowercase();
             let (os, arch) = lower.split_once('-')?;
             Some(Self {
-                os: [Os::Linux, Os::Windows, Os::Android].into_iter().find(|it| it.name() == os)?,
-                arch: [Arch::X86_64, Arch::Aarch64]
-                    .into_iter()
-                    .find(|it| it.name() == arch || it.debian_name() == arch)?,
+                os: Os::ALL.into_iter().find(|it| it.name() == os)?,
+                arch: Arch::ALL.into_iter().find(|it| it.name() == arch || it.debian_name() == arch)?,
             })
         };
         known().ok_or_else(|| UnknownPlatform(text.to_owned()))

@@ -13,10 +13,14 @@ use crate::registry::Reference;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "cache"))]
 pub struct CacheConfig {
+    /// A path, or a `file`, `http`, `https`, `s3` or `oci` URL.
+    #[cfg_attr(test, schemars(with = "String"))]
     pub url: CacheUrl,
     /// The signers whose records are believed, in order of preference.
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub keys: Vec<PublicKey>,
     /// Whether it may hold what is not redistributable.
     #[serde(default)]

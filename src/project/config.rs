@@ -13,16 +13,23 @@ use crate::recipe::Value;
 
 const FORMAT: u32 = 1;
 
+/// The settings of a forge project.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "forge.toml"))]
 pub struct Config {
+    /// The version of this file's format: 1, the default.
     format: Option<u32>,
-    /// Absolute once read, unless it starts at `~`.
+    /// The store's directory, from the project or from `~`; by default in the user's cache directory.
     pub store: Option<PathBuf>,
     /// What `forge lock` pins; if none is listed, this machine's.
     pub platforms: Vec<Platform>,
+    /// Values for the recipes' options, which beat their defaults.
     pub options: BTreeMap<String, Value>,
+    /// From a URL prefix or a host to the URL that replaces it.
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, String>"))]
     pub mirrors: Mirrors,
+    /// The caches to ask, in order.
     #[serde(rename = "cache")]
     pub caches: Vec<CacheConfig>,
 }
@@ -39,4 +46,9 @@ impl Config {
             ..config
         })
     }
+}
+
+#[test]
+fn the_project_schema_is_current() {
+    crate::recipe::schema::check_current("project", &crate::recipe::schema::of::<Config>());
 }

@@ -1,19 +1,10 @@
 //! A recipe and all that it draws on, rendered with one value for each option.
-//!
-//! An option's value comes from the topmost recipes that declare it, but which recipes are in the
-//! graph can depend on that value. So the graph is loaded again until the values stop changing,
-//! which is usually at once.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-use toml::Spanned;
-
-use super::{Choices, Kind, Origin, Places, Recipe, RecipeError, Setting, Source, Template, Value};
-use crate::platform::{Os, Platform};
-
-const MAX_DEPTH: usize = 5000;
-const MAX_ROUNDS: usize = 16;
+use super::{Choices, Places, Recipe, RecipeError, Template, Value};
+use crate::platform::Platform;
 
 /// Where recipes are found by name.
 pub trait Shelf {
@@ -75,24 +66,6 @@ impl Inputs {
 }
 
 impl Graph {
-    pub fn load(shelf: &dyn Shelf, target: &Target) -> Result<Self, RecipeError> {
-        let mut values = BTreeMap::new();
-        for _ in 0..MAX_ROUNDS {
-            let mut loader =
-                Loader { shelf, target, values, nodes: Vec::new(), ids: HashMap::new(), trail: Vec::new() };
-            let graph = loader.graph()?;
-            let (settled, disagreement) = graph.topmost_defaults(shelf, &target.choices)?;
-            if settled.iter().all(|(name, value)| loader.values.get(name) == Some(value)) {
-                return disagreement.map_or(Ok(graph), Err);
-            }
-            values = settled;
-        }
-        Err(RecipeError::Option(format!(
-            "the options of `{}` keep changing which recipes it needs\nhint: set them in its own [options]",
-            target.name
-        )))
-    }
-
     /// A node's edges, each with the part that it plays.
     pub fn edges(&self, id: NodeId) -> Vec<(&'static str, NodeId)> {
         let node = &self.nodes[id];
@@ -108,7 +81,7 @@ impl Graph {
     /// A shortest way from the root to a node: `katago -> ort -> cuda`.
     pub fn path_to(&self, goal: NodeId) -> String {
         let mut paths = HashMap::from([(self.root, self.nodes[self.root].recipe.name.clone())]);
-        let mut queue = std::collections::VecDeque::from([self.root]);
+        let mut queue = VecDeque::from([self.root]);
         while let Some(id) = queue.pop_front().filter(|_| !paths.contains_key(&goal)) {
             for (_, next) in self.edges(id) {
                 if !paths.contains_key(&next) {
@@ -123,191 +96,5 @@ impl Graph {
     /// The options that any recipe here declares.
     pub fn options(&self) -> BTreeMap<&str, &Value> {
         self.nodes.iter().flat_map(|node| &node.recipe.options).map(|(name, value)| (name.as_str(), value)).collect()
-    }
-
-    /// For each option that is not chosen from outside, the default of the recipes that declare
-    /// it and have no such recipe above them; and an error if two of those disagree.
-    fn topmost_defaults(
-        &self,
-        shelf: &dyn Shelf,
-        choices: &Choices,
-    ) -> Result<(BTreeMap<String, Value>, Option<RecipeError>), RecipeError> {
-        let mut declared_above = vec![BTreeSet::<&str>::new(); self.nodes.len()];
-        let mut owners = BTreeMap::<String, (NodeId, Value)>::new();
-        let mut disagreement = None;
-        // The inputs of the root's test come after it, and are below it all the same.
-        let top_down = std::iter::once(self.root).chain((0..self.nodes.len()).rev().filter(|id| *id != self.root));
-        for id in top_down {
-            let recipe = &self.nodes[id].recipe;
-            let mut above = std::mem::take(&mut declared_above[id]);
-            for name in recipe.options.keys().filter(|name| above.insert(name)) {
-                let template = shelf.template(&recipe.name)?;
-                let default = &template.options[name];
-                if choices.get(name, default.get_ref())?.is_some() {
-                    continue;
-                }
-                let (owner, value) = owners.entry(name.clone()).or_insert((id, default.get_ref().clone()));
-                if value != default.get_ref() {
-                    let (other, root) = (&self.nodes[*owner].recipe.name, &self.nodes[self.root].recipe.name);
-                    let message = format!(
-                        "the option `{name}` is `{}` in `{}`, but `{value}` in `{other}`\n\
-                         hint: settle it in the [options] of `{root}` or of forge.toml, or with --with {name}=VALUE",
-                        default.get_ref(),
-                        recipe.name,
-                    );
-                    disagreement.get_or_insert(recipe.error(default.span(), message).into());
-                }
-            }
-            for (_, below) in self.edges(id) {
-                declared_above[below].extend(&above);
-            }
-        }
-        Ok((owners.into_iter().map(|(name, (_, value))| (name, value)).collect(), disagreement))
-    }
-}
-
-struct Loader<'a> {
-    shelf: &'a dyn Shelf,
-    target: &'a Target,
-    /// The last round's values; an option that it did not see takes the first default met.
-    values: BTreeMap<String, Value>,
-    nodes: Vec<Node>,
-    /// `None` while a node's own inputs are being loaded.
-    ids: HashMap<(String, Platform), Option<NodeId>>,
-    trail: Vec<String>,
-}
-
-impl Loader<'_> {
-    fn graph(&mut self) -> Result<Graph, RecipeError> {
-        let Target { name, platform, build_platform, .. } = self.target;
-        let root = self.load(name, *platform)?;
-        let recipe = self.nodes[root].recipe.clone();
-        let test = match recipe.test.as_ref().filter(|test| test.script.is_some()) {
-            Some(test) => self.inputs(&recipe, Some(&test.setting), &test.sources, *platform)?,
-            None => Inputs { base: self.base(&recipe, &Setting::default())?, ..Inputs::default() },
-        };
-        Ok(Graph { nodes: std::mem::take(&mut self.nodes), root, test, build_platform: *build_platform })
-    }
-
-    fn load(&mut self, name: &str, platform: Platform) -> Result<NodeId, RecipeError> {
-        let template = self.shelf.template(name)?;
-        if !template.serves(platform) {
-            let served: Vec<_> = template.platforms.iter().map(Platform::to_string).collect();
-            let message = format!("`{name}` is not for {platform}\nhint: choose --platform {}", served.join(" or "));
-            return Err(RecipeError::Unsupported(message));
-        }
-        let mut options = BTreeMap::new();
-        for (option, default) in &template.options {
-            let value = match self.target.choices.get(option, default.get_ref())? {
-                Some(chosen) => chosen,
-                None => self.values.entry(option.clone()).or_insert_with(|| default.get_ref().clone()).clone(),
-            };
-            options.insert(option.clone(), value);
-        }
-        let recipe = Arc::new(template.render(options, [platform, self.target.build_platform], self.target.places)?);
-        if let Some(reason) = &recipe.unsupported {
-            let machine = self.target.build_platform;
-            return Err(RecipeError::Unsupported(format!(
-                "`{name}` cannot be built for {platform} on {machine}: {reason}"
-            )));
-        }
-        if matches!(recipe.kind, Kind::Base(_)) && platform.os != Os::Linux {
-            let hint = "name it as the `base` of a recipe for that platform";
-            return Err(RecipeError::Unsupported(format!(
-                "`{name}` is a base, and so not for {platform}\nhint: {hint}"
-            )));
-        }
-
-        self.ids.insert((name.to_owned(), platform), None);
-        self.trail.push(name.to_owned());
-        let needs = self.follow_all(&recipe, &recipe.needs, platform)?;
-        let inputs = self.inputs(&recipe, recipe.build().map(|build| &build.setting), &recipe.sources, platform)?;
-        self.trail.pop();
-        self.ids.insert((name.to_owned(), platform), Some(self.nodes.len()));
-        self.nodes.push(Node { recipe, platform, needs, inputs });
-        Ok(self.nodes.len() - 1)
-    }
-
-    fn inputs(
-        &mut self,
-        recipe: &Recipe,
-        setting: Option<&Setting>,
-        sources: &[Source],
-        platform: Platform,
-    ) -> Result<Inputs, RecipeError> {
-        let mut inputs = Inputs::default();
-        for source in sources {
-            if let Origin::Recipe(name) = &source.origin {
-                inputs.sources.push(self.follow(recipe, &Spanned::new(source.span.clone(), name.clone()), platform)?);
-            }
-        }
-        if let Some(setting) = setting {
-            inputs.needs = self.follow_all(recipe, &setting.needs, platform)?;
-            inputs.tools = self.follow_all(recipe, &setting.tools, self.target.build_platform)?;
-            inputs.base = self.base(recipe, setting)?;
-        }
-        Ok(inputs)
-    }
-
-    fn base(&mut self, recipe: &Recipe, setting: &Setting) -> Result<Option<NodeId>, RecipeError> {
-        let span = setting.base.as_ref().map(Spanned::span).unwrap_or_default();
-        let name = self.target.base.clone().unwrap_or_else(|| setting.base.clone().map(Spanned::into_inner));
-        let Some(name) = name.map(|name| Spanned::new(span, name)) else { return Ok(None) };
-        if self.target.build_platform.os != Os::Linux {
-            let message = format!(
-                "`{}` builds in the base `{name}`, which takes Linux\nhint: add --base host to build with this machine's compilers, or --build-platform linux-x86_64 to take Linux's result from a cache",
-                recipe.name
-            );
-            return Err(RecipeError::Unsupported(message));
-        }
-        let id = self.follow(recipe, &name, self.target.build_platform)?;
-        if !self.is_base(id) {
-            let message = format!("`{name}` is not a base\nhint: name a recipe that has a [base] table, or \"host\"");
-            return Err(recipe.error(name.span(), message).into());
-        }
-        Ok(Some(id))
-    }
-
-    fn is_base(&self, id: NodeId) -> bool {
-        matches!(self.nodes[id].recipe.kind, Kind::Base(_))
-    }
-
-    /// Needs or tools, each once and in the order of their names.
-    fn follow_all(
-        &mut self,
-        from: &Recipe,
-        names: &[Spanned<String>],
-        platform: Platform,
-    ) -> Result<Vec<NodeId>, RecipeError> {
-        let mut ids = Vec::new();
-        for name in names.iter().collect::<BTreeSet<_>>() {
-            let id = self.follow(from, name, platform)?;
-            if self.is_base(id) {
-                let message = format!(
-                    "`{name}` is a base, and cannot be merged into a prefix\n\
-                     hint: make it the `base` of [build], or cut files out of it with a `recipe` source"
-                );
-                return Err(from.error(name.span(), message).into());
-            }
-            ids.push(id);
-        }
-        Ok(ids)
-    }
-
-    fn follow(&mut self, from: &Recipe, name: &Spanned<String>, platform: Platform) -> Result<NodeId, RecipeError> {
-        let fail = |message: String| Err(from.error(name.span(), message).into());
-        match self.ids.get(&(name.to_string(), platform)) {
-            Some(Some(id)) => Ok(*id),
-            Some(None) => {
-                let start = self.trail.iter().rposition(|step| step == name.get_ref()).unwrap_or(0);
-                let cycle = self.trail[start..].join(" -> ");
-                fail(format!("these recipes form a cycle: {cycle} -> {name}\nhint: remove one of the links"))
-            }
-            None if self.trail.len() >= MAX_DEPTH => fail(format!("recipes are nested more than {MAX_DEPTH} deep")),
-            None => match self.load(name.get_ref(), platform) {
-                Err(unknown @ RecipeError::Unknown { .. }) => fail(unknown.to_string()),
-                other => other,
-            },
-        }
     }
 }

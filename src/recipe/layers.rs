@@ -1,76 +1,98 @@
 //! The tables that make one recipe: the files that it `extends`, its own file, and the `[when]`
 //! tables of them all. Each is laid over those before it by the same rules.
 
-use std::path::{Component, Path, PathBuf};
-
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeArray, DeString, DeTable, DeValue};
 
-use super::source::ORIGINS;
+use super::keys::{FIXED, INCIDENTAL, Keys, ORIGINS};
 use crate::document::{Diagnostic, Document};
 
-const MAX_FILES: usize = 32;
+const FORMAT: u32 = 1;
 
-/// Gives the file at a path, if there is one.
-pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<Option<Document>, Diagnostic>;
+pub(super) type Key<'i> = Spanned<DeString<'i>>;
 
-/// `recipe` with every file that it extends, each once and after those that it extends in turn.
-pub(super) fn gather(recipe: Document, read: Reader) -> Result<Document, Diagnostic> {
-    let mut gathering = Gathering { read, trail: Vec::new(), files: Vec::new() };
-    gathering.follow(&recipe)?;
-    Ok(recipe.extending(gathering.files))
+/// A recipe's files as one table, but for the `when` of each, which take option values.
+#[derive(Default)]
+pub(super) struct Layers<'i> {
+    pub table: DeTable<'i>,
+    pub when: Vec<Spanned<DeValue<'i>>>,
 }
 
-struct Gathering<'a> {
-    read: Reader<'a>,
-    trail: Vec<PathBuf>,
-    files: Vec<Document>,
-}
+impl<'i> Layers<'i> {
+    pub fn of(document: &'i Document) -> Result<Self, Diagnostic> {
+        document.files().try_fold(Self::default(), |layers, file| layers.with(file.table()?.into_inner(), document))
+    }
 
-impl Gathering<'_> {
-    fn follow(&mut self, file: &Document) -> Result<(), Diagnostic> {
-        let table = file.table()?;
-        let names = match table.get_ref().get("extends") {
-            Some(given) => given.get_ref().as_array().map_or(vec![given], |items| items.iter().collect()),
-            None => return Ok(()),
-        };
-        self.trail.push(file.path().to_owned());
-        for name in names {
-            let fail = |message: String| file.error(name.span(), message);
-            let text = name.get_ref().as_str().map(str::trim).filter(|text| !text.is_empty() && !text.contains("{{"));
-            let text =
-                text.ok_or_else(|| fail("expected a file's path\nhint: write it out, with no template".into()))?;
-            let path = collapsed(&file.path().with_file_name(text));
-            if self.trail.contains(&path) {
-                return Err(fail(format!(
-                    "`{text}` extends itself by way of this line\nhint: remove one of the links"
-                )));
-            }
-            if self.files.iter().any(|known| known.path() == path) {
-                continue;
-            }
-            if self.trail.len() + self.files.len() > MAX_FILES {
-                return Err(fail(format!("a recipe can extend at most {MAX_FILES} files\nhint: join some of them")));
-            }
-            let absent = || fail(format!("there is no file {}\nhint: the path starts at this file", path.display()));
-            let extended = (self.read)(&path)?.ok_or_else(absent)?;
-            self.follow(&extended)?;
-            self.files.push(extended);
+    /// Lays one file of `document` on top.
+    pub fn with(mut self, mut file: DeTable<'i>, document: &Document) -> Result<Self, Diagnostic> {
+        document.check_format(&file, FORMAT)?;
+        wrap_lone_values(&mut file, Keys::Forge);
+        self.when.extend(file.remove("when"));
+        if self.table.is_empty() {
+            self.table = file;
+        } else {
+            merge(&mut self.table, file);
         }
-        self.trail.pop();
-        Ok(())
+        Ok(self)
+    }
+
+    /// A hash of what the files say about the result.
+    pub fn wording(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        let essential = self.table.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.get_ref().as_ref()));
+        essential.map(|(_, value)| value).chain(&self.when).for_each(|value| hash(value.get_ref(), &mut hasher));
+        hasher.finalize().to_hex()[..16].to_owned()
     }
 }
 
-/// Without `.` and `..`, so that a file has one name.
-fn collapsed(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components().filter(|component| *component != Component::CurDir) {
-        if component != Component::ParentDir || plain.file_name().is_none() || !plain.pop() {
-            plain.push(component);
-        }
+fn hash(value: &DeValue, hasher: &mut blake3::Hasher) {
+    match value {
+        DeValue::Table(table) => table.iter().for_each(|(key, value)| {
+            hasher.update(key.get_ref().as_bytes());
+            hash(value.get_ref(), hasher);
+        }),
+        DeValue::Array(items) => items.iter().for_each(|item| hash(item.get_ref(), hasher)),
+        DeValue::String(text) => drop(hasher.update(text.as_bytes())),
+        other => drop(hasher.update(format!("{other:?}").as_bytes())),
     }
-    plain
+    hasher.update(&[0]);
+}
+
+fn wrap_lone_values(table: &mut DeTable, keys: Keys) {
+    for (key, value) in table.iter_mut() {
+        let key = key.get_ref().as_ref();
+        if keys.is_list(key) && !value.get_ref().is_array() {
+            *value = Spanned::new(value.span(), DeValue::Array(DeArray::from_iter([value.clone()])));
+        }
+        wrap_inside(value.get_mut(), keys.inside(key));
+    }
+}
+
+fn wrap_inside(value: &mut DeValue, keys: Keys) {
+    match value {
+        DeValue::Table(table) => wrap_lone_values(table, keys),
+        DeValue::Array(items) => items.iter_mut().for_each(|item| wrap_inside(item.get_mut(), keys)),
+        _ => {}
+    }
+}
+
+/// One file's `[when]` tables, in its order.
+pub(super) fn conditions<'a, 'i>(
+    when: &'a Spanned<DeValue<'i>>,
+    document: &Document,
+) -> Result<Vec<(&'a Key<'i>, &'a DeTable<'i>)>, Diagnostic> {
+    let misshapen = |span| document.error(span, "expected a table\nhint: write [when.'EXPRESSION']");
+    let mut conditions = Vec::new();
+    for (condition, changes) in when.get_ref().as_table().ok_or_else(|| misshapen(when.span()))? {
+        let changes = changes.get_ref().as_table().ok_or_else(|| misshapen(changes.span()))?;
+        if let Some(key) = changes.keys().find(|key| FIXED.contains(&key.get_ref().as_ref())) {
+            let message = format!("`{key}` cannot depend on a condition\nhint: move it out of [when]");
+            return Err(document.error(key.span(), message));
+        }
+        conditions.push((condition, changes));
+    }
+    conditions.sort_by_key(|(condition, _)| condition.span().start);
+    Ok(conditions)
 }
 
 /// Tables merge, arrays append, and other values replace. An option's default always replaces, and

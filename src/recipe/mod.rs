@@ -4,9 +4,16 @@
 //! whose values still know their place in the file. A [`Graph`] is a recipe and all it draws on.
 
 mod compatibility;
+mod extends;
 mod graph;
+mod keys;
 mod layers;
+mod loader;
+mod matrix;
 mod options;
+#[cfg(test)]
+pub mod schema;
+mod scope;
 mod source;
 mod tables;
 mod template;
@@ -22,12 +29,14 @@ use toml::Spanned;
 
 pub use compatibility::check_compatibility;
 pub use graph::{Graph, Inputs, Node, NodeId, Shelf, Target};
-pub use options::{Choices, Variant};
+pub use matrix::Variant;
+pub use options::Choices;
+pub use scope::Places;
 pub use source::{
     AptSource, GitSource, Handling, ListFormat, Origin, PathSource, PipSource, Prefetch, Repository, Reshape, Source,
     Substitution, UrlSource,
 };
-pub use template::{Places, Template};
+pub use template::Template;
 pub use values::{Globs, Value};
 pub use version::{Requirement, Version};
 

@@ -1,33 +1,29 @@
-//! Options: declaring them, choosing their values from outside, and matrices of them.
+//! Options: declaring them, and choosing their values from outside.
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-use serde::de::{MapAccess, Visitor};
 use toml::Spanned;
 
+use super::matrix::{Matrix, MatrixTable, Variant};
 use super::values::is_identifier;
 use super::{RecipeError, Value};
 use crate::document::{Diagnostic, Document};
 use crate::report::did_you_mean;
 
-const MAX_VARIANTS: usize = 4096;
-
+/// Templates and `[matrix]` have their own uses for these.
+const TAKEN: [&str; 4] = ["build_platform", "exclude", "platform", "version"];
 /// In capitals, these are variables that forge, the shell or the loader relies on.
-const RESERVED: [&str; 24] = [
+const RESERVED: [&str; 20] = [
     "build",
-    "build_platform",
     "cpath",
     "env",
     "euid",
-    "exclude",
     "home",
     "ifs",
     "jobs",
     "lang",
     "library_path",
     "path",
-    "platform",
     "ppid",
     "prefix",
     "pwd",
@@ -38,15 +34,11 @@ const RESERVED: [&str; 24] = [
     "tools",
     "uid",
     "user",
-    "version",
 ];
 /// The same for cmd and MSVC. They are refused everywhere, so that a recipe serves both systems.
 const RESERVED_BY_WINDOWS: [&str; 11] =
     ["cl", "comspec", "errorlevel", "include", "lib", "libpath", "link", "pathext", "systemroot", "temp", "tmp"];
 const RESERVED_STARTS: [&str; 3] = ["bash", "lc_", "ld_"];
-
-/// One value for each option of a matrix.
-pub type Variant = BTreeMap<String, Value>;
 
 /// Option values from outside the recipes. A variant beats `forge.toml`, and `--with` beats both.
 #[derive(Clone, Debug, Default)]
@@ -116,50 +108,6 @@ fn typed_like(default: &Value, text: &str) -> Option<Value> {
     }
 }
 
-/// Every combination of some options' values, less the exclusions.
-#[derive(Clone, Debug)]
-pub struct Matrix {
-    variants: Vec<Variant>,
-}
-
-impl Matrix {
-    /// With no `[matrix]`, there is one variant, which sets nothing.
-    pub fn variants(&self) -> &[Variant] {
-        &self.variants
-    }
-}
-
-/// `[matrix]` as written.
-#[derive(Default)]
-pub(super) struct MatrixTable {
-    axes: Vec<(Spanned<String>, Spanned<Vec<Value>>)>,
-    exclude: Vec<BTreeMap<Spanned<String>, Value>>,
-}
-
-impl<'de> Deserialize<'de> for MatrixTable {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for MatrixTable {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("a table of options, each with a list of values")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some(key) = entries.next_key::<Spanned<String>>()? {
-            match key.get_ref().as_str() {
-                "exclude" => self.exclude = entries.next_value()?,
-                _ => self.axes.push((key, entries.next_value()?)),
-            }
-        }
-        Ok(self)
-    }
-}
-
 /// A recipe's options and its matrix. An option that only the matrix names defaults to the value
 /// that it has in the first variant.
 pub(super) fn declare(
@@ -167,58 +115,30 @@ pub(super) fn declare(
     table: MatrixTable,
     document: &Document,
 ) -> Result<(BTreeMap<String, Spanned<Value>>, Matrix), Diagnostic> {
-    let variants = table.expand(document)?;
+    let matrix = table.expand(document)?;
     for (name, values) in table.axes {
         let message = "the matrix has no variant\nhint: give each option a value, and exclude less";
-        let first = variants.first().ok_or_else(|| document.error(values.span(), message))?;
+        let first = matrix.variants().first().ok_or_else(|| document.error(values.span(), message))?;
         let default = Spanned::new(values.span(), first[name.get_ref()].clone());
         options.entry(name).or_insert(default);
     }
-    for key in options.keys() {
-        let name = key.get_ref().as_str();
-        if !is_identifier(name) || name != name.to_ascii_lowercase() {
-            let message = format!("`{name}` cannot name an option\nhint: use lower-case letters, digits and `_`");
-            return Err(document.error(key.span(), message));
-        }
-        let is_listed = RESERVED.contains(&name) || RESERVED_BY_WINDOWS.contains(&name);
-        if is_listed || RESERVED_STARTS.iter().any(|start| name.starts_with(start)) {
-            let variable = name.to_ascii_uppercase();
-            let message =
-                format!("the option `{name}` would replace ${variable} in scripts\nhint: give it another name");
-            return Err(document.error(key.span(), message));
-        }
+    for name in options.keys() {
+        check_name(name.get_ref()).map_err(|message| document.error(name.span(), message))?;
     }
-    Ok((options.into_iter().map(|(name, value)| (name.into_inner(), value)).collect(), Matrix { variants }))
+    Ok((options.into_iter().map(|(name, value)| (name.into_inner(), value)).collect(), matrix))
 }
 
-impl MatrixTable {
-    fn expand(&self, document: &Document) -> Result<Vec<Variant>, Diagnostic> {
-        let mut variants = vec![Variant::new()];
-        for (name, values) in &self.axes {
-            if variants.len() * values.get_ref().len() > MAX_VARIANTS {
-                let message = format!("the matrix has more than {MAX_VARIANTS} variants\nhint: split it among recipes");
-                return Err(document.error(values.span(), message));
-            }
-            let extend = |variant: Variant| {
-                let with = move |value: &Value| {
-                    variant.clone().into_iter().chain([(name.to_string(), value.clone())]).collect()
-                };
-                values.get_ref().iter().map(with)
-            };
-            variants = variants.into_iter().flat_map(extend).collect();
-        }
-        for (name, value) in self.exclude.iter().flatten() {
-            if !self.axes.iter().any(|(axis, values)| axis == name && values.get_ref().contains(value)) {
-                let message = format!(
-                    "the matrix has no `{name}` of `{value}` to exclude\nhint: correct or remove the exclusion"
-                );
-                return Err(document.error(name.span(), message));
-            }
-        }
-        let matches = |variant: &Variant, rule: &BTreeMap<Spanned<String>, Value>| {
-            rule.iter().all(|(name, value)| variant.get(name.get_ref()) == Some(value))
-        };
-        variants.retain(|variant| !self.exclude.iter().any(|rule| matches(variant, rule)));
-        Ok(variants)
+fn check_name(name: &str) -> Result<(), String> {
+    if !is_identifier(name) || name != name.to_ascii_lowercase() {
+        return Err(format!("`{name}` cannot name an option\nhint: use lower-case letters, digits and `_`"));
     }
+    if TAKEN.contains(&name) {
+        return Err(format!("`{name}` has a meaning of its own in a recipe\nhint: give the option another name"));
+    }
+    let is_listed = RESERVED.contains(&name) || RESERVED_BY_WINDOWS.contains(&name);
+    if is_listed || RESERVED_STARTS.iter().any(|start| name.starts_with(start)) {
+        let variable = name.to_ascii_uppercase();
+        return Err(format!("the option `{name}` would replace ${variable} in scripts\nhint: give it another name"));
+    }
+    Ok(())
 }

@@ -66,6 +66,35 @@ fn strings_are_rendered_and_scripts_are_not() {
 }
 
 #[test]
+fn a_name_that_the_user_chose_never_means_what_forge_s_key_does() {
+    let text = r#"
+        version = "1"
+        options = { pip = true, copy = true }
+        export.cmake.after = "{{ prefix }}"
+        confirm.a = { file = "a.h", macros = "A" }
+        when.pip.relocate = "/pip"
+        when.copy.relocate = "/copy"
+    "#;
+    let recipe = recipe(text, &[]);
+    assert_eq!((&*recipe.export.cmake["after"], recipe.relocate.join(" ")), ("/p", "/pip /copy".into()));
+    assert!(matches!(recipe.confirm.values().next(), Some(Evidence::Macros { names, .. }) if names == &["A"]));
+}
+
+#[test]
+fn a_recipe_with_no_template_is_read_as_one_that_has_some() {
+    for text in ["options.x = 1\nbuild.script = 'a'", "[build]\nscirpt = ''", "[build]", "source.rev = 'a'"] {
+        let outcome = |more: &str| {
+            let graph = load(&[("a", &format!("description = '{more}'\n{text}"))], &[("x", "2")]);
+            graph.map(|graph| format!("{:?}", (&graph.nodes[0].recipe.options, &graph.nodes[0].recipe.kind)))
+        };
+        assert_eq!(outcome("plainly"), outcome("{{ 1 }}"));
+    }
+    // Its faults too come only once it is known to serve the platform.
+    assert!(error(&[("a", "platforms = 'windows-x86_64'\nneds = []")]).contains("is not for linux-x86_64"));
+    assert_eq!(recipe(r#"description = "\u007b{ 1 }}""#, &[]).description.as_deref(), Some("1"));
+}
+
+#[test]
 fn a_list_option_spreads_into_a_list() {
     let text = r#"
         options = { flags = ["-a", "-b"], nothing = [] }
@@ -166,6 +195,9 @@ fn faults_are_pointed_at_with_a_next_step() {
         ("[when.false]\nneds = []", "2:1", "did you mean `needs`?"),
         ("options.rocm = '7'\nversion = '{{ rocn }}'", "2:11", "did you mean `rocm`?"),
         ("options.path = 'x'", "1:9", "would replace $PATH"),
+        ("options.version = '1'", "1:9", "a meaning of its own"),
+        ("build = 'make'", "1:9", "expected a table, and found string"),
+        ("version = '1'\nbase.image = 'i'\nconfirm.a = { env = 'V', macros = 'M' }", "3:9", "name it as `file`"),
         ("needs = ['b']", "1:10", "there is no recipe `b`"),
         ("needs = ['a']", "1:10", "cycle: a -> a"),
         ("[[source]]\nurl = 'u'\nrev = 'x'", "3:7", "belongs to `git` sources"),

@@ -1,13 +1,50 @@
 //! The forgiving shapes that recipe values may take.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 use toml::Spanned;
 
+use crate::document::Span;
 use crate::tree::TreePath;
 
-/// A list of strings. Rendering has already turned a lone string into a list of one.
+/// A key that may be absent, with its place in the file.
+#[derive(serde::Deserialize)]
+#[serde(transparent)]
+pub(super) struct Given<T>(pub Option<Spanned<T>>);
+
+impl<T> Default for Given<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T> Given<T> {
+    pub fn span(&self) -> Option<Span> {
+        self.0.as_ref().map(Spanned::span)
+    }
+}
+
+impl Given<String> {
+    pub fn trimmed(&self) -> Option<String> {
+        self.0.as_ref().map(|text| text.get_ref().trim().to_owned())
+    }
+}
+
+impl Given<List> {
+    pub fn strings(&self) -> Vec<String> {
+        self.0.iter().flat_map(|list| list.get_ref().trimmed()).collect()
+    }
+}
+
+impl Given<bool> {
+    pub fn unless_false(&self) -> bool {
+        self.0.as_ref().is_none_or(|flag| *flag.get_ref())
+    }
+}
+
+/// A list of strings. Reading has already turned a lone string into a list of one.
 #[derive(Clone, Debug, Default, serde::Deserialize)]
 #[serde(transparent)]
 pub(super) struct List(pub Vec<Spanned<String>>);
@@ -15,6 +52,11 @@ pub(super) struct List(pub Vec<Spanned<String>>);
 impl List {
     pub fn trimmed(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|text| text.get_ref().trim().to_owned())
+    }
+
+    /// Trimmed, and each with its place.
+    pub fn names(&self) -> Vec<Spanned<String>> {
+        self.0.iter().zip(self.trimmed()).map(|(given, name)| Spanned::new(given.span(), name)).collect()
     }
 }
 
@@ -26,6 +68,14 @@ impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Value::deserialize(deserializer).map(|value| Self(value.to_string()))
     }
+}
+
+pub(super) fn texts(list: Vec<Text>) -> Vec<String> {
+    list.into_iter().map(|text| text.0).collect()
+}
+
+pub(super) fn variables(table: BTreeMap<VariableName, Text>) -> BTreeMap<String, String> {
+    table.into_iter().map(|(name, value)| (name.0, value.0)).collect()
 }
 
 /// An option's value.
@@ -88,7 +138,7 @@ impl<'de> Visitor<'de> for ValueVisitor {
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Value, E> {
         if text.contains('\0') {
-            return Err(E::custom("a value cannot hold a NUL character"));
+            return Err(E::custom("a value cannot hold a NUL character\nhint: remove it"));
         }
         Ok(Value::Text(text.to_owned()))
     }

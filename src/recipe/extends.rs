@@ -1,0 +1,69 @@
+//! Finding the files that a recipe `extends`.
+
+use std::path::{Component, Path, PathBuf};
+
+use crate::document::{Diagnostic, Document};
+
+const MAX_FILES: usize = 32;
+
+/// Gives the file at a path, if there is one.
+pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<Option<Document>, Diagnostic>;
+
+/// `recipe` with every file that it extends, each once and after those that it extends in turn.
+pub(super) fn gather(recipe: &Document, read: Reader) -> Result<Document, Diagnostic> {
+    let mut gathering = Gathering { read, trail: Vec::new(), files: Vec::new() };
+    gathering.follow(recipe)?;
+    Ok(recipe.extending(gathering.files))
+}
+
+struct Gathering<'a> {
+    read: Reader<'a>,
+    trail: Vec<PathBuf>,
+    files: Vec<Document>,
+}
+
+impl Gathering<'_> {
+    fn follow(&mut self, file: &Document) -> Result<(), Diagnostic> {
+        let table = file.table()?;
+        let names = match table.get_ref().get("extends") {
+            Some(given) => given.get_ref().as_array().map_or(vec![given], |items| items.iter().collect()),
+            None => return Ok(()),
+        };
+        self.trail.push(file.path().to_owned());
+        for name in names {
+            let fail = |message: String| file.error(name.span(), message);
+            let text = name.get_ref().as_str().map(str::trim).filter(|text| !text.is_empty() && !text.contains("{{"));
+            let text =
+                text.ok_or_else(|| fail("expected a file's path\nhint: write it out, with no template".into()))?;
+            let path = collapsed(&file.path().with_file_name(text));
+            if self.trail.contains(&path) {
+                return Err(fail(format!(
+                    "`{text}` extends itself by way of this line\nhint: remove one of the links"
+                )));
+            }
+            if self.files.iter().any(|known| known.path() == path) {
+                continue;
+            }
+            if self.trail.len() + self.files.len() > MAX_FILES {
+                return Err(fail(format!("a recipe can extend at most {MAX_FILES} files\nhint: join some of them")));
+            }
+            let absent = || fail(format!("there is no file {}\nhint: the path starts at this file", path.display()));
+            let extended = (self.read)(&path)?.ok_or_else(absent)?;
+            self.follow(&extended)?;
+            self.files.push(extended);
+        }
+        self.trail.pop();
+        Ok(())
+    }
+}
+
+/// Without `.` and `..`, so that a file has one name.
+fn collapsed(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components().filter(|component| *component != Component::CurDir) {
+        if component != Component::ParentDir || plain.file_name().is_none() || !plain.pop() {
+            plain.push(component);
+        }
+    }
+    plain
+}
