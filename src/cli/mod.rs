@@ -6,6 +6,7 @@ mod bundle;
 mod cache;
 mod care;
 mod context;
+mod describe;
 mod disk;
 mod explain;
 mod graph;
@@ -25,7 +26,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::builder::FalseyValueParser;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::platform::Platform;
 use terminal::{Terminal, Verbosity};
@@ -113,6 +114,9 @@ enum Command {
     Du(disk::Du),
     Gc(disk::Gc),
     Doctor(care::Doctor),
+    Completions(describe::Completions),
+    Man(describe::Man),
+    Schema(describe::Schema),
 }
 
 fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
@@ -163,30 +167,34 @@ fn survive_file_size_limit() {
 }
 
 fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
-    let context = context::Context::new(global, terminal)?;
+    let directory = global.directory.clone().unwrap_or_default();
+    let context = || context::Context::new(global, terminal);
     match command {
-        Command::Build(command) => command.run(&context),
-        Command::Run(command) => command.run(&context),
-        Command::Env(command) => command.run(&context),
-        Command::Shell(command) => command.run(&context),
-        Command::Bundle(command) => command.run(&context),
-        Command::Lock(command) => command.run(&context),
-        Command::Update(command) => command.run(&context),
-        Command::Add(command) => command.run(&context),
-        Command::List(command) => command.run(&context),
-        Command::Graph(command) => command.run(&context),
-        Command::Log(command) => command.run(&context),
-        Command::Why(command) => command.run(&context),
-        Command::Inspect(command) => command.run(&context),
-        Command::Sbom(command) => command.run(&context),
-        Command::Push(command) => command.run(&context),
-        Command::Plan(command) => command.run(&context),
-        Command::Key(command) => command.run(&context),
-        Command::Cache(command) => command.run(&context),
-        Command::Verify(command) => command.run(&context),
-        Command::Du(command) => command.run(&context),
-        Command::Gc(command) => command.run(&context),
-        Command::Doctor(command) => command.run(&context),
+        Command::Build(command) => command.run(&context()?),
+        Command::Run(command) => command.run(&context()?),
+        Command::Env(command) => command.run(&context()?),
+        Command::Shell(command) => command.run(&context()?),
+        Command::Bundle(command) => command.run(&context()?),
+        Command::Lock(command) => command.run(&context()?),
+        Command::Update(command) => command.run(&context()?),
+        Command::Add(command) => command.run(&context()?),
+        Command::List(command) => command.run(&context()?),
+        Command::Graph(command) => command.run(&context()?),
+        Command::Log(command) => command.run(&context()?),
+        Command::Why(command) => command.run(&context()?),
+        Command::Inspect(command) => command.run(&context()?),
+        Command::Sbom(command) => command.run(&context()?),
+        Command::Push(command) => command.run(&context()?),
+        Command::Plan(command) => command.run(&context()?),
+        Command::Key(command) => command.run(&context()?),
+        Command::Cache(command) => command.run(&context()?),
+        Command::Verify(command) => command.run(&context()?),
+        Command::Du(command) => command.run(&context()?),
+        Command::Gc(command) => command.run(&context()?),
+        Command::Doctor(command) => command.run(&context()?),
+        Command::Completions(command) => command.run(Cli::command()),
+        Command::Man(command) => command.run(Cli::command(), &directory),
+        Command::Schema(command) => command.run(),
     }
 }
 
