@@ -48,12 +48,28 @@ runs:
   steps:
     - name: Install forge
       shell: bash
+      env:
+        REPOSITORY: ${{ github.action_repository }}
+        REF: ${{ github.action_ref }}
       run: |
         # Other programs have this name too.
-        if ! forge cache key --help >/dev/null 2>&1; then
+        if forge cache key --help >/dev/null 2>&1; then exit 0; fi
+        case $RUNNER_OS-$RUNNER_ARCH in
+          Linux-X64) name=forge-${REF#v}-linux-x86_64 format=tar.gz ;;
+          Linux-ARM64) name=forge-${REF#v}-linux-aarch64 format=tar.gz ;;
+          Windows-X64) name=forge-${REF#v}-windows-x86_64 format=zip ;;
+          *) name= ;;
+        esac
+        cd "$RUNNER_TEMP" || exit
+        url=$GITHUB_SERVER_URL/$REPOSITORY/releases/download/$REF/$name.$format
+        if [[ $REF == v[0-9]* && -n $name ]] && curl -fsSL --retry 3 --remote-name-all "$url" "$url.sha256"; then
+          sha256sum --check "$name.$format.sha256"
+          if [[ $format == zip ]]; then unzip -qo "$name.zip"; else tar -xzf "$name.tar.gz"; fi
+        else
+          name=forge
           cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/forge"
-          echo "$RUNNER_TEMP/forge/bin" >>"$GITHUB_PATH"
         fi
+        echo "$RUNNER_TEMP/$name/bin" >>"$GITHUB_PATH"
 
     - name: Allow namespaces
       shell: bash

@@ -24,6 +24,7 @@ mod exports;
 mod guarantees;
 mod hardship;
 mod inspecting;
+mod installing;
 mod lockfiles;
 mod long_builds;
 mod manual;
