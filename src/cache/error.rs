@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use super::PublicKey;
 use crate::report::describe;
 use crate::store::StoreError;
 
@@ -22,7 +23,15 @@ pub enum CacheError {
     Damaged { object: String, why: &'static str },
     #[error("`{object}` has format {format}, which is newer than this forge reads\nhint: upgrade forge")]
     Newer { object: String, format: u32 },
-    #[error("it is past the limits of a cache entry: 2 TiB of files, a manifest of 96 MiB and a record of 4 MiB")]
+    #[error(
+        "it does not trust the signing key, so nobody would use what is pushed\n\
+         hint: check FORGE_SIGNING_KEY, or add \"{0}\" to the cache's `keys` or to FORGE_CACHE_KEYS"
+    )]
+    UntrustedSigner(PublicKey),
+    #[error(
+        "it is past the limits of a cache entry: 2 TiB of files, a manifest of 96 MiB and a record of 4 MiB\n\
+         hint: split the recipe, or leave files out with `exclude`"
+    )]
     TooLarge,
     #[error(
         "only a directory or a bucket can be pruned\n\

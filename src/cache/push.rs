@@ -12,7 +12,7 @@ use super::{CacheError, Caches, PublicKey, SigningKey, record};
 use crate::digest::{Key, TreeId};
 use crate::parallel;
 use crate::report::Unit;
-use crate::store::{Maker, Record, Store, StoredTree};
+use crate::store::{Maker, Record, Step, Store, StoredTree};
 
 /// What a push did at one cache.
 #[derive(Clone, Debug)]
@@ -44,7 +44,18 @@ struct Original {
     bytes: Vec<u8>,
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
+    fn new(remote: &'a Remote, record: &Record, signer: PublicKey) -> Self {
+        let stopped = if !record.redistributable && !remote.config.private {
+            Pushed::HeldBack.into()
+        } else if record.maker != Maker::Cache && !remote.config.keys.contains(&signer) {
+            Pushed::Failed(CacheError::UntrustedSigner(signer)).into()
+        } else {
+            OnceLock::new()
+        };
+        Self { remote, bytes: AtomicU64::new(0), stopped }
+    }
+
     fn is_going(&self) -> bool {
         self.stopped.get().is_none()
     }
@@ -86,7 +97,9 @@ impl Caches {
         signer: &SigningKey,
     ) -> Vec<(String, Pushed)> {
         assert_eq!(record.tree, tree.id(), "a record is pushed with its own tree");
-        let targets = self.push_pack(store, tree, &record.name, record.redistributable);
+        let remotes = self.remotes.iter().filter(|remote| remote.config.push);
+        let targets: Vec<_> = remotes.map(|remote| Target::new(remote, record, signer.public())).collect();
+        self.push_pack(&targets, store, tree, &record.name);
         parallel::map(&targets, targets.len(), |target| {
             if record.maker == Maker::Cache {
                 return target.attempt(|| self.pass_on(target, store, keys, record, signer));
@@ -142,23 +155,15 @@ impl Caches {
         answers.into_iter().flatten().collect()
     }
 
-    fn push_pack(&self, store: &Store, tree: &StoredTree, name: &str, redistributable: bool) -> Vec<Target<'_>> {
-        let target = |remote| {
-            let remote: &Remote = remote;
-            let allowed = redistributable || remote.config.private;
-            let stopped = if allowed { OnceLock::new() } else { Pushed::HeldBack.into() };
-            Target { remote, bytes: AtomicU64::new(0), stopped }
-        };
-        let targets: Vec<_> = self.remotes.iter().filter(|remote| remote.config.push).map(target).collect();
+    fn push_pack(&self, targets: &[Target], store: &Store, tree: &StoredTree, name: &str) {
         if targets.iter().any(Target::is_going)
-            && let Err(error) = self.push_parts(&targets, store, tree, name)
+            && let Err(error) = self.push_parts(targets, store, tree, name)
         {
             targets.iter().for_each(|target| target.fail(error.clone()));
         }
         for target in targets.iter().filter(|target| target.is_going()) {
             target.remote.forget_damage(store, tree.id());
         }
-        targets
     }
 
     /// An error here is this machine's; a cache's own stops only its target.
@@ -223,7 +228,7 @@ fn put_record(target: &Target, store: &Store, name: &str, signed: &[u8]) -> Resu
 /// An older record stays, so that all runners go on getting the same build, unless a pack that
 /// only it names is gone or damaged.
 fn still_serves(remote: &Remote, store: &Store, old: &Record, new: &Record) -> Result<bool, CacheError> {
-    if new.step == crate::store::Step::CompilerCache {
+    if new.step == Step::CompilerCache {
         // It is no build, and the latest has the most in it.
         return Ok(old.tree == new.tree);
     }
@@ -248,8 +253,8 @@ impl Remote {
     fn announce(&self, store: &Store, signer: &PublicKey) {
         if !self.config.keys.contains(signer) {
             let predicate = format!(
-                "does not trust the signing key, so what is pushed will not be used\n\
-                 hint: add \"{signer}\" to the cache's `keys`"
+                "does not trust the key of the records that are copied to it\n\
+                 hint: its readers need \"{signer}\" among the cache's `keys`"
             );
             self.warnings.tell(Cause::UntrustedPush, &predicate);
         }

@@ -14,7 +14,7 @@ pub(super) enum Cause {
     Error(Discriminant<CacheError>),
     /// It was written with a key that is not trusted.
     Untrusted,
-    /// It is being written with a key that is not trusted.
+    /// It is being given copies of records whose key it does not trust.
     UntrustedPush,
     /// It answers 403, which may or may not mean that an object is absent.
     Forbidden,

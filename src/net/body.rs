@@ -9,8 +9,8 @@ use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{self, HeaderValue};
 
-use super::send::{backoff, innermost};
-use super::{Net, NetError, public_url};
+use super::send::{backoff, date, innermost};
+use super::{Net, NetError, header_text, public_url};
 
 /// A connection that brought this much was not a failed attempt, so a long download on a poor line
 /// never runs out of retries.
@@ -44,7 +44,8 @@ struct Transfer<'a> {
 /// How to tell that a second answer is the same file.
 enum Version {
     Validator(HeaderValue),
-    /// The server gave no validator. This is the hash of what has been received.
+    /// With no strong validator, two answers may not be joined. So the file is read again from its
+    /// start, and compared with this hash of what has been received.
     Unnamed(Box<blake3::Hasher>),
 }
 
@@ -138,9 +139,9 @@ impl Transfer<'_> {
 
     fn reconnect(&mut self) -> Result<(), NetError> {
         let mut response = self.net.send(|client| {
-            let request = (self.request)(client).header(header::RANGE, format!("bytes={}-", self.received));
+            let (request, rest) = ((self.request)(client), format!("bytes={}-", self.received));
             match &self.version {
-                Version::Validator(value) => request.header(header::IF_RANGE, value),
+                Version::Validator(value) => request.header(header::RANGE, rest).header(header::IF_RANGE, value),
                 Version::Unnamed(_) => request,
             }
         })?;
@@ -157,7 +158,7 @@ impl Transfer<'_> {
             return Err(changed());
         }
         if let Version::Validator(before) = &self.version
-            && validator(&response).map_or(response.status() == StatusCode::OK, |now| now != before)
+            && label(&response).map_or(response.status() == StatusCode::OK, |now| now != before)
         {
             return Err(changed());
         }
@@ -167,7 +168,7 @@ impl Transfer<'_> {
         if skipped.map_err(|error| self.interrupted(innermost(&error)))? < self.received - start {
             return Err(changed());
         }
-        if matches!(&self.version, Version::Unnamed(first) if start == 0 && first.finalize() != repeated.finalize()) {
+        if matches!(&self.version, Version::Unnamed(first) if first.finalize() != repeated.finalize()) {
             return Err(changed());
         }
         (self.response, self.length) = (response, self.length.or(length));
@@ -179,15 +180,22 @@ impl Transfer<'_> {
     }
 }
 
-/// A weak ETag does not promise the same bytes, and `If-Range` may not carry one.
+fn label(response: &Response) -> Option<&HeaderValue> {
+    response.headers().get(header::ETAG).or_else(|| response.headers().get(header::LAST_MODIFIED))
+}
+
+/// The label, if it promises the same bytes. A weak ETag does not, and nor does the date of a file
+/// that could still change within that second.
 fn validator(response: &Response) -> Option<&HeaderValue> {
-    let strong = response.headers().get(header::ETAG).filter(|tag| !tag.as_bytes().starts_with(b"W/"));
-    strong.or_else(|| response.headers().get(header::LAST_MODIFIED))
+    let is_strong = match response.headers().get(header::ETAG) {
+        Some(tag) => !tag.as_bytes().starts_with(b"W/"),
+        None => date(response, header::LAST_MODIFIED)? < date(response, header::DATE)?,
+    };
+    label(response).filter(|_| is_strong)
 }
 
 /// The first byte's offset and the whole length, from `bytes 100-199/200`.
-fn content_range(response: &Response) -> Option<(u64, Option<u64>)> {
-    let text = response.headers().get(header::CONTENT_RANGE)?.to_str().ok()?;
-    let (range, length) = text.strip_prefix("bytes ")?.split_once('/')?;
+pub fn content_range(response: &Response) -> Option<(u64, Option<u64>)> {
+    let (range, length) = header_text(response, header::CONTENT_RANGE)?.strip_prefix("bytes ")?.split_once('/')?;
     Some((range.split_once('-')?.0.trim().parse().ok()?, length.trim().parse().ok()))
 }

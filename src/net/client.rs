@@ -67,9 +67,7 @@ impl Clients {
         if let Some(client) = cell.get() {
             return Ok(client);
         }
-        // It fails only if a provider is installed already.
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        install_tls();
         let client = trust(self.builder()?)?.build().map_err(unbuilt)?;
         Ok(cell.get_or_init(|| client))
     }
@@ -116,6 +114,13 @@ impl Clients {
         let names = [name.to_owned(), name.to_ascii_uppercase()];
         names.into_iter().find_map(|name| self.env.get(&name).map(|value| (name, value.trim())))
     }
+}
+
+/// Must come before any HTTP client is built, a library's too.
+pub fn install_tls() {
+    // It fails only if a provider is installed already.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
+    rustls::crypto::ring::default_provider().install_default().ok();
 }
 
 /// A client needs a thread and some descriptors, and over HTTPS the system's certificates.

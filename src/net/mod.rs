@@ -18,8 +18,10 @@ use std::sync::Arc;
 
 use reqwest::StatusCode;
 pub use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::header::{AsHeaderName, CACHE_CONTROL, HeaderMap, HeaderValue};
 
-pub use body::Body;
+pub use body::{Body, content_range};
+pub use client::install_tls;
 pub use credentials::public_url;
 pub use mirrors::Mirrors;
 
@@ -41,7 +43,7 @@ pub enum NetError {
     Offline { url: String },
     #[error("`{url}` is not a URL that forge can fetch: {why}\nhint: write it with https://, http:// or file://")]
     BadUrl { url: String, why: String },
-    #[error("cannot make a request: {0}")]
+    #[error("cannot make a request: {0}\nhint: check the address, and any token for stray characters")]
     BadRequest(String),
     #[error(
         "cannot reach {url}: {cause}\n\
@@ -100,6 +102,11 @@ impl NetError {
     }
 }
 
+/// A header's first value, if it is text.
+pub fn header_text(response: &Response, name: impl AsHeaderName) -> Option<&str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
 /// The way to the network. Clones share their connections and their download slots.
 #[derive(Clone)]
 pub struct Net(Arc<Shared>);
@@ -139,12 +146,21 @@ impl Net {
 
     /// The bytes at `url` or at its mirror. A `file://` URL works offline too.
     pub fn open(&self, url: &str) -> Result<Body<'static>, NetError> {
+        self.open_with(url, HeaderMap::new())
+    }
+
+    /// The same for a file that is rewritten in place: a proxy must check its copy with the origin.
+    pub fn open_current(&self, url: &str) -> Result<Body<'static>, NetError> {
+        self.open_with(url, HeaderMap::from_iter([(CACHE_CONTROL, HeaderValue::from_static("max-age=0"))]))
+    }
+
+    fn open_with(&self, url: &str, headers: HeaderMap) -> Result<Body<'static>, NetError> {
         let url = self.mirrored(url);
         let bad = |why: &dyn ToString| NetError::BadUrl { url: public_url(&url), why: why.to_string() };
         let parsed = url::Url::parse(&url).map_err(|error| bad(&error))?;
         match parsed.scheme() {
             "file" => Body::of_file(&parsed.to_file_path().map_err(|()| bad(&"its path is not absolute"))?),
-            "http" | "https" => self.download(move |client| client.get(parsed.clone())),
+            "http" | "https" => self.download(move |client| client.get(parsed.clone()).headers(headers.clone())),
             _ => Err(bad(&"its scheme is unknown")),
         }
     }

@@ -1,7 +1,7 @@
 //! One request, through its retries and redirects.
 
 use std::error::Error;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::blocking::{Client, Request, RequestBuilder, Response};
@@ -9,7 +9,7 @@ use reqwest::header::{self, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
 use url::Url;
 
-use super::{Net, NetError, public_url};
+use super::{Net, NetError, header_text, public_url};
 use crate::report::causes_and_hints;
 
 const MAX_REDIRECTS: usize = 20;
@@ -24,8 +24,15 @@ const UPLOAD_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 /// All that follows a redirect to another host. Any other may be a credential, as S3's session
 /// token and an LFS server's grants are.
-static PUBLIC_HEADERS: [HeaderName; 6] =
-    [header::ACCEPT, header::CONTENT_LENGTH, header::CONTENT_TYPE, header::IF_RANGE, header::RANGE, header::USER_AGENT];
+static PUBLIC_HEADERS: [HeaderName; 7] = [
+    header::ACCEPT,
+    header::CACHE_CONTROL,
+    header::CONTENT_LENGTH,
+    header::CONTENT_TYPE,
+    header::IF_RANGE,
+    header::RANGE,
+    header::USER_AGENT,
+];
 /// forge sends a form only to trade one token for another.
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -71,8 +78,11 @@ impl Net {
                 (_, "http") => return Err(refuse("from HTTPS to plain HTTP")),
                 _ => return Err(refuse("to something that is not HTTP")),
             }
-            if status == 303 && method != Method::HEAD {
-                method = Method::GET;
+            match (status, &method) {
+                (303, &Method::POST) => method = Method::GET,
+                // It is usually to a login page, whose 200 would pass for the write's success.
+                (303, &Method::PUT | &Method::DELETE) => return Ok(response),
+                _ => {}
             }
             request = redirected(build()?, &method, next);
             let is_form = request.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == FORM);
@@ -146,8 +156,16 @@ pub(super) fn backoff(attempt: u32) -> Duration {
     FIRST_DELAY.saturating_mul(3_u32.saturating_pow(attempt)).min(MAX_DELAY)
 }
 
+/// The header holds seconds, or a time by the server's clock.
 fn retry_after(response: &Response) -> Option<Duration> {
-    response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.trim().parse().ok().map(Duration::from_secs)
+    match date(response, header::RETRY_AFTER) {
+        Some(then) => then.duration_since(date(response, header::DATE).unwrap_or_else(SystemTime::now)).ok(),
+        None => header_text(response, header::RETRY_AFTER)?.parse().ok().map(Duration::from_secs),
+    }
+}
+
+pub(super) fn date(response: &Response, name: HeaderName) -> Option<SystemTime> {
+    httpdate::parse_http_date(header_text(response, name)?).ok()
 }
 
 /// The innermost message, which says what happened. The outermost would quote the whole URL.

@@ -8,6 +8,8 @@ use super::*;
 use crate::support::server::{Request, Response, Server};
 
 const ANN_SECRET: &str = "Basic YW5uOnNlY3JldA==";
+const EARLIER: &str = "Sun, 06 Nov 1994 08:49:37 GMT";
+const LATER: &str = "Sun, 06 Nov 1994 08:49:38 GMT";
 
 fn net_with(variables: &[(&str, &str)]) -> Net {
     Net::new(&variables.iter().copied().collect(), Mirrors::default(), Connectivity::Online)
@@ -56,6 +58,43 @@ fn retry_after_is_honoured_up_to_a_cap_and_retries_end() {
     assert!(error.to_string().contains("answered 503"), "{error}");
     assert!(start.elapsed() >= Duration::from_secs(1));
     assert_eq!(server.requests(), 2);
+}
+
+#[test]
+fn retry_after_may_be_a_time_by_the_servers_clock() {
+    let busy = Response::status(429).header("Date", EARLIER).header("Retry-After", LATER);
+    let server = scripted(move |count, _| if count == 0 { busy.clone() } else { Response::ok("") });
+    let start = Instant::now();
+    get(&server.url("a")).unwrap();
+    assert!(start.elapsed() >= Duration::from_secs(1));
+}
+
+#[test]
+fn a_range_is_asked_for_only_with_a_strong_validator() {
+    for (headers, condition) in [
+        (vec![("Last-Modified", EARLIER), ("Date", LATER)], Some(EARLIER)),
+        (vec![("Last-Modified", LATER), ("Date", LATER)], None),
+        (vec![("Last-Modified", EARLIER), ("Date", LATER), ("ETag", "W/\"a\"")], None),
+        (vec![], None),
+    ] {
+        let whole = headers.iter().fold(Response::ok("one two"), |it, (name, value)| it.header(name, value));
+        let server = scripted(move |count, _| whole.clone().cut_after([3, 7][count]));
+        assert_eq!(get(&server.url("a")).unwrap(), b"one two");
+        let again = &server.log()[1];
+        assert_eq!((again.header("if-range"), again.header("range")), (condition, condition.and(Some("bytes=3-"))));
+    }
+}
+
+#[test]
+fn a_write_that_is_sent_to_a_login_page_has_not_succeeded() {
+    let server = Server::new(|request| match &*request.target {
+        "/login" => Response::ok("<form>"),
+        _ => Response::status(303).header("Location", "/login"),
+    });
+    let status = |method: reqwest::Method| {
+        net_with(&[]).send(|client| client.request(method.clone(), server.url("a"))).unwrap().status()
+    };
+    assert_eq!([reqwest::Method::PUT, reqwest::Method::POST].map(status), [303, 200]);
 }
 
 #[test]

@@ -51,15 +51,16 @@ struct HelperAnswer {
 }
 
 impl Credentials {
-    /// The login for `host[:port]`: from the helper named for it, else the file, else the default helper.
+    /// The login for `host[:port]`: from its own helper or the default one, and failing that from the file.
     pub(super) fn saved_for(host: &str, environment: &Environment) -> Result<Option<Self>, RegistryError> {
         let directory = environment.path("DOCKER_CONFIG").or_else(|| Some(environment.home()?.join(".docker")));
         let Some(path) = directory.map(|directory| directory.join("config.json")) else { return Ok(None) };
         let config = read_config(&path)?;
         let host = canonical_host(host);
-        let ask = |helper: &str| ask_helper(helper, &host, environment);
-        if let Some(helper) = entry_for(&config.cred_helpers, &host).filter(|name| !name.is_empty()) {
-            return ask(helper);
+        let helper = entry_for(&config.cred_helpers, &host).or(config.creds_store.as_ref());
+        let kept = helper.filter(|name| !name.is_empty()).map_or(Ok(None), |name| ask_helper(name, &host, environment));
+        if let Ok(Some(_)) = kept {
+            return kept;
         }
         match entry_for(&config.auths, &host) {
             Some(login) if !login.identitytoken.is_empty() => {
@@ -74,7 +75,7 @@ impl Credentials {
             Some(login) if !login.username.is_empty() => {
                 Ok(Some(Self::Password { user: login.username.clone(), password: login.password.clone() }))
             }
-            _ => config.creds_store.as_deref().filter(|name| !name.is_empty()).map_or(Ok(None), ask),
+            _ => kept,
         }
     }
 }

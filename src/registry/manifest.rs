@@ -11,10 +11,12 @@ pub const MAX_MANIFEST_BYTES: u64 = 4 << 20;
 
 pub const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
-pub(super) const ACCEPTED: &str = "application/vnd.oci.image.index.v1+json, \
-    application/vnd.oci.image.manifest.v1+json, \
-    application/vnd.docker.distribution.manifest.list.v2+json, \
-    application/vnd.docker.distribution.manifest.v2+json";
+pub(super) const ACCEPTED: [&str; 4] = [
+    "application/vnd.oci.image.index.v1+json",
+    OCI_MANIFEST,
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+];
 
 /// A manifest exactly as it was received, since its digest is that of these bytes.
 #[derive(Clone, Debug)]
@@ -83,6 +85,11 @@ impl Manifest {
 impl Descriptor {
     pub fn new(media_type: &str, digest: Checksum, size: u64) -> Self {
         Self { media_type: media_type.to_owned(), digest, size, platform: None, annotations: BTreeMap::new() }
+    }
+
+    /// Whether it names a manifest or an index of a type that forge reads, or of no stated type.
+    pub fn is_manifest(&self) -> bool {
+        self.media_type.is_empty() || ACCEPTED.contains(&&*self.media_type)
     }
 }
 

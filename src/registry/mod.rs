@@ -4,7 +4,9 @@
 //! stream, which its reader checks. Credentials go to the registry and to the token service that
 //! the registry itself names, never to where it redirects.
 
+mod challenge;
 mod credentials;
+mod error;
 mod manifest;
 mod reference;
 mod session;
@@ -12,61 +14,24 @@ mod session;
 mod tests;
 
 use std::io::Read;
-use std::path::PathBuf;
 
 use reqwest::StatusCode;
 use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 
 pub use credentials::Credentials;
+pub use error::RegistryError;
 pub use manifest::{Descriptor, ImagePlatform, MAX_MANIFEST_BYTES, Manifest, OCI_MANIFEST, RawManifest};
 pub use reference::{BadReference, Reference};
 
 use crate::digest::{Algorithm, Checksum};
 use crate::environment::Environment;
-use crate::net::{Body, Net, NetError, Response};
+use crate::net::{Body, Client, Net, NetError, Response, header_text};
 use session::{Access, Session};
 
 /// An upload that breaks leaves its session unusable, so it begins again.
 const UPLOAD_ATTEMPTS: usize = 3;
-
-#[derive(Debug, thiserror::Error)]
-pub enum RegistryError {
-    #[error(transparent)]
-    Net(#[from] NetError),
-    #[error(transparent)]
-    Reference(#[from] BadReference),
-    #[error(
-        "access to {repository} was denied: {said}\n\
-         hint: check the name, and log in with `docker login {host}` as a user who may {access}"
-    )]
-    Denied { repository: String, host: String, access: &'static str, said: String },
-    #[error("{repository} refused a request: {said}\nhint: {}", refusal_hint(*status))]
-    Refused { repository: String, status: StatusCode, said: String },
-    #[error("{repository} {why}\nhint: check that the address, or its mirror, is an OCI registry")]
-    Protocol { repository: String, why: String },
-    #[error(
-        "the manifest that {repository} sent is not the one asked for\n  asked: {asked}\n  found: {found}\n\
-         hint: the registry or its mirror is damaged; try another"
-    )]
-    WrongManifest { repository: String, asked: Checksum, found: Checksum },
-    #[error("`{0}` is not a tag\nhint: a tag has 1 to 128 letters, digits, `_`, `.` and `-`")]
-    BadTag(String),
-    #[error("cannot read {}: {why}\nhint: mend it, or set DOCKER_CONFIG to another directory", path.display())]
-    DockerConfig { path: PathBuf, why: String },
-    #[error(
-        "{helper} gave no login for {host}: {why}\n\
-         hint: mend the helper, or take it out of Docker's config.json"
-    )]
-    Helper { helper: String, host: String, why: String },
-}
-
-fn refusal_hint(status: StatusCode) -> &'static str {
-    match status.as_u16() {
-        429 => "log in for a higher limit, try again later, or name a mirror under [mirrors] in forge.toml",
-        500.. => "the registry is in trouble; try again later",
-        _ => "check the repository's name and the registry's settings",
-    }
-}
+/// For a token or a complaint.
+const MAX_ANSWER_BYTES: u64 = 1 << 20;
 
 /// Which manifest of a repository.
 #[derive(Clone, Copy, Debug)]
@@ -98,7 +63,7 @@ impl Repository {
 
     /// The same, but at the registry's mirror if it has one. For pulling only.
     pub fn mirrored(net: &Net, environment: &Environment, reference: &Reference) -> Result<Self, RegistryError> {
-        Ok(match net.registry_mirror(reference.host()) {
+        Ok(match reference.host_names().into_iter().find_map(|host| net.registry_mirror(host)) {
             Some(mirror) => Self { session: Session::at_mirror(net, environment, reference, mirror)? },
             None => Self::new(net, environment, reference),
         })
@@ -115,7 +80,7 @@ impl Repository {
     pub fn manifest(&self, selector: Selector) -> Result<Option<RawManifest>, RegistryError> {
         let path = selector.path()?;
         let request =
-            |client: &crate::net::Client| client.get(self.session.url(&path)).header(ACCEPT, manifest::ACCEPTED);
+            |client: &Client| client.get(self.session.url(&path)).header(ACCEPT, manifest::ACCEPTED.join(", "));
         let Some(response) = self.found(self.session.send(Access::Pull, request)?)? else { return Ok(None) };
         let mut bytes = Vec::new();
         let mut body = self.session.resuming(response, request).take(MAX_MANIFEST_BYTES + 1);
@@ -164,7 +129,7 @@ impl Repository {
     /// The blob's bytes, which resume if the connection breaks. The caller checks their digest.
     pub fn blob(&self, digest: &Checksum) -> Result<Option<Body<'_>>, RegistryError> {
         let path = format!("blobs/{digest}");
-        let request = move |client: &crate::net::Client| client.get(self.session.url(&path));
+        let request = move |client: &Client| client.get(self.session.url(&path));
         let response = self.found(self.session.send(Access::Pull, &request)?)?;
         Ok(response.map(|response| self.session.resuming(response, request)))
     }
@@ -200,8 +165,7 @@ impl Repository {
         let response = self.session.accepted(self.session.send(Access::Push, |client| {
             client.post(self.session.url("blobs/uploads/")).header(CONTENT_LENGTH, 0)
         })?)?;
-        let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
-        let mut target = location
+        let mut target = header_text(&response, LOCATION)
             .and_then(|location| response.url().join(location).ok())
             .ok_or_else(|| self.session.protocol("did not say where to upload"))?;
         // A registry behind a proxy that ends TLS may not know that it is reached by HTTPS.

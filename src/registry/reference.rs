@@ -9,6 +9,7 @@ use crate::digest::{Algorithm, Checksum};
 
 pub(super) const DOCKER_HUB: &str = "docker.io";
 pub(super) const DOCKER_HUB_API: &str = "registry-1.docker.io";
+const DOCKER_HUB_NAMES: [&str; 3] = [DOCKER_HUB, DOCKER_HUB_API, "index.docker.io"];
 const MAX_NAME_BYTES: usize = 255;
 const MAX_TAG_BYTES: usize = 128;
 
@@ -49,6 +50,11 @@ impl Reference {
         self.digest.as_ref()
     }
 
+    /// Every name that the registry goes by.
+    pub(super) fn host_names(&self) -> Vec<&str> {
+        if self.host == DOCKER_HUB { DOCKER_HUB_NAMES.into() } else { vec![&self.host] }
+    }
+
     /// Whether the registry is on this machine, where plain HTTP exposes nothing.
     pub(super) fn is_loopback(&self) -> bool {
         Url::parse(&format!("http://{}", self.host)).is_ok_and(|url| is_loopback(&url))
@@ -64,10 +70,9 @@ pub(super) fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// Docker Hub goes by three names.
 pub(super) fn canonical_host(host: &str) -> String {
     match host.to_ascii_lowercase() {
-        host if host == "index.docker.io" || host == DOCKER_HUB_API => DOCKER_HUB.to_owned(),
+        host if DOCKER_HUB_NAMES.contains(&&*host) => DOCKER_HUB.to_owned(),
         host => host,
     }
 }

@@ -3,35 +3,28 @@
 //! A thread that is challenged gets a token for itself, and shares it once it has worked. So no
 //! thread waits for another, and a fresh token that is refused means that access is denied.
 
-use std::io::Read;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use reqwest::StatusCode;
 use reqwest::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
-use serde::Deserialize;
 use url::{Position, Url};
 
-use super::reference::{DOCKER_HUB, DOCKER_HUB_API, is_loopback};
+use super::challenge::{Challenge, granted_token};
+use super::error::Complaint;
+use super::reference::{DOCKER_HUB, DOCKER_HUB_API};
 use super::{Credentials, Reference, RegistryError};
 use crate::environment::Environment;
-use crate::net::{Body, Client, Net, NetError, RequestBuilder, Response, public_url};
+use crate::net::{Body, Client, Net, NetError, RequestBuilder, Response, header_text, public_url};
 
 /// The challenges that one request answers before it gives up.
 const MAX_CHALLENGES: usize = 2;
-const MAX_ANSWER_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Access {
     Pull,
     Push,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Challenge {
-    Basic,
-    Bearer { realm: Url, service: Option<String>, scope: Option<String> },
 }
 
 #[derive(Clone)]
@@ -51,29 +44,6 @@ pub(super) struct Session {
     scheme: OnceLock<&'static str>,
     pub credentials: Option<Credentials>,
     proof: Mutex<Option<Proof>>,
-}
-
-impl Challenge {
-    /// The best challenge in `WWW-Authenticate` headers.
-    pub fn best<'a>(headers: impl Iterator<Item = &'a str>) -> Option<Self> {
-        let read = |challenge: http_auth::ChallengeRef| {
-            let parameter = |name: &str| {
-                let found = challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
-                found.map(|(_, value)| value.to_unescaped())
-            };
-            match challenge.scheme.to_ascii_lowercase().as_str() {
-                "basic" => Some(Self::Basic),
-                "bearer" => Some(Self::Bearer {
-                    realm: parameter("realm")?.parse().ok()?,
-                    service: parameter("service"),
-                    scope: parameter("scope"),
-                }),
-                _ => None,
-            }
-        };
-        let challenges = headers.flat_map(|header| http_auth::ChallengeParser::new(header).map_while(Result::ok));
-        challenges.filter_map(read).min_by_key(|challenge| *challenge == Self::Basic)
-    }
 }
 
 impl Session {
@@ -133,9 +103,7 @@ impl Session {
             let guessed = self.scheme.get().is_none();
             let response = self.net.send(|client| self.sign(request(client), proof.as_ref()))?;
             let status = response.status();
-            // 400 is how a TLS server answers plain HTTP.
-            let scheme =
-                || if status == StatusCode::BAD_REQUEST && self.is_own(response.url()) { "https" } else { "http" };
+            let scheme = || if self.is_own(response.url()) && wants_tls(&response) { "https" } else { "http" };
             if guessed && *self.scheme.get_or_init(scheme) == "https" && response.url().scheme() == "http" {
                 continue;
             }
@@ -145,10 +113,13 @@ impl Session {
                 }
                 return Ok(response);
             }
+            if !self.is_own(response.url()) {
+                let host = response.url()[Position::BeforeHost..Position::AfterPort].to_owned();
+                return Err(RegistryError::DeniedElsewhere { repository: self.label(), host, status });
+            }
             let headers = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|it| it.to_str().ok());
-            let challenge = Challenge::best(headers).filter(|_| self.is_own(response.url()));
             // Some registries answer a token that may only pull with a bare 403.
-            let challenge = challenge.or_else(|| match proof.take() {
+            let challenge = Challenge::best(headers).or_else(|| match proof.take() {
                 Some(Proof::Token { challenge, .. }) if challenges == 0 => Some(challenge),
                 _ => None,
             });
@@ -188,10 +159,10 @@ impl Session {
     }
 
     pub fn accepted(&self, response: Response) -> Result<Response, RegistryError> {
-        match response.status() {
-            status if status.is_success() => Ok(response),
-            status => Err(RegistryError::Refused { repository: self.label(), status, said: complaint(response) }),
+        if response.status().is_success() {
+            return Ok(response);
         }
+        Err(RegistryError::Refused { repository: self.label(), said: Complaint::of(response) })
     }
 
     pub fn protocol(&self, why: impl Into<String>) -> RegistryError {
@@ -200,7 +171,12 @@ impl Session {
 
     fn denied(&self, access: Access, response: Response) -> RegistryError {
         let access = if access == Access::Push { "push" } else { "pull" };
-        RegistryError::Denied { repository: self.label(), host: self.host.clone(), access, said: complaint(response) }
+        RegistryError::Denied {
+            repository: self.label(),
+            host: self.host.clone(),
+            access,
+            said: Complaint::of(response),
+        }
     }
 
     fn is_own(&self, url: &Url) -> bool {
@@ -235,66 +211,32 @@ impl Session {
         credentials: Option<Credentials>,
         access: Access,
     ) -> Result<Option<Proof>, RegistryError> {
-        let Challenge::Bearer { realm, service, scope } = &challenge else {
+        let Challenge::Bearer(service) = &challenge else {
             return Ok(match credentials {
                 Some(Credentials::Password { user, password }) => Some(Proof::Password { user, password }),
                 _ => None,
             });
         };
-        if realm.scheme() != "https" && self.scheme.get() == Some(&"https") && !is_loopback(realm) {
+        if self.scheme.get() == Some(&"https") && service.exposes_logins() {
             return Err(self.protocol("names a token service that does not use HTTPS"));
         }
-        let own_scope =
-            format!("repository:{}:{}", self.name, if access == Access::Push { "pull,push" } else { "pull" });
-        let asked = scope.iter().flat_map(|scope| scope.split_whitespace());
-        let mut scopes: Vec<_> = asked.filter(|it| !it.starts_with(&format!("repository:{}:", self.name))).collect();
-        scopes.insert(0, &own_scope);
-        let mut form = url::form_urlencoded::Serializer::new(String::new());
-        form.extend_pairs(service.iter().map(|service| ("service", service)));
-        let response = if let Some(Credentials::IdentityToken(token)) = &credentials {
-            form.extend_pairs([("grant_type", "refresh_token"), ("client_id", "forge"), ("refresh_token", token)]);
-            let form = form.append_pair("scope", &scopes.join(" ")).finish();
-            let media_type = "application/x-www-form-urlencoded";
-            self.net.send(|client| client.post(realm.clone()).header(CONTENT_TYPE, media_type).body(form.clone()))?
-        } else {
-            let query = form.extend_pairs(scopes.iter().map(|scope| ("scope", scope))).finish();
-            let mut url = realm.clone();
-            url.set_query(Some(&realm.query().map_or(query.clone(), |own| format!("{own}&{query}"))));
-            self.net.send(|client| match &credentials {
-                Some(Credentials::Password { user, password }) => {
-                    client.get(url.clone()).basic_auth(user, Some(password))
-                }
-                _ => client.get(url.clone()),
-            })?
-        };
+        let actions = if access == Access::Push { "pull,push" } else { "pull" };
+        let response = self.net.send(|client| service.request(client, &self.name, actions, credentials.as_ref()))?;
         if is_denial(response.status()) {
             return Err(self.denied(access, response));
         }
-        let grant: Grant = serde_json::from_reader(self.accepted(response)?.take(MAX_ANSWER_BYTES)).unwrap_or_default();
-        let token = grant.token.into_iter().chain(grant.access_token).find(|token| !token.is_empty());
+        let token = granted_token(self.accepted(response)?);
         let token = token.ok_or_else(|| self.protocol("has a token service that gave no token"))?;
         Ok(Some(Proof::Token { token, challenge }))
     }
 }
 
-#[derive(Default, Deserialize)]
-struct Grant {
-    token: Option<String>,
-    access_token: Option<String>,
+/// A TLS server answers plain HTTP with a 400, which unlike a registry's own is not JSON.
+fn wants_tls(response: &Response) -> bool {
+    let is_json = header_text(response, CONTENT_TYPE).is_some_and(|kind| kind.contains("json"));
+    response.status() == StatusCode::BAD_REQUEST && !is_json
 }
 
 fn is_denial(status: StatusCode) -> bool {
     matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
-}
-
-/// The status, and the registry's own words if it used the protocol's form for them.
-fn complaint(response: Response) -> String {
-    let status = response.status();
-    let answer: serde_json::Value = serde_json::from_reader(response.take(MAX_ANSWER_BYTES)).unwrap_or_default();
-    match answer["errors"][0]["message"].as_str() {
-        Some(message) => {
-            format!("{status} ({})", message.chars().filter(|it| !it.is_control()).take(300).collect::<String>())
-        }
-        None => status.to_string(),
-    }
 }

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::session::Challenge;
+use super::challenge::{Challenge, TokenService};
 use super::*;
 use crate::net::{Connectivity, Mirrors};
 use crate::support::registry::{Contents, PASSWORD, Registry, USER, with_tokens};
@@ -90,7 +90,10 @@ proptest! {
 fn bearer_is_preferred_and_its_realm_may_hold_commas() {
     let headers = ["Basic realm=\"x\", bearer Realm=\"https://a.test/t?x=1,y=2\",scope=\"repository:a:pull,push\""];
     let (realm, scope) = ("https://a.test/t?x=1,y=2".parse().unwrap(), Some("repository:a:pull,push".to_owned()));
-    assert_eq!(Challenge::best(headers.into_iter()), Some(Challenge::Bearer { realm, service: None, scope }));
+    assert_eq!(
+        Challenge::best(headers.into_iter()),
+        Some(Challenge::Bearer(TokenService { realm, service: None, scope }))
+    );
     assert_eq!(Challenge::best(["Negotiate", "Bearer \""].into_iter()), None);
 }
 
@@ -144,6 +147,40 @@ fn a_challenge_from_another_host_is_not_answered() {
 }
 
 #[test]
+fn a_download_host_that_is_blocked_is_named_and_no_login_is_blamed() {
+    let blocked = Server::new(|_| Response::status(403));
+    let url = blocked.url("layer?X-Amz-Signature=secret");
+    let server = with_tokens(9, move |_| Response::redirect(&url));
+    let error = open(&server).blob(&Algorithm::Sha256.hash(b"x")).err().unwrap().to_string();
+    assert!(error.contains(&format!("on to {}, which answered 403", blocked.host())), "{error}");
+    assert!(!error.contains("docker login") && !error.contains("secret"), "{error}");
+}
+
+#[test]
+fn a_refusal_is_given_in_the_registrys_words_with_a_hint_for_its_code() {
+    for (status, answer, words) in [
+        (404, json!({"errors": [{"code": "NAME_UNKNOWN"}]}), "(NAME_UNKNOWN)\nhint: make the repository"),
+        (400, json!({"errors": [{"code": "TAG_INVALID", "message": "it is fixed"}]}), "(it is fixed)\nhint: let the"),
+        (401, json!({"details": "wrong password"}), "(wrong password)"),
+    ] {
+        let refusal = Response::new(status, answer.to_string()).header("Content-Type", "application/json");
+        let server = Server::new(move |_| refusal.clone());
+        let error = put(&open(&server), b"x").unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}
+
+#[test]
+fn docker_hubs_mirror_may_be_filed_under_any_of_its_names() {
+    for name in ["docker.io", "index.docker.io", "https://registry-1.docker.io"] {
+        let mirrors = Mirrors::try_from(std::collections::BTreeMap::from([(name.into(), "http://127.0.0.1:1".into())]));
+        let net = Net::new(&Environment::default(), mirrors.unwrap(), Connectivity::Offline);
+        let repository = Repository::mirrored(&net, &Environment::default(), &"debian".parse().unwrap());
+        assert_eq!(repository.unwrap().to_string(), "127.0.0.1:1/library/debian");
+    }
+}
+
+#[test]
 fn an_upload_whose_session_is_lost_begins_again() {
     let (contents, lost) = (Contents::default(), AtomicBool::new(false));
     round_trip(&open(&Server::new(move |request| match request.method.as_str() {
@@ -187,7 +224,7 @@ fn logins_come_from_dockers_file_and_helpers() {
     // Written by a child, so that no other test's fork holds it open when it is run.
     duct::cmd!("tee", &helper).stdin_bytes(script).stdout_null().run().unwrap();
     fs_err::set_permissions(helper, std::fs::Permissions::from_mode(0o755)).unwrap();
-    let auths = json!({"https://index.docker.io/v1/": {"auth": BASE64_STANDARD.encode("a:1:2")}, "c.test": {}});
+    let auths = json!({"https://index.docker.io/v1/": {"auth": BASE64_STANDARD.encode("a:1:2")}, "c.test": {"auth": BASE64_STANDARD.encode("stale:0")}});
     let config = json!({"auths": auths, "credHelpers": {"b.test": "test", "e.test": "gone"}, "credsStore": "test"});
     let environment = docker(&directory, &format!("\u{feff}{config}\r\n"));
     let saved = |host| Credentials::saved_for(host, &environment);

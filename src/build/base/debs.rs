@@ -78,7 +78,7 @@ pub enum DebsError {
         "the base is for {0}, and its packages' scripts cannot run on this machine\nhint: prepare it on a {0} machine"
     )]
     Foreign(Platform),
-    #[error("the files of {package} do not fit in the root: {cause}")]
+    #[error("the files of {package} do not fit in the root: {cause}\nhint: take the base from an image instead")]
     Layout { package: String, cause: TreeError },
     #[error(transparent)]
     Archive(#[from] ArchiveError),

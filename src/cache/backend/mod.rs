@@ -5,6 +5,7 @@ mod directory;
 mod http;
 mod oci;
 mod s3;
+mod transfer;
 
 use std::io::Read;
 use std::path::Path;

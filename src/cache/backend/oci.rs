@@ -12,7 +12,7 @@ use base64::prelude::*;
 use parking_lot::Mutex;
 use reqwest::StatusCode;
 
-use super::http::{Upload, by_status, file_size};
+use super::transfer::{Upload, by_status, file_size};
 use super::{Backend, Body, Inventory, Peek};
 use crate::cache::CacheError;
 use crate::cache::warnings::{Cause, Warnings};
@@ -119,7 +119,9 @@ impl Oci {
 fn despite_races<T>(request: impl Fn() -> Result<T, RegistryError>) -> Result<T, RegistryError> {
     for pause in [50, 200, 800].map(Duration::from_millis) {
         match request() {
-            Err(RegistryError::Refused { status: StatusCode::BAD_REQUEST, .. }) => std::thread::sleep(pause),
+            Err(RegistryError::Refused { said, .. }) if said.status == StatusCode::BAD_REQUEST => {
+                std::thread::sleep(pause)
+            }
             other => return other,
         }
     }
@@ -176,7 +178,7 @@ impl From<RegistryError> for CacheError {
     fn from(error: RegistryError) -> Self {
         match error {
             RegistryError::Net(error) => error.into(),
-            RegistryError::Refused { status, .. } => by_status(status, describe(&error)),
+            RegistryError::Refused { ref said, .. } => by_status(said.status, describe(&error)),
             RegistryError::Denied { .. } => {
                 Self::Refused(format!("{error}\nhint: or set both FORGE_CACHE_USERNAME and FORGE_CACHE_TOKEN"))
             }

@@ -200,8 +200,11 @@ fn keys_rotate() {
     first.assert_quiet();
 
     let stale = trusting(&[&old]);
-    stale.push_as(&stale.small("after"), &new);
-    stale.assert_warned_once(&format!("hint: add \"{}\"", new.public()));
+    let refused = stale.push_as(&stale.small("after"), &new);
+    assert!(matches!(refused[..], [Pushed::Failed(CacheError::UntrustedSigner(key))] if key == new.public()));
+    assert_eq!(shelf.count("pack-"), 1);
+    let ahead = trusting(&[&old, &new]);
+    ahead.push_as(&ahead.small("after"), &new);
     let reader = trusting(&[&old]);
     assert!(reader.gets(&before) && !reader.gets(&after));
     reader.assert_warned_once("not trusted");
@@ -209,7 +212,7 @@ fn keys_rotate() {
     let during = trusting(&[&new, &old]);
     assert!(during.gets(&before) && during.gets(&after));
     assert!(!trusting(&[&new]).gets(&before));
-    first.push_as(&before, &new);
+    ahead.push_as(&ahead.small("before"), &new);
     assert!(trusting(&[&new]).gets(&before));
 }
 

@@ -1,13 +1,13 @@
 //! Caches that are slow, throttled, refusing or gone, and what their requests carry.
 
 use std::sync::Barrier;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::mock::{Objects, complaint};
 use super::*;
 use crate::support::registry;
-use crate::support::server::{Response, Server};
+use crate::support::server::{Request, Response, Server};
 
 #[test]
 fn a_lookup_asks_all_caches_and_signers_at_once_and_for_no_pack() {
@@ -238,18 +238,52 @@ fn a_public_bucket_is_read_unsigned() {
 
 #[test]
 fn a_bucket_in_another_region_is_followed_there() {
-    let misdirected = Arc::new(AtomicUsize::new(0));
-    let count = misdirected.clone();
-    let server = Objects::default().serve(move |objects, request| {
-        if request.header("authorization").unwrap().contains("/eu-west-1/s3/") {
-            return objects.s3(request);
-        }
-        count.fetch_add(1, Ordering::SeqCst);
-        complaint(301, "PermanentRedirect").header("x-amz-bucket-region", "eu-west-1")
+    let in_header = complaint(301, "PermanentRedirect").header("x-amz-bucket-region", "eu-west-1");
+    let in_body = "<Error><Code>AuthorizationHeaderMalformed</Code><Region>eu-west-1</Region></Error>";
+    for elsewhere in [in_header, Response::new(400, in_body)] {
+        let is_right = |request: &Request| request.header("authorization").unwrap().contains("/eu-west-1/s3/");
+        let server = Objects::default()
+            .serve(move |objects, request| if is_right(request) { objects.s3(request) } else { elsewhere.clone() });
+        let runner = Place::bucket(&server).runner();
+        runner.upload(&runner.small("zlib"));
+        assert_eq!(server.log().iter().filter(|request| !is_right(request)).count(), 1);
+    }
+}
+
+#[test]
+fn an_upload_begins_again_after_trouble_that_s3_calls_passing() {
+    for (status, code, failing) in [
+        (400, "RequestTimeout", "partNumber=2"),
+        (200, "InternalError", "?uploadId="),
+        (409, "OperationAborted", "record"),
+    ] {
+        let has_failed = AtomicBool::new(false);
+        let server = Objects::default().serve(move |objects, request| {
+            let fails = request.method != "GET" && request.target.contains(failing);
+            if fails && !has_failed.swap(true, Ordering::SeqCst) {
+                complaint(status, code)
+            } else {
+                objects.s3(request)
+            }
+        });
+        let runner = Place::bucket(&server).runner();
+        let built = runner.result("sdk", store_files(&runner.store, &[("lib", &noise("lib", 9 * MIB))]));
+        runner.upload(&built);
+        assert!(Place::bucket(&server).runner().gets(&built));
+        let typed: Vec<_> = server.log().into_iter().filter(|it| it.header("content-type").is_some()).collect();
+        assert!(typed.iter().all(|it| it.header("authorization").unwrap().contains("SignedHeaders=content-type;")));
+    }
+}
+
+#[test]
+fn an_object_that_s3_has_archived_is_written_again() {
+    let server = Objects::default().serve(|objects, request| match objects.s3(request) {
+        absent if absent.status == 404 => complaint(403, "InvalidObjectState"),
+        other => other,
     });
     let runner = Place::bucket(&server).runner();
     runner.upload(&runner.small("zlib"));
-    assert_eq!(misdirected.load(Ordering::SeqCst), 1);
+    runner.assert_quiet();
 }
 
 #[test]

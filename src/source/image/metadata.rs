@@ -91,16 +91,20 @@ impl Pull<'_> {
         let top = self.repository.manifest(self.reference.digest().map_or(tag, Selector::Digest))?;
         // With each manifest goes whether an index vouched for its platform.
         let mut next = Some((top.ok_or(Failure::Unknown)?, false));
-        let (mut pending, mut others) = (Vec::new(), BTreeSet::new());
-        for _ in 0..MAX_VISITS {
+        let (mut pending, mut others, mut unfit) = (Vec::new(), BTreeSet::new(), None);
+        for visit in 0..MAX_VISITS {
             let Some((raw, vouched)) = next.take() else { break };
-            if let Some(mut entries) = self.repository.parse(&raw)?.manifests {
-                entries.retain(|entry| !is_attestation(entry));
+            let mut manifest = self.repository.parse(&raw)?;
+            if let Some(mut entries) = manifest.manifests.take() {
+                entries.retain(|entry| entry.is_manifest() && !is_attestation(entry));
                 others.extend(entries.iter().filter_map(|entry| Some(entry.platform.as_ref()?.to_string())));
                 entries.retain(|entry| entry.platform.as_ref().is_none_or(fits));
                 // The lowest variant runs on the most processors.
                 entries.sort_by_key(|it| (it.platform.is_none(), it.platform.as_ref().map(|it| it.variant.clone())));
                 pending.extend(entries.into_iter().rev());
+            } else if let Err(why) = check(&manifest) {
+                // An index may list signatures and other artifacts beside its images.
+                unfit = unfit.or(Some(why).filter(|_| vouched || visit == 0));
             } else {
                 let stated = self.metadata(&raw.digest, Some(&raw))?.config.platform;
                 if vouched || fits(&stated) {
@@ -113,7 +117,7 @@ impl Pull<'_> {
             }
         }
         let found = if others.is_empty() { "none".to_owned() } else { Vec::from_iter(others).join(", ") };
-        Err(Failure::NoPlatform { wanted: format!("{os}/{architecture}"), found })
+        Err(unfit.unwrap_or(Failure::NoPlatform { wanted: format!("{os}/{architecture}"), found }))
     }
 
     /// `at_hand` is the manifest, if it has just been received.

@@ -93,6 +93,22 @@ fn an_index_pins_the_platforms_manifest_and_ignores_attestations() {
 }
 
 #[test]
+fn what_an_index_lists_beside_its_images_is_passed_over() {
+    let contents = Contents::default();
+    let image = contents.image("image", AMD64, &[]);
+    let blob = contents.add("application/vnd.oci.empty.v1+json", b"{}");
+    let artifact = json!({"schemaVersion": 2, "config": blob, "layers": [blob]}).to_string();
+    let mut artifact = contents.add("application/vnd.oci.image.manifest.v1+json", artifact.as_bytes());
+    let mut unknown = contents.add("application/xml", b"<notes/>");
+    (artifact["platform"], unknown["platform"]) = (image["platform"].clone(), image["platform"].clone());
+    contents.index("mixed", &[unknown, artifact.clone(), image.clone()]);
+    contents.index("artifact", &[artifact]);
+    let (server, machine) = (contents.serve(), Machine::default());
+    assert_eq!(machine.pin(&at(&server, "mixed")).unwrap().digest.to_string(), image["digest"]);
+    assert_says(machine.pin(&at(&server, "artifact")), &["not an image", "vnd.oci.empty"]);
+}
+
+#[test]
 fn a_shared_layer_is_fetched_once_and_a_stored_image_needs_no_network() {
     let (contents, base) = (Contents::default(), tar_gz(&["base"]));
     contents.image("one", AMD64, &[&base, &tar(&["one"])]);

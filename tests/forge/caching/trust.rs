@@ -27,13 +27,14 @@ fn keys_rotate_and_a_reader_needs_no_secret() {
 }
 
 #[test]
-fn a_push_with_a_key_that_the_cache_does_not_trust_says_so_and_is_not_believed() {
+fn a_push_with_a_key_that_the_cache_does_not_trust_fails_and_if_forced_is_not_believed() {
     let team = Team::new();
     team.recipe("lib", DICE);
     let (stranger, mut world) = (KeyPair::new(&team.source), team.reader());
     world.set("FORGE_SIGNING_KEY", &stranger.secret).build("lib");
-    let ran = world.forge("push lib").success().says("does not trust the signing key").says(&stranger.public);
-    assert!(!ran.stderr.contains(&stranger.secret));
+    let ran = world.forge("push lib").failure().says("does not trust the signing key").says(&stranger.public);
+    assert!(!ran.stderr.contains(&stranger.secret) && team.objects("").is_empty());
+    world.set("FORGE_CACHE_KEYS", &stranger.public).forge("push lib").success();
     assert_eq!(built(&team.reader(), "build lib"), ["lib"]);
     assert_eq!(built(team.reader().unset("FORGE_CACHE_KEYS"), "build lib"), ["lib"]);
     cached(team.reader().unset("FORGE_CACHE_KEYS").set("FORGE_SIGNING_KEY", &stranger.secret), "build lib");

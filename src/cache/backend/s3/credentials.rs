@@ -1,4 +1,4 @@
-//! Who forge is to S3: the keys in the environment, else a role, else nobody.
+//! Who forge is to S3: the keys in the environment, else the profile, else a role, else nobody.
 
 use std::sync::{Arc, OnceLock};
 
@@ -6,6 +6,9 @@ use object_store::RetryConfig;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential, AwsCredentialProvider};
 use tokio::runtime::Runtime;
 
+use super::address::aws_endpoint;
+use super::process::Process;
+use super::profile::Profile;
 use crate::cache::CacheError;
 use crate::environment::Environment;
 
@@ -21,10 +24,10 @@ const ROLE_SETTINGS: [(&str, AmazonS3ConfigKey); 8] = [
     ("AWS_EC2_METADATA_SERVICE_ENDPOINT", AmazonS3ConfigKey::MetadataEndpoint),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Origin {
+pub(super) enum Origin {
     Nobody,
-    Keys,
+    Keys(Arc<AwsCredential>),
+    Process(Process),
     /// A web identity or a container's role, which the environment names.
     Role,
     /// The role of the EC2 instance, if this is one and has one.
@@ -33,15 +36,22 @@ enum Origin {
 
 impl Origin {
     /// `at_aws` is false for a look-alike, to which an instance's role would mean nothing.
-    fn of(env: &Environment, at_aws: bool) -> Self {
+    pub fn of(env: &Environment, profile: &Profile, at_aws: bool) -> Result<Self, CacheError> {
         let has = |name| env.get(name).is_some();
         let is_true = |name| env.get(name).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
-        if is_true("AWS_SKIP_SIGNATURE") {
+        Ok(if is_true("AWS_SKIP_SIGNATURE") {
             Self::Nobody
-        } else if has("AWS_ACCESS_KEY_ID") || has("AWS_SECRET_ACCESS_KEY") {
-            Self::Keys
-        } else if (has("AWS_WEB_IDENTITY_TOKEN_FILE") && has("AWS_ROLE_ARN"))
-            || has("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")
+        } else if let Some(keys) = given_keys(|name| env.get(name))? {
+            Self::Keys(keys)
+        } else if has("AWS_WEB_IDENTITY_TOKEN_FILE") && has("AWS_ROLE_ARN") {
+            Self::Role
+        } else if let Some(process) = Process::delegated(profile) {
+            Self::Process(process)
+        } else if let Some(keys) = given_keys(|name| profile.get(&name.to_lowercase()))? {
+            Self::Keys(keys)
+        } else if let Some(process) = Process::named_by(profile) {
+            Self::Process(process)
+        } else if has("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")
             || (has("AWS_CONTAINER_CREDENTIALS_FULL_URI") && has("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"))
         {
             Self::Role
@@ -49,7 +59,21 @@ impl Origin {
             Self::Instance
         } else {
             Self::Nobody
-        }
+        })
+    }
+}
+
+/// The keys among some settings, which `get` finds by the names of their variables.
+fn given_keys<'a>(get: impl Fn(&str) -> Option<&'a str>) -> Result<Option<Arc<AwsCredential>>, CacheError> {
+    let names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+    match names.map(|name| get(name).map(|value| value.trim().to_owned())) {
+        [None, None, _] => Ok(None),
+        [Some(key_id), Some(secret_key), token] => Ok(Some(Arc::new(AwsCredential { key_id, secret_key, token }))),
+        [key_id, ..] => Err(CacheError::Unreachable(format!(
+            "{} is not set\n\
+             hint: set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither, in the environment or the profile",
+            if key_id.is_none() { names[0] } else { names[1] }
+        ))),
     }
 }
 
@@ -66,18 +90,23 @@ struct Role {
 }
 
 impl Credentials {
-    pub(super) fn new(env: &Environment, at_aws: bool) -> Self {
-        Self { env: env.clone(), origin: Origin::of(env, at_aws), role: OnceLock::new() }
+    pub fn new(env: &Environment, profile: &Profile, at_aws: bool) -> Result<Self, CacheError> {
+        Ok(Self { env: env.clone(), origin: Origin::of(env, profile, at_aws)?, role: OnceLock::new() })
     }
 
     /// The keys to sign the next request with, or `None` to send it unsigned.
-    pub(super) fn current(&self, region: &str) -> Result<Option<Arc<AwsCredential>>, CacheError> {
-        let role = || self.role.get_or_init(|| Role::assume(&self.env, region, self.origin)).as_ref();
-        let keys = match self.origin {
+    pub fn current(&self, region: &str) -> Result<Option<Arc<AwsCredential>>, CacheError> {
+        let role = |retries| self.role.get_or_init(|| Role::assume(&self.env, region, retries)).as_ref();
+        let keys = match &self.origin {
             Origin::Nobody => return Ok(None),
-            Origin::Instance if role().is_err() => return Ok(None),
-            Origin::Keys => self.given_keys()?,
-            Origin::Role | Origin::Instance => role().map_err(Clone::clone)?.keys()?,
+            Origin::Keys(keys) => keys.clone(),
+            Origin::Process(process) => process.keys(&self.env)?,
+            Origin::Role => role(4).map_err(Clone::clone)?.keys()?,
+            // Off EC2 nothing answers for the instance, and each attempt costs a second.
+            Origin::Instance => match role(1) {
+                Ok(role) => role.keys()?,
+                Err(_) => return Ok(None),
+            },
         };
         let fits_a_header = |text: &String| text.bytes().all(|byte| byte.is_ascii_graphic());
         if !fits_a_header(&keys.key_id) || !keys.token.iter().all(fits_a_header) {
@@ -89,29 +118,16 @@ impl Credentials {
         }
         Ok(Some(keys))
     }
-
-    fn given_keys(&self) -> Result<Arc<AwsCredential>, CacheError> {
-        let get = |name| self.env.get(name).map(|value| value.trim().to_owned());
-        let need = |name| {
-            get(name).ok_or_else(|| {
-                CacheError::Unreachable(format!(
-                    "{name} is not set\nhint: set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither"
-                ))
-            })
-        };
-        let (key_id, secret_key) = (need("AWS_ACCESS_KEY_ID")?, need("AWS_SECRET_ACCESS_KEY")?);
-        Ok(Arc::new(AwsCredential { key_id, secret_key, token: get("AWS_SESSION_TOKEN") }))
-    }
 }
 
 impl Role {
-    fn assume(env: &Environment, region: &str, origin: Origin) -> Result<Self, CacheError> {
-        // It fails only if a provider is installed already.
-        #[expect(deprecated, reason = "ring is the provider that forge is built with")]
-        rustls::crypto::ring::default_provider().install_default().ok();
-        // Off EC2 nothing answers for the instance, and each attempt costs a second.
-        let retry = RetryConfig { max_retries: if origin == Origin::Instance { 1 } else { 4 }, ..Default::default() };
-        let mut builder = AmazonS3Builder::new().with_bucket_name("unused").with_region(region).with_retry(retry);
+    fn assume(env: &Environment, region: &str, max_retries: usize) -> Result<Self, CacheError> {
+        crate::net::install_tls();
+        let mut builder = AmazonS3Builder::new()
+            .with_bucket_name("unused")
+            .with_region(region)
+            .with_config(AmazonS3ConfigKey::StsEndpoint, aws_endpoint("sts", region))
+            .with_retry(RetryConfig { max_retries, ..Default::default() });
         for (variable, setting) in ROLE_SETTINGS {
             if let Some(value) = env.get(variable) {
                 builder = builder.with_config(setting, value.trim());
@@ -135,22 +151,4 @@ fn no_role(error: object_store::Error) -> CacheError {
     CacheError::Unreachable(format!(
         "the AWS role gave no keys: {cause}\nhint: check the role's trust policy and the AWS_ variables that name it"
     ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn keys_beat_a_role_and_only_aws_is_offered_an_instances_role() {
-        let origin = |names: &[&str], at_aws| Origin::of(&names.iter().map(|name| (name, "true")).collect(), at_aws);
-        let web = ["AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"];
-        assert_eq!(origin(&[web[0], web[1], "AWS_ACCESS_KEY_ID"], true), Origin::Keys);
-        assert_eq!(origin(&web, false), Origin::Role);
-        assert_eq!(origin(&["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"], true), Origin::Role);
-        assert_eq!(origin(&[], true), Origin::Instance);
-        assert_eq!(origin(&[], false), Origin::Nobody);
-        assert_eq!(origin(&["AWS_EC2_METADATA_DISABLED"], true), Origin::Nobody);
-        assert_eq!(origin(&["AWS_SKIP_SIGNATURE", "AWS_ACCESS_KEY_ID"], true), Origin::Nobody);
-    }
 }

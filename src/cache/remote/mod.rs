@@ -1,25 +1,26 @@
-//! One cache: the records and packs in it, and what this run has learnt about it.
+//! One cache: the records in it, and what this run has learnt about it.
+
+mod packs;
 
 use std::collections::HashSet;
-use std::io::{Read, Seek, Write};
-use std::path::Path;
+use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::backend::{self, Backend, Body};
-use super::pack::{HEADER_BYTES, PartId, PartReader, TRANSFERS};
+pub(super) use packs::Scrutiny;
+
+use super::backend::{self, Backend};
 use super::record::{self, SignedRecord};
 use super::warnings::{Cause, Warnings};
 use super::{CacheConfig, CacheError, PublicKey};
-use crate::digest::{Fields, Key, TreeId};
+use crate::digest::{Key, TreeId};
 use crate::environment::Environment;
 use crate::net::Net;
-use crate::parallel;
 use crate::report::Reporter;
-use crate::store::{Record, Store};
+use crate::store::Record;
 
 /// An object with the public key of whoever pushed last. It is never believed: it only explains
 /// the misses of a runner that trusts the wrong key.
@@ -31,12 +32,6 @@ const PATIENCE: Duration = Duration::from_secs(15);
 /// How long pushes fail at once after the cache was unreachable. They then try it again, as a
 /// build that ends hours later is too dear to lose to an outage that has passed.
 const PUSH_PAUSE: Duration = Duration::from_secs(60);
-
-/// A part up to this long comes whole with a push's question about it.
-const PEEK_BYTES: u64 = 64 << 10;
-
-/// A longer download waits on the store's disk for its turn to be decoded.
-const SPOOL_MEMORY_BYTES: usize = 128 << 10;
 
 pub(super) struct Remote {
     pub(super) config: CacheConfig,
@@ -54,15 +49,6 @@ pub(super) struct Remote {
     /// The trees that its trusted records have named, whose packs it ought to hold.
     promised: Mutex<HashSet<TreeId>>,
     damaged: Mutex<HashSet<TreeId>>,
-}
-
-/// How closely a part is looked at.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scrutiny {
-    /// Its header and its length.
-    Header,
-    /// Also its hashes, where that is cheap: for a small part, or in a directory.
-    Hashes,
 }
 
 impl Remote {
@@ -192,109 +178,6 @@ impl Remote {
                  hint: if you know that key to be your team's, add it to the cache's `keys` or to FORGE_CACHE_KEYS"
             );
             self.warnings.tell(Cause::Untrusted, &predicate);
-        }
-    }
-
-    /// A part, from this machine's memory or disks.
-    pub(super) fn download(
-        &self,
-        id: PartId,
-        spool: &Path,
-        abandoned: &AtomicBool,
-    ) -> Result<Option<Body<'_>>, CacheError> {
-        let Some(body) = self.backend.get(&id.to_string())? else { return Ok(None) };
-        if self.is_directory() {
-            return Ok(Some(body));
-        }
-        let mut body = body.take(PartId::MAX_BYTES);
-        let mut copy = tempfile::spooled_tempfile_in(SPOOL_MEMORY_BYTES, spool);
-        let in_spool = |error: std::io::Error| {
-            let message = format!("failed to write in `{}`: {error}", spool.display());
-            CacheError::in_store(std::io::Error::new(error.kind(), message))
-        };
-        let mut buffer = vec![0; SPOOL_MEMORY_BYTES];
-        while !abandoned.load(Ordering::Relaxed) {
-            match body.read(&mut buffer).map_err(CacheError::unreachable)? {
-                0 => break,
-                count => copy.write_all(&buffer[..count]).map_err(in_spool)?,
-            }
-        }
-        copy.rewind().map_err(in_spool)?;
-        Ok(Some(Box::new(copy)))
-    }
-
-    /// How many parts this part says that its pack has, or `None` if it is absent.
-    fn inspect(&self, id: PartId, scrutiny: Scrutiny) -> Result<Option<u32>, CacheError> {
-        let check = |input: &mut dyn Read| {
-            let part = PartReader::new(input, id)?;
-            let parts = part.parts;
-            part.check().map(|()| parts)
-        };
-        if scrutiny == Scrutiny::Hashes && self.is_directory() {
-            return self.backend.get(&id.to_string())?.map(|mut body| check(&mut body)).transpose();
-        }
-        let count = if scrutiny == Scrutiny::Hashes { PEEK_BYTES } else { HEADER_BYTES };
-        let peek = self.ask(&id.to_string(), move |backend, name| backend.peek(name, count))?;
-        let Some(peek) = peek else { return Ok(None) };
-        if peek.size <= count {
-            return check(&mut &peek.start[..]).map(Some);
-        }
-        let part = PartReader::new(&peek.start[..], id)?;
-        if part.length == peek.size { Ok(Some(part.parts)) } else { Err(id.damaged("its length is wrong")) }
-    }
-
-    fn require_part(&self, id: PartId, parts: u32, scrutiny: Scrutiny) -> Result<(), CacheError> {
-        match self.inspect(id, scrutiny)? {
-            Some(found) if found == parts => Ok(()),
-            Some(_) => Err(id.damaged("it miscounts the pack's parts")),
-            None => Err(CacheError::Evicted(id.to_string())),
-        }
-    }
-
-    /// `None` if the pack is absent; an error if only some of it is here.
-    pub(super) fn find_pack(&self, tree: TreeId, scrutiny: Scrutiny) -> Result<Option<()>, CacheError> {
-        let Some(parts) = self.inspect(PartId { tree, index: 0 }, scrutiny)? else { return Ok(None) };
-        let later: Vec<_> = (1..parts).map(|index| PartId { tree, index }).collect();
-        parallel::try_map(&later, 2 * TRANSFERS, |&id| self.require_part(id, parts, scrutiny)).map(|_| Some(()))
-    }
-
-    /// Whether a pack is whole, as far as a push can tell cheaply.
-    pub(super) fn has_sound_pack(&self, store: &Store, tree: TreeId) -> Result<bool, CacheError> {
-        Ok(!self.was_damaged(store, tree) && usable(self.find_pack(tree, Scrutiny::Hashes))?.flatten().is_some())
-    }
-
-    /// The parts that a push has to write.
-    pub(super) fn lacking_parts(&self, store: &Store, tree: TreeId, parts: u32) -> Result<Vec<u32>, CacheError> {
-        let all: Vec<_> = (0..parts).collect();
-        if self.was_damaged(store, tree) {
-            return Ok(all);
-        }
-        let lacks = |&index: &u32| {
-            let found = usable(self.require_part(PartId { tree, index }, parts, Scrutiny::Hashes))?;
-            Ok(found.is_none().then_some(index))
-        };
-        parallel::try_map(&all, 2 * TRANSFERS, lacks).map(|lacking| lacking.into_iter().flatten().collect())
-    }
-
-    fn damage_memo(&self, tree: TreeId) -> Key {
-        Fields::default().with("cache", &self.name).with("tree", tree).key("damaged pack")
-    }
-
-    fn was_damaged(&self, store: &Store, tree: TreeId) -> bool {
-        self.damaged.lock().contains(&tree) || store.memo(self.damage_memo(tree)).is_some_and(|memo| !memo.is_empty())
-    }
-
-    /// Has the next push from this process or this store write the whole pack again.
-    pub(super) fn remember_damage(&self, store: &Store, tree: TreeId) {
-        self.damaged.lock().insert(tree);
-        // Without the memo, the next run to restore the pack sees the damage for itself.
-        store.set_memo(self.damage_memo(tree), b"damaged").ok();
-    }
-
-    pub(super) fn forget_damage(&self, store: &Store, tree: TreeId) {
-        if self.was_damaged(store, tree) {
-            self.damaged.lock().remove(&tree);
-            store.set_memo(self.damage_memo(tree), b"").ok();
         }
     }
 }
