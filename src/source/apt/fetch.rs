@@ -2,13 +2,14 @@
 //!
 //! Each deb is a download of its own, named by its hash alone, so pins and repositories share it.
 
-use std::collections::HashMap;
 use std::io::Read;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::AptError;
+use super::merge::Merge;
 use super::relation::is_package_name;
+use super::sources::with_architecture;
 use super::transport::Transport;
 use crate::archive;
 use crate::digest::{Algorithm, ChecksumReader, Fields};
@@ -28,25 +29,11 @@ const CONTROL: &str = "control";
 /// The packages' files, merged. No script runs.
 pub fn fetch(fetcher: &Fetcher<'_>, source: &AptSource, pin: &AptPin) -> Result<StoredTree, AptError> {
     let debs = Origins::new(fetcher, Some(&source.repository), pin).download_all(Form::Unpacked)?;
-    let mut merged = Tree::default();
-    let mut owners = HashMap::new();
+    let mut merge = Merge::new(fetcher);
     for (deb, tree) in pin.packages.iter().zip(&debs) {
-        let payload = tree.subtree(&constant(PAYLOAD));
-        let mut replaced = None;
-        for (path, file) in payload.files() {
-            let earlier = owners.insert(path.clone(), (&deb.name, file.id));
-            replaced = replaced.or(earlier.filter(|(_, id)| *id != file.id).map(|(owner, _)| (path, owner)));
-        }
-        if let Some((path, owner)) = replaced {
-            let name = &deb.name;
-            let hint = "hint: leave one of them out with `without`";
-            fetcher.reporter.warn(&format!("{owner} and {name} differ at {path}, and {name}'s files are kept\n{hint}"));
-        }
-        archive::install(&mut merged, &payload)
-            .map_err(|cause| AptError::Merge { package: deb.name.clone(), cause })?;
-        fetcher.warn_of_skipped_links(&deb.name, fetcher.store, &tree.subtree(&constant(CONTROL)))?;
+        merge.add(deb, tree.subtree(&constant(PAYLOAD)), &tree.subtree(&constant(CONTROL)))?;
     }
-    Ok(fetcher.store.import()?.commit(merged)?)
+    Ok(fetcher.store.import()?.commit(merge.tree)?)
 }
 
 /// The debs of a root's pin as they are, each under its [`deb_file_name`]. `repository` is the one
@@ -161,7 +148,7 @@ impl<'a> Origins<'a> {
         let origin = match (&own, self.transport.get(), self.repository) {
             (Some(transport), ..) | (_, Some(transport), _) => transport,
             (.., Some(repository)) => {
-                let found = super::pin::transport(self.fetcher, repository)?;
+                let found = Transport::to(self.fetcher, repository, self.pin.platform.arch.debian_name())?;
                 self.transport.get_or_init(|| found)
             }
             _ => return Err(AptError::BadPin(deb.name.clone())),
@@ -180,8 +167,9 @@ impl<'a> Origins<'a> {
     /// published, so the next day's is tried too.
     fn snapshots(&self) -> Vec<Transport> {
         let Some(url) = self.repository.and_then(|it| it.snapshot.as_deref()) else { return Vec::new() };
+        let url = with_architecture(url, self.pin.platform.arch.debian_name());
         let date = self.pin.date.as_deref().and_then(|date| humantime::parse_rfc3339(date).ok());
-        let Some(date) = date.filter(|_| url.contains("{date}")) else { return vec![Transport::direct(url)] };
+        let Some(date) = date.filter(|_| url.contains("{date}")) else { return vec![Transport::direct(&url)] };
         let next_day = (date + Duration::from_secs(86_400)).min(date.max(std::time::SystemTime::now()));
         let stamp = |date| humantime::format_rfc3339_seconds(date).to_string().replace(['-', ':'], "");
         [date, next_day].map(|date| Transport::direct(&url.replace("{date}", &stamp(date)))).into()

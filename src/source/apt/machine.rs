@@ -24,7 +24,7 @@ pub(super) struct MachineMirror {
 
 impl MachineMirror {
     /// The mirror of the machine's own distribution that would serve `suite`.
-    pub fn find(fetcher: &Fetcher<'_>, suite: &str) -> Result<Self, AptError> {
+    pub fn find(fetcher: &Fetcher<'_>, suite: &str, architecture: &str) -> Result<Self, AptError> {
         let program = |name| fetcher.env.which(name).ok_or_else(|| AptError::NoMirror("is not installed".to_owned()));
         let (apt_get, apt_config) = (program("apt-get")?, program("apt-config")?);
         let asked =
@@ -41,7 +41,7 @@ impl MachineMirror {
 
         let system = variables(&std::fs::read_to_string(setting("ROOT").join("etc/os-release")).unwrap_or_default());
         let codename = system.get("UBUNTU_CODENAME").or(system.get("VERSION_CODENAME"));
-        let entry = choose(entries, codename.map_or(series(suite), String::as_str), suite);
+        let entry = choose(entries, codename.map_or(series(suite), String::as_str), suite, architecture);
         let entry = entry.ok_or_else(|| AptError::NoMirror("lists no mirror of its distribution".to_owned()))?;
         Ok(Self { apt_get, helper: setting("METHODS").with_file_name("apt-helper"), entry })
     }
@@ -82,6 +82,9 @@ impl MachineMirror {
         source += "Targets: Packages\nTargets-Remove: Packages\n";
         if self.entry.trusted {
             source += "Trusted: yes\n";
+        }
+        if self.entry.may_be_stale {
+            source += "Check-Valid-Until: no\n";
         }
         if let Some(keys) = &self.entry.signed_by {
             let lines =
@@ -141,7 +144,13 @@ fn series(suite: &str) -> &str {
 }
 
 /// Vendors name their suites after the distribution's too, but sign them with keys of their own.
-pub(super) fn choose(entries: impl Iterator<Item = SourceEntry>, codename: &str, suite: &str) -> Option<SourceEntry> {
+/// Ubuntu keeps some architectures on mirrors of their own.
+pub(super) fn choose(
+    entries: impl Iterator<Item = SourceEntry>,
+    codename: &str,
+    suite: &str,
+    architecture: &str,
+) -> Option<SourceEntry> {
     let is_security = |suite: &str| suite.ends_with("-security");
     entries
         .filter(|entry| series(&entry.suite) == codename || ALIASES.contains(&series(&entry.suite)))
@@ -150,7 +159,8 @@ pub(super) fn choose(entries: impl Iterator<Item = SourceEntry>, codename: &str,
             let distribution_keys = ["debian-archive", "ubuntu-archive"];
             let is_vendors =
                 entry.signed_by.as_ref().is_some_and(|it| !distribution_keys.iter().any(|name| it.contains(name)));
-            (is_vendors, series(&entry.suite) != codename, is_security(&entry.suite) != is_security(suite))
+            let misfits = (series(&entry.suite) != codename, is_security(&entry.suite) != is_security(suite));
+            (is_vendors, !entry.serves(architecture), misfits, entry.architectures.is_empty())
         })
 }
 

@@ -6,9 +6,9 @@
 //! ```text
 //! pin ── listing ── release, keyring, index      what a repository offers
 //!  │        └────── transport ── machine         forge's HTTP, or this machine's apt
-//!  ├──── sources                                 the repositories that a root lists
+//!  ├──── root ───── sources                      what a root has, and the repositories that it lists
 //!  └──── solve ──── universe, relation           which packages
-//! fetch                                          the debs, unpacked or whole
+//! fetch ── merge                                 the debs, unpacked or whole
 //! ```
 
 mod error;
@@ -19,9 +19,11 @@ mod index;
 mod keyring;
 mod listing;
 mod machine;
+mod merge;
 mod pin;
 mod relation;
 mod release;
+mod root;
 mod solve;
 mod sources;
 #[cfg(test)]

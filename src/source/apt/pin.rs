@@ -8,11 +8,11 @@ use globset::{Glob, GlobSetBuilder};
 use super::AptError;
 use super::index::{Field, Index};
 use super::keyring::Keyring;
-use super::listing::{Suite, Trust, is_flat};
-use super::machine::MachineMirror;
+use super::listing::{NamedBy, Suite, Trust, is_flat};
 use super::relation::{Relation, is_package_name};
+use super::root::Root;
 use super::solve::{Purpose, solve};
-use super::sources::{MAX_FILE_BYTES, Root};
+use super::sources::{MAX_FILE_BYTES, with_architecture};
 use super::transport::{Transport, normal_url};
 use super::universe::{Package, Standing, Universe};
 use crate::digest::{Algorithm, Fields};
@@ -22,8 +22,7 @@ use crate::parallel;
 use crate::platform::{Os, Platform};
 use crate::recipe::{AptSource, Repository};
 use crate::source::Fetcher;
-use crate::store::Contents;
-use crate::tree::{Links, Tree, TreePath};
+use crate::tree::{Tree, TreePath};
 
 /// Packages to install in a root file system.
 #[derive(Clone, Copy, Debug)]
@@ -56,25 +55,26 @@ pub fn pin(fetcher: &Fetcher<'_>, source: &AptSource, platform: Platform) -> Res
         without.add(Glob::new(pattern).map_err(AptError::BadPattern)?);
     }
     let purpose = Purpose::Source { without: &without.build().map_err(AptError::BadPattern)? };
-    answer(fetcher, question, &[suite(fetcher, &source.repository)?], &Index::default(), purpose)
+    answer(fetcher, question, &[suite(fetcher, &source.repository, platform)?], &Index::default(), purpose)
 }
 
 /// Resolves packages for a root. `lower` is the tree that `wanted.below` identifies.
 pub fn pin_root(fetcher: &Fetcher<'_>, wanted: &RootPackages<'_>, lower: Option<&Tree>) -> Result<AptPin, AptError> {
     let question = root_question(wanted);
     check(&question)?;
-    let named = wanted.repository.map(|repository| move || suite(fetcher, repository));
+    let named = wanted.repository.map(|repository| move || suite(fetcher, repository, wanted.platform));
     let Some(tree) = lower else {
         let named = named.ok_or_else(|| AptError::UnfitBase("has neither an image nor a repository".to_owned()))?;
         return answer(fetcher, question, &[named()?], &Index::default(), Purpose::NewRoot);
     };
-    let installed = installed(fetcher, tree)?;
+    let root = Root { store: fetcher.store, tree };
+    let installed = root.installed()?;
     let from = |suites: &[Suite]| answer(fetcher, question.clone(), suites, &installed, Purpose::ExistingRoot);
     // No index is read that is not needed: an old image's own sources are often gone.
     if let Ok(complete) = from(&[]) {
         return Ok(complete);
     }
-    let own = || Root { store: fetcher.store, tree }.suites(wanted.platform.arch.debian_name());
+    let own = || root.suites(wanted.platform.arch.debian_name());
     let Some(named) = named else { return from(&own()?) };
     let mut suites = vec![named()?];
     match from(&suites) {
@@ -130,22 +130,21 @@ fn relations(request: &[String]) -> Result<Vec<Relation<'_>>, AptError> {
     request.iter().map(|text| Relation::parse(text).ok_or_else(|| AptError::BadRequest(text.clone()))).collect()
 }
 
-pub(super) fn transport(fetcher: &Fetcher<'_>, repository: &Repository) -> Result<Transport, AptError> {
-    Ok(match &repository.url {
-        Some(url) => Transport::direct(url),
-        None => Transport::Machine(MachineMirror::find(fetcher, repository.suite.trim())?.into()),
-    })
-}
-
-fn suite(fetcher: &Fetcher<'_>, repository: &Repository) -> Result<Suite, AptError> {
+fn suite(fetcher: &Fetcher<'_>, repository: &Repository, platform: Platform) -> Result<Suite, AptError> {
     let trust = match (&repository.key, &repository.url) {
         _ if repository.trusted => Trust::Unchecked,
         (Some(key), _) => Trust::Keys(keyring(fetcher, key.trim())?),
         (None, Some(_)) => Trust::Keys(Keyring::default()),
         (None, None) => Trust::MachineKeys,
     };
-    let (name, components) = (repository.suite.trim().to_owned(), sorted(&repository.components));
-    Ok(Suite { transport: transport(fetcher, repository)?, name, components, trust })
+    let architecture = platform.arch.debian_name();
+    Ok(Suite {
+        transport: Transport::to(fetcher, repository, architecture)?,
+        name: with_architecture(repository.suite.trim(), architecture),
+        components: sorted(&repository.components),
+        trust,
+        named_by: NamedBy::Recipe,
+    })
 }
 
 fn keyring(fetcher: &Fetcher<'_>, place: &str) -> Result<Keyring, AptError> {
@@ -159,13 +158,6 @@ fn keyring(fetcher: &Fetcher<'_>, place: &str) -> Result<Keyring, AptError> {
     let mut keyring = Keyring::default();
     keyring.add(&bytes);
     if keyring.is_empty() { Err(AptError::NoKey(public_url(place))) } else { Ok(keyring) }
-}
-
-fn installed(fetcher: &Fetcher<'_>, root: &Tree) -> Result<Index, AptError> {
-    let status = root.follow_file("var/lib/dpkg/status", Links::Rooted);
-    let status = status.ok_or_else(|| AptError::UnfitBase("has no /var/lib/dpkg/status".to_owned()))?;
-    let unreadable = |error| AptError::UnfitBase(format!("has a bad /var/lib/dpkg/status: {error}"));
-    Index::read(fetcher.store.open(status)?).map_err(unreadable)
 }
 
 fn answer(

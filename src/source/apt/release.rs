@@ -64,9 +64,12 @@ fn listed(line: &str, algorithm: Algorithm) -> Option<(&str, Listed)> {
     Some((words.next()?, listed))
 }
 
-/// RFC 2822, but for the zone's name.
+/// RFC 2822 as archives write it: the zone is usually `UTC`, Ubuntu pads the hour with a space, and
+/// apt does not check the day's name.
 fn date(text: &str) -> Option<SystemTime> {
-    let seconds = chrono::DateTime::parse_from_rfc2822(&text.replace("UTC", "GMT")).ok()?.timestamp();
+    let (time, zone) = text.rsplit(',').next()?.trim().rsplit_once(' ')?;
+    let zone = if ["UTC", "GMT", "Z"].contains(&zone) { "+0000" } else { zone };
+    let seconds = chrono::DateTime::parse_from_str(&format!("{time} {zone}"), "%d %b %Y %T %z").ok()?.timestamp();
     // Formatting stops at the year 9999.
     Some(UNIX_EPOCH + Duration::from_secs(u64::try_from(seconds).ok()?.min(253_402_000_000)))
 }

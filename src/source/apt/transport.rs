@@ -6,7 +6,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::AptError;
 use super::machine::MachineMirror;
+use super::sources::with_architecture;
 use crate::net::{NetError, public_url};
+use crate::recipe::Repository;
 use crate::source::Fetcher;
 
 /// `+` is escaped as apt escapes it, because S3 reads it as a space.
@@ -23,6 +25,14 @@ impl Transport {
         Self::Direct(url.trim().to_owned())
     }
 
+    /// The way to a recipe's repository.
+    pub fn to(fetcher: &Fetcher<'_>, repository: &Repository, architecture: &str) -> Result<Self, AptError> {
+        Ok(match &repository.url {
+            Some(url) => Self::direct(&with_architecture(url, architecture)),
+            None => Self::Machine(MachineMirror::find(fetcher, repository.suite.trim(), architecture)?.into()),
+        })
+    }
+
     /// The repository's URL, fit for a message.
     pub fn public_url(&self) -> String {
         normal_url(self.base())
@@ -37,11 +47,15 @@ impl Transport {
     pub fn open(&self, fetcher: &Fetcher<'_>, path: &str) -> Result<Option<Box<dyn Read + Send>>, AptError> {
         let url = join(self.base(), &utf8_percent_encode(path, ESCAPED).to_string());
         match self {
-            Self::Direct(_) => match fetcher.net.open(&url) {
-                Ok(body) => Ok(Some(Box::new(body))),
-                Err(error) if error.is_not_found() => Ok(None),
-                Err(error) => Err(error.into()),
-            },
+            Self::Direct(_) => {
+                // A proxy's old copy of an index would not fit the Release, however often it was asked for.
+                let is_fixed = path.ends_with(".deb") || path.contains("by-hash/");
+                match if is_fixed { fetcher.net.open(&url) } else { fetcher.net.open_current(&url) } {
+                    Ok(body) => Ok(Some(Box::new(body))),
+                    Err(error) if error.is_not_found() => Ok(None),
+                    Err(error) => Err(error.into()),
+                }
+            }
             Self::Machine(mirror) => mirror.download(fetcher, &url),
         }
     }

@@ -4,7 +4,7 @@
 
 use std::io::Read;
 
-use super::Suite;
+use super::{NamedBy, Suite};
 use crate::archive::decompress;
 use crate::digest::{Algorithm, Checksum, ChecksumReader, Fields, Key};
 use crate::net::NetError;
@@ -24,37 +24,31 @@ type Downloaded = (Checksum, Result<Index, AptError>);
 
 impl Suite {
     /// The indexes to read, below the suite's directory and without a compression's ending.
-    pub(super) fn index_paths(&self, release: Option<&Release>, architecture: &str) -> Result<Vec<String>, AptError> {
+    pub(super) fn index_paths(
+        &self,
+        fetcher: &Fetcher<'_>,
+        release: Option<&Release>,
+        architecture: &str,
+    ) -> Result<Vec<String>, AptError> {
         let of = |component, architecture| format!("{component}/binary-{architecture}/Packages");
-        let Some(release) = release else {
-            let usual = self.components.iter().map(|component| of(component, architecture));
-            return Ok(if self.is_flat() { vec!["Packages".to_owned()] } else { usual.collect() });
+        // Each index that is expected, with the one for all architectures that may stand beside it.
+        let pairs: Vec<_> = match self.is_flat() {
+            true => vec![("Packages".to_owned(), None)],
+            false => self.components.iter().map(|it| (of(it, architecture), Some(of(it, "all")))).collect(),
         };
-        let pair = |component| {
-            let all = (!release.repeats_all).then(|| of(component, "all"));
-            std::iter::once(of(component, architecture)).chain(all).collect()
-        };
-        let groups =
-            if self.is_flat() { vec![vec!["Packages".to_owned()]] } else { self.components.iter().map(pair).collect() };
+        let Some(release) = release else { return Ok(pairs.into_iter().map(|(own, _)| own).collect()) };
         let mut paths = Vec::new();
-        for group in groups {
-            let before = paths.len();
-            paths.extend(group.iter().filter(|path| variants(release, path).next().is_some()).cloned());
-            if paths.len() == before {
-                let mut offered: Vec<_> =
-                    release.indexes.keys().filter_map(|it| Some(it.split_once("/Packages")?.0)).collect();
-                offered.dedup();
-                offered.truncate(20);
-                let hint = match &offered[..] {
-                    [] => "check `suite`, which ends in a slash for a flat repository".to_owned(),
-                    _ => format!("check `components` and the platform; it has {}", offered.join(", ")),
-                };
-                return Err(AptError::NoIndex {
-                    url: self.transport.show(&self.path("Release")),
-                    index: group[0].clone(),
-                    hint,
-                });
+        for (own, all) in pairs {
+            let mut listed: Vec<_> = [own.clone()].into_iter().chain(all.filter(|_| !release.repeats_all)).collect();
+            listed.retain(|path| variants(release, path).next().is_some());
+            if listed.is_empty() {
+                let url = self.transport.show(&self.path("Release"));
+                if self.named_by == NamedBy::Recipe {
+                    return Err(AptError::NoIndex { url, index: own, hint: hint_at_indexes(release) });
+                }
+                fetcher.reporter.warn(&format!("{url} lists no {own}, so the base's packages are chosen without it"));
             }
+            paths.extend(listed);
         }
         Ok(paths)
     }
@@ -132,6 +126,16 @@ impl Suite {
     /// By place rather than by hash, so that each publication replaces the last.
     fn memo_key(&self, path: &str) -> Key {
         Fields::default().with("url", self.transport.show(&self.path(path))).key("apt index")
+    }
+}
+
+fn hint_at_indexes(release: &Release) -> String {
+    let mut offered: Vec<_> = release.indexes.keys().filter_map(|it| Some(it.split_once("/Packages")?.0)).collect();
+    offered.dedup();
+    offered.truncate(20);
+    match &offered[..] {
+        [] => "check `suite`, which ends in a slash for a flat repository".to_owned(),
+        _ => format!("check `components` and the platform; it has {}", offered.join(", ")),
     }
 }
 

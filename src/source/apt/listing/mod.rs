@@ -34,11 +34,21 @@ pub(super) enum Trust {
     Unchecked,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum NamedBy {
+    Recipe,
+    /// The user cannot mend a root's own list, so what its apt lets pass, forge does too.
+    Root {
+        may_be_stale: bool,
+    },
+}
+
 pub(super) struct Suite {
     pub transport: Transport,
     pub name: String,
     pub components: Vec<String>,
     pub trust: Trust,
+    pub named_by: NamedBy,
 }
 
 pub(super) struct Listing {
@@ -75,6 +85,7 @@ impl Suite {
             .with("suite", self.transport.show(&self.path("")))
             .with("components", self.components.join(" "))
             .with("architecture", architecture)
+            .with("named by", format!("{:?}", self.named_by))
             .with("trust", trust);
         let entry = SEEN.lock().entry(question.key("apt suite")).or_default().clone();
         let mut seen = entry.lock();
@@ -109,7 +120,7 @@ impl Suite {
     fn attempt(&self, fetcher: &Fetcher<'_>, architecture: &str) -> Result<(Seen, Vec<Index>), AptError> {
         let (release, signer) = self.release(fetcher)?.unzip();
         let (mut hashes, mut indexes) = (Vec::new(), Vec::new());
-        for path in self.index_paths(release.as_ref(), architecture)? {
+        for path in self.index_paths(fetcher, release.as_ref(), architecture)? {
             let (hash, index) = match &release {
                 Some(release) => self.listed_index(fetcher, release, &path)?,
                 None => self.unlisted_index(fetcher, &path)?,
@@ -154,7 +165,8 @@ impl Suite {
             _ => (Signed::inline(&bytes).map_or(bytes, Signed::into_text), None),
         };
         let release = Release::parse(&text).map_err(|why| AptError::Malformed { url: url.clone(), why })?;
-        match release.valid_until.filter(|end| signer.is_some() && *end < now) {
+        let must_be_current = signer.is_some() && self.named_by != NamedBy::Root { may_be_stale: true };
+        match release.valid_until.filter(|end| must_be_current && *end < now) {
             Some(end) => Err(AptError::Stale { url, date: humantime::format_rfc3339_seconds(end).to_string() }),
             None => Ok(Some((release, signer))),
         }

@@ -45,7 +45,7 @@ const REQUESTS: [&str; 30] = [
 fn apt_get_finds_forges_sets_complete_and_free_of_conflicts() {
     let (world, state) = (World::real(), tempfile::tempdir().unwrap());
     let (fetcher, trixie) = (world.fetcher(), mirrored("trixie"));
-    let mirror = MachineMirror::find(&fetcher, "trixie").unwrap();
+    let mirror = MachineMirror::find(&fetcher, "trixie", ARCHITECTURE).unwrap();
     let top = state.path().display();
     let keys = "signed-by=/usr/share/keyrings/debian-archive-keyring.gpg";
     fs_err::write(state.path().join("sources.list"), format!("deb [{keys}] {} trixie main\n", mirror.url())).unwrap();

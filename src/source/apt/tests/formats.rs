@@ -54,12 +54,43 @@ fn both_forms_of_a_source_list_say_the_same() {
         components: strings(&["main", "extra"]),
         architectures: strings(&["amd64", "arm64"]),
         signed_by: Some("/k.gpg".to_owned()),
-        trusted: false,
+        ..SourceEntry::default()
     }];
     assert_eq!(sources::parse("x.list", list.as_bytes()).unwrap(), expected);
     assert_eq!(sources::parse("x.sources", deb822.as_bytes()).unwrap(), expected);
     assert_eq!(sources::parse("x.list.save", list.as_bytes()).unwrap(), []);
     assert_eq!(sources::parse("x.sources", b"# all gone\n").unwrap(), []);
+}
+
+#[test]
+fn a_sources_options_are_read_as_apt_reads_them() {
+    let list =
+        "deb [arch=\"i386\" arch+=arm64,amd64 arch-=arm64 trusted=true check-valid-until=No] http://m.invalid ./";
+    let deb822 = "Types: deb\nURIs: http://m.invalid\nSuites: ./\nArchitectures: i386\nArchitectures-Add: arm64 amd64\n\
+                  Architectures-Remove: arm64\nTrusted: Yes\nCheck-Date: off\n\n\
+                  Types: deb\nURIs: http://off.invalid\nSuites: a\nEnabled: false\n";
+    let entries = sources::parse("x.list", list.as_bytes()).unwrap();
+    assert_eq!(sources::parse("x.sources", deb822.as_bytes()).unwrap(), entries);
+    assert!(entries[0].trusted && entries[0].may_be_stale);
+    assert_eq!(["amd64", "arm64", "riscv64"].map(|it| entries[0].serves(it)), [true, false, false]);
+    for ignored in ["a.d/.hidden.list", "a.d/x (copy).list"] {
+        assert_eq!(sources::parse(ignored, list.as_bytes()).unwrap(), []);
+    }
+}
+
+#[test]
+fn a_date_is_read_as_archives_write_it() {
+    let expected = humantime::parse_rfc3339("2025-02-01T07:08:09Z").ok();
+    for date in [
+        "Sat, 01 Feb 2025 07:08:09 UTC",
+        "Sat, 01 Feb 2025  7:08:09 UTC",
+        "Sat, 1 Feb 2025 08:08:09 +0100",
+        "Mon., 01 Feb 2025 07:08:09 GMT",
+        "01 Feb 2025 07:08:09 Z",
+    ] {
+        let release = Release::parse(format!("Date: {date}\nValid-Until: {date}\n").as_bytes()).unwrap();
+        assert_eq!([release.date, release.valid_until], [expected; 2], "{date}");
+    }
 }
 
 proptest! {

@@ -21,9 +21,19 @@ fn the_mirror_is_the_distributions_and_never_a_vendors() {
     let list = "deb http://browser.invalid stable main\ndeb [signed-by=/k/rocm.gpg] http://vendor.invalid old main\n\
                 deb http://security.invalid old-security main\ndeb http://tools.invalid old tools\n\
                 deb [signed-by=/k/debian-archive-keyring.gpg] http://mirror.invalid old main";
-    let mirror =
-        |suite| choose(sources::parse("a.list", list.as_bytes()).unwrap().into_iter(), "old", suite).unwrap().url;
+    let mirror = |suite| {
+        choose(sources::parse("a.list", list.as_bytes()).unwrap().into_iter(), "old", suite, "amd64").unwrap().url
+    };
     assert_eq!([mirror("new"), mirror("new-security")], ["http://mirror.invalid", "http://security.invalid"]);
+}
+
+#[test]
+fn the_mirror_is_one_that_has_the_architecture() {
+    let list = "deb [arch=armhf] http://small.invalid old main\ndeb http://mirror.invalid old main\n\
+                deb [arch=arm64] http://ports.invalid old main";
+    let entries = sources::parse("a.list", list.as_bytes()).unwrap();
+    let mirror = |architecture| choose(entries.iter().cloned(), "old", "new", architecture).unwrap().url;
+    assert_eq!(["amd64", "arm64"].map(mirror), ["http://mirror.invalid", "http://ports.invalid"]);
 }
 
 #[test]

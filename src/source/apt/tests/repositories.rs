@@ -180,3 +180,29 @@ fn a_bucket_that_answers_403_for_what_it_lacks_is_read_all_the_same() {
     });
     assert_eq!(chosen(&World::default().pin(&source(&["b"], signed(&server.url(""), "./"))).unwrap()), "b 1");
 }
+
+#[test]
+#[ignore = "needs apt-utils; run scripts/test"]
+fn a_package_that_replaces_another_keeps_its_files_whatever_their_names() {
+    let deb = |name: &str, replaces| Deb::new(name, "2").field("Replaces", replaces).file("shared", name);
+    let repository = Repository::flat(&[deb("a", "b (<< 3), c (<< 2)"), deb("b", "x"), deb("c", "b")]);
+    for (packages, kept, warns) in [(["a", "b"], "a", false), (["b", "c"], "c", false), (["a", "c"], "c", true)] {
+        let (world, source) = (World::default(), source(&packages, trusted(&file_url(repository.path()))));
+        let tree = world.fetch(&source, &world.pin(&source).unwrap()).unwrap();
+        assert_eq!((&*text(&*world.store, &tree, "shared"), world.warnings().contains("differ")), (kept, warns));
+    }
+}
+
+#[test]
+#[ignore = "needs apt-utils; run scripts/test"]
+fn a_url_may_hold_the_architecture_and_no_proxy_may_keep_an_index() {
+    let repository = Repository::flat(&two_debs());
+    repository.bash(&format!("ln -s . {ARCHITECTURE}"));
+    let server = Server::directory(repository.path());
+    let (world, source) = (World::default(), source(&["a"], trusted(&server.url("$(ARCH)"))));
+    world.fetch(&source, &world.pin(&source).unwrap()).unwrap();
+    for request in server.log() {
+        let expected = (!request.target.ends_with(".deb")).then_some("max-age=0");
+        assert_eq!(request.header("cache-control"), expected, "{}", request.target);
+    }
+}

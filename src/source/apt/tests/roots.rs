@@ -124,6 +124,28 @@ fn an_image_is_served_by_its_own_sources_and_keys() {
     assert_says(&pin_on(&world, Some(&lower), None, &["hip"]).unwrap_err(), &["unknown key", &vendor_key.fingerprint]);
 }
 
+#[test]
+#[ignore = "needs gpg, reprepro and apt-utils; run scripts/test"]
+fn an_images_sources_may_be_a_snapshot_and_name_a_suite_twice_or_a_component_that_it_lacks() {
+    let signer = Signer::default();
+    let repository = Served::pooled("noble", &[Deb::new("a", "1")], &signer);
+    repository.release("Valid-Until: Thu, 02 Jan 2020  3:04:05 UTC\n").sign(&signer);
+    let server = Server::directory(repository.path());
+    let (world, url) = (World::default(), server.url(""));
+    let pin_with = |options: &str| {
+        let lower = world.store.add(&[
+            "var/lib/dpkg/status",
+            &format!("etc/apt/sources.list = deb {options} {url} noble gone\ndeb {options} {url} noble main"),
+            &format!("etc/apt/trusted.gpg.d/key.asc = {}", signer.public_key()),
+        ]);
+        pin_on(&world, Some(&lower), None, &["a"])
+    };
+    assert_eq!(chosen(&pin_with("[check-valid-until=no]").unwrap()), "a 1");
+    assert_says(&world.warnings(), &["lists no gone/binary-"]);
+    assert_eq!(server.log().iter().filter(|request| request.target.ends_with("InRelease")).count(), 1);
+    assert_says(&pin_with("").unwrap_err(), &["was valid until 2020-01-02"]);
+}
+
 fn rocm_info(version: &str) -> Deb {
     Deb::new("info", version).file("usr/bin/info", version)
 }

@@ -119,3 +119,12 @@ fn a_weak_or_lapsed_signature_and_a_lapsed_release_are_refused() {
     assert_says(&lock(&repository).unwrap_err(), &["was valid until 2020-01-02T03:04:05Z"]);
     assert!(lock(repository.release("Valid-Until: Fri, 1 Jan 2100 00:00:00 +0000\n").sign(&signer)).is_ok());
 }
+
+/// NVIDIA's and AMD's keys are such.
+#[test]
+#[ignore = "needs gpg and apt-utils; run scripts/test"]
+fn a_key_that_certifies_itself_with_sha1_still_signs() {
+    let signer = Signer::generate("--allow-weak-key-signatures --cert-digest-algo SHA1", "rsa2048 sign never");
+    assert_says(&signer.gpg("--export | gpg --homedir \"$PWD\" --list-packets"), &["digest algo 2,"]);
+    assert_eq!(lock(repository().sign(&signer)).unwrap().signed_by, [signer.fingerprint.clone()]);
+}
