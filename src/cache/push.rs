@@ -99,7 +99,8 @@ impl Caches {
         assert_eq!(record.tree, tree.id(), "a record is pushed with its own tree");
         let remotes = self.remotes.iter().filter(|remote| remote.config.push);
         let targets: Vec<_> = remotes.map(|remote| Target::new(remote, record, signer.public())).collect();
-        self.push_pack(&targets, store, tree, &record.name);
+        let subject = if record.step == Step::Test { "the test of " } else { "" };
+        self.push_pack(&targets, store, tree, &format!("{subject}{}", record.name));
         parallel::map(&targets, targets.len(), |target| {
             if record.maker == Maker::Cache {
                 return target.attempt(|| self.pass_on(target, store, keys, record, signer));
