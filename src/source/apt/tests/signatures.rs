@@ -126,5 +126,5 @@ fn a_weak_or_lapsed_signature_and_a_lapsed_release_are_refused() {
 fn a_key_that_certifies_itself_with_sha1_still_signs() {
     let signer = Signer::generate("--allow-weak-key-signatures --cert-digest-algo SHA1", "rsa2048 sign never");
     assert_says(&signer.gpg("--export | gpg --homedir \"$PWD\" --list-packets"), &["digest algo 2,"]);
-    assert_eq!(lock(repository().sign(&signer)).unwrap().signed_by, [signer.fingerprint.clone()]);
+    assert_eq!(lock(repository().sign(&signer)).unwrap().signed_by, [signer.fingerprint.as_str()]);
 }
