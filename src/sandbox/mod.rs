@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub use gpu::Gpu;
 pub use layer::Layer;
 pub use system::become_program;
-pub(crate) use system::tied;
+pub(crate) use system::start_tied;
 
 use crate::store::{Store, StoreError};
 

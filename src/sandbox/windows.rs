@@ -6,6 +6,7 @@ use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::OnceLock;
 
 use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
 use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
@@ -19,7 +20,8 @@ use windows_sys::Win32::System::JobObjects::{
 };
 use windows_sys::Win32::System::LibraryLoader::SetDllDirectoryW;
 use windows_sys::Win32::System::Threading::{
-    CREATE_NO_WINDOW, CREATE_SUSPENDED, OpenThread, ResumeThread, THREAD_SUSPEND_RESUME,
+    CREATE_NO_WINDOW, CREATE_SUSPENDED, OpenProcess, OpenThread, PROCESS_SET_QUOTA, PROCESS_TERMINATE, ResumeThread,
+    THREAD_SUSPEND_RESUME,
 };
 
 use super::{Job, SandboxError, read_lines};
@@ -62,14 +64,18 @@ pub fn become_program(mut command: Command, prefix: &Path) -> io::Error {
     }
 }
 
-/// Here only builds and tests are tied to forge's life.
-pub fn tied(command: &duct::Expression) -> duct::Expression {
-    command.clone()
-}
-
-/// Only the making of a sandbox asks.
-pub fn is_shortage(_: &io::Error) -> bool {
-    false
+/// For a program that forge runs as its user would, such as pip. It dies with forge, and so does
+/// all that it starts.
+pub fn start_tied(command: &duct::Expression) -> io::Result<duct::Handle> {
+    static GROUP: OnceLock<OwnedHandle> = OnceLock::new();
+    let suspended = command.before_spawn(|command| {
+        command.creation_flags(CREATE_SUSPENDED);
+        Ok(())
+    });
+    let fresh = group(0)?;
+    let (group, handle) = (GROUP.get_or_init(|| fresh), suspended.start()?);
+    handle.pids().into_iter().try_for_each(|process| admit(group, process)).inspect_err(|_| drop(handle.kill()))?;
+    Ok(handle)
 }
 
 /// There are no overlays.
@@ -98,9 +104,16 @@ fn in_foreground(command: Command, limits: u32) -> io::Result<ExitStatus> {
     child.wait()
 }
 
-/// Starts the process in a job object, which kills its members when the handle closes, as it does
-/// when forge dies. The process is suspended until then, so that no child of its escapes.
+/// Starts the process in a group of its own.
 fn start(mut command: Command, flags: u32, limits: u32) -> io::Result<(Child, OwnedHandle)> {
+    let group = group(limits)?;
+    let mut child = command.creation_flags(flags | CREATE_SUSPENDED).spawn()?;
+    admit(&group, child.id()).inspect_err(|_| drop(child.kill()))?;
+    Ok((child, group))
+}
+
+/// A job object, which kills its members when the handle closes, as it does when forge dies.
+fn group(limits: u32) -> io::Result<OwnedHandle> {
     // SAFETY: both the attributes and the name are optional.
     let group = owned(unsafe { CreateJobObjectW(std::ptr::null(), std::ptr::null()) })?;
     let mut settings = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
@@ -108,11 +121,16 @@ fn start(mut command: Command, flags: u32, limits: u32) -> io::Result<(Child, Ow
     let (address, size) = ((&raw const settings).cast(), size_of_val(&settings) as u32);
     // SAFETY: the handle is open, and the settings are of the class and the size that are given.
     check(unsafe { SetInformationJobObject(group.as_raw_handle(), JobObjectExtendedLimitInformation, address, size) })?;
-    let mut child = command.creation_flags(flags | CREATE_SUSPENDED).spawn()?;
+    Ok(group)
+}
+
+/// Puts a process in the group and lets it run. It was started suspended, so that no child of its escapes.
+fn admit(group: &OwnedHandle, process: u32) -> io::Result<()> {
+    // SAFETY: it takes no pointers.
+    let opened = owned(unsafe { OpenProcess(PROCESS_SET_QUOTA | PROCESS_TERMINATE, 0, process) })?;
     // SAFETY: both handles are open.
-    let joined = check(unsafe { AssignProcessToJobObject(group.as_raw_handle(), child.as_raw_handle()) });
-    joined.and_then(|()| resume(child.id())).inspect_err(|_| drop(child.kill()))?;
-    Ok((child, group))
+    check(unsafe { AssignProcessToJobObject(group.as_raw_handle(), opened.as_raw_handle()) })?;
+    resume(process)
 }
 
 /// Rust keeps the handle of the first thread to itself, so the thread is looked up.

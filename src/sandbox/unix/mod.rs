@@ -48,9 +48,9 @@ pub fn become_program(mut command: Command, _prefix: &std::path::Path) -> io::Er
 
 /// For a program that forge runs as its user would, such as pip. It dies with the thread that
 /// starts it, which must therefore wait for it.
-pub fn tied(command: &duct::Expression) -> duct::Expression {
+pub fn start_tied(command: &duct::Expression) -> io::Result<duct::Handle> {
     let forge = rustix::process::getpid();
-    command.before_spawn(move |command| {
+    let tied = command.before_spawn(move |command| {
         let follow = move || {
             rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
             if rustix::process::getppid() == Some(forge) { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
@@ -58,7 +58,8 @@ pub fn tied(command: &duct::Expression) -> duct::Expression {
         // SAFETY: `follow` makes system calls only.
         unsafe { command.pre_exec(follow) };
         Ok(())
-    })
+    });
+    tied.start()
 }
 
 pub fn is_shortage(error: &io::Error) -> bool {

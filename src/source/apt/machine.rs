@@ -179,8 +179,8 @@ fn run<'a>(
     let command =
         duct::cmd(program, arguments).full_env(fetcher.env.iter().chain([(OsStr::new("LC_ALL"), OsStr::new("C"))]));
     let failed = |output| AptError::Apt { command: program.display().to_string(), output };
-    let finished = crate::sandbox::tied(&command).stdin_null().stderr_to_stdout().stdout_capture().unchecked().run();
-    let finished = finished.map_err(|error| failed(error.to_string()))?;
+    let finished = crate::sandbox::start_tied(&command.stdin_null().stderr_to_stdout().stdout_capture().unchecked());
+    let finished = finished.and_then(duct::Handle::into_output).map_err(|error| failed(error.to_string()))?;
     let output = String::from_utf8_lossy(&finished.stdout);
     // Run as root, apt remarks that its own user cannot write to the store.
     let lines = output.lines().filter(|line| !line.contains("unsandboxed as root"));

@@ -8,6 +8,7 @@ use super::location::Ssh;
 use super::refs::{Refs, full_commit};
 use super::remote::Depth;
 use crate::environment::Environment;
+use crate::sandbox::start_tied;
 
 /// Git sets these for hooks and aliases, where they would point it at the user's own repository.
 const REPOSITORY_VARIABLES: [&str; 9] = [
@@ -74,8 +75,8 @@ impl Program<'_> {
         let program = self.environment.which(name).ok_or_else(|| Failure::MissingProgram(name.to_owned()))?;
         let kept = self.environment.iter().filter(|(name, _)| !REPOSITORY_VARIABLES.iter().any(|it| name == it));
         let variables = kept.chain([("GIT_TERMINAL_PROMPT".as_ref(), "0".as_ref())]);
-        let command = crate::sandbox::tied(&duct::cmd(program, arguments)).full_env(variables).stdin_null();
-        let output = command.stdout_capture().stderr_capture().unchecked().run()?;
+        let command = duct::cmd(program, arguments).full_env(variables).stdin_null();
+        let output = start_tied(&command.stdout_capture().stderr_capture().unchecked())?.into_output()?;
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }

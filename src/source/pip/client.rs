@@ -11,6 +11,7 @@ use super::{FileName, PipError, hash_of, without_secrets};
 use crate::digest::Algorithm;
 use crate::lockfile::PipFile;
 use crate::report::{Progress, Unit};
+use crate::sandbox::start_tied;
 use crate::source::Fetcher;
 use crate::store::StoreError;
 
@@ -104,7 +105,7 @@ impl Pip<'_> {
         arguments.extend(["--dest".into(), files.clone().into()]);
         arguments.extend(particular);
         // Nothing is installed, so a rule that pip needs a virtual environment has no point here.
-        let command = crate::sandbox::tied(&duct::cmd(&python, arguments))
+        let command = duct::cmd(&python, arguments)
             .env("PIP_REQUIRE_VIRTUALENV", "0")
             .env("PYTHONUTF8", "1")
             .env("TMPDIR", &temporary);
@@ -126,7 +127,7 @@ impl Pip<'_> {
 
 /// pip has no progress for a program to read in every version, but it downloads into `temporary`.
 fn run_watching(command: &duct::Expression, temporary: &Path, progress: &dyn Progress) -> io::Result<Output> {
-    let (pip, mut reported) = (command.start()?, 0);
+    let (pip, mut reported) = (start_tied(command)?, 0);
     while pip.wait_timeout(Duration::from_millis(200))?.is_none() {
         let files = walkdir::WalkDir::new(temporary).min_depth(2).max_depth(2).into_iter().flatten();
         let size: u64 = files.filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum();
