@@ -187,3 +187,12 @@ fn the_links_that_a_deb_leaves_to_its_script_are_named_unless_relocate_covers_th
     world.recipe("sdk", format!("relocate = '/opt/sdk'\n{source}"));
     world.forge("build sdk").success().says("did not make 1 link:\n  /usr/bin/tool -> /opt/sdk-1/tool\n");
 }
+
+#[test]
+fn only_what_is_taken_from_a_directory_is_in_the_key() {
+    let world = World::new();
+    world.recipe("app", "[[source]]\npath = '..'\ninclude = ['src']").write("src/a.c", "1");
+    let [key, _] = world.identity("app");
+    assert_eq!(world.write("NOTES", "more").identity("app")[0], key);
+    assert_ne!(world.write("src/a.c", "2").identity("app")[0], key);
+}

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::{BuildError, Builder, Step};
 use crate::digest::{Fields, Key};
 use crate::lockfile::{Pin, PrefetchPin};
-use crate::recipe::{Recipe, Source};
+use crate::recipe::{Origin, Recipe, Source};
 use crate::source::{Fetcher, reshape};
 use crate::store::StoredTree;
 use crate::tree::Links;
@@ -44,6 +44,11 @@ impl PinnedSource {
         fields.set("origin", identify(&source.origin));
         match &material {
             Material::Pinned(pin) => fields.nest("", &pin_fields(pin)),
+            // A directory is edited all day, and often only a part of it is taken.
+            Material::Local(tree, _) if matches!(&source.origin, Origin::Path(local) if local.path.is_dir()) => {
+                let selected = reshape::selection_id(tree, &source.reshape);
+                fields.set("files", selected.map_err(|error| reshape_error(recipe, &error))?)
+            }
             Material::Local(tree, links) => {
                 fields.set("files", format!("{}{}", tree.id(), if *links == Links::Rooted { " rooted" } else { "" }))
             }

@@ -155,7 +155,8 @@ impl<'a> Comparison<'a> {
         match rule {
             "origin" => false,
             _ if !self.is_in_both(&format!("source.{number}.origin")) => true,
-            "pin" | "files" => differs("origin"),
+            "pin" => differs("origin"),
+            "files" => ["origin", "subdir", "include", "exclude"].into_iter().any(differs),
             "prefetch" => differs("pin"),
             "patches" => differs("patch"),
             _ => false,

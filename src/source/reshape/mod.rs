@@ -12,10 +12,10 @@ mod tests;
 
 use toml::Spanned;
 
-use crate::digest::Fields;
+use crate::digest::{Fields, TreeId};
 use crate::document::Span;
 use crate::recipe::Reshape;
-use crate::store::{Import, StoreError};
+use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Entry, Links, Tree, TreeError, TreePath};
 
 #[derive(Debug, thiserror::Error)]
@@ -94,6 +94,14 @@ pub fn apply(import: &Import, tree: &Tree, reshape: &Reshape, links: Links) -> R
         outer.graft(&into, &tree)?;
         Ok(Reshaped { tree: outer, roots, into })
     })
+}
+
+/// The id of what `subdir`, `include` and `exclude` take from a directory. No later rule sees more.
+pub fn selection_id(directory: &StoredTree, reshape: &Reshape) -> Result<TreeId, ReshapeError> {
+    if reshape.subdir.is_none() && reshape.include.is_empty() && reshape.exclude.is_empty() {
+        return Ok(directory.id());
+    }
+    Ok(select::select(directory, reshape, Links::Contained)?.0.id())
 }
 
 /// The rules as fields of a key. A patch counts by its name and contents, not by where it lies.
