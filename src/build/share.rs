@@ -19,8 +19,7 @@ const HOST_BOUND: &str = "made with this machine's compilers or programs\n\
 const RESUMED: &str = "from a resumed build\nhint: `forge push --resumed` pushes such results";
 
 /// What the pushes of a run came to. Results are named by their labels.
-#[derive(Clone, Debug, Default, serde::Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, Default)]
 pub struct PushLog {
     pub uploaded: BTreeSet<String>,
     pub bytes: u64,
@@ -29,10 +28,8 @@ pub struct PushLog {
     pub held_back: BTreeMap<String, BTreeSet<String>>,
     /// By the cache and the cause.
     pub failed: BTreeMap<String, BTreeSet<String>>,
-    #[serde(skip)]
     seen: HashSet<(Key, TreeId)>,
     /// Results whose builds were resumed go too.
-    #[serde(skip)]
     take_resumed: bool,
 }
 

@@ -10,8 +10,9 @@ use super::remote::{Remote, Scrutiny};
 use super::{CacheError, Caches, PublicKey};
 use crate::digest::{Key, TreeId};
 use crate::parallel::{self, Semaphore};
-use crate::report::Unit;
+use crate::report::{Reporter, Silent, Unit};
 use crate::store::{Maker, Record, Store, StoreError, StoredTree};
+use crate::tree::Tree;
 
 /// How many of one lookup's questions are asked at once.
 const QUESTIONS: usize = 32;
@@ -106,7 +107,9 @@ impl Caches {
             Err(CacheError::Evicted(_)) if !is_due => return Ok(None),
             other => PartReader::new(other?, id)?,
         };
-        let progress = self.reporter.start("Restoring", name, Unit::Bytes);
+        // A passed test's tree is empty, and not worth a line.
+        let reporter: &dyn Reporter = if tree == Tree::default().id() { &Silent } else { &*self.reporter };
+        let progress = reporter.start("Restoring", name, Unit::Bytes);
         pack::decode(store, head, &parts, &self.workers, &*progress).map(Some)
     }
 }

@@ -7,8 +7,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
-
 use super::roots::living_root;
 use super::{HISTORIES, Lock, Record, Store, StoreError, blob_name, compiler_cache, disk};
 use crate::digest::TreeId;
@@ -32,8 +30,7 @@ pub struct Garbage {
     _locks: Vec<Lock>,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, Default)]
 pub struct Freed {
     /// The names of the results and downloads.
     pub results: Vec<String>,
