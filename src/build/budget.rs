@@ -25,6 +25,8 @@ struct State {
     free: usize,
     /// The builds that have not started, each with the builds that it waits for.
     expected: HashMap<Key, HashSet<Key>>,
+    /// Those of them that are waiting for a share, each with the memory of one of its jobs.
+    asking: HashMap<Key, Option<u64>>,
     running: BTreeMap<Key, Running>,
     /// Builds that have given their jobs back, and whose result is not yet known.
     ending: HashSet<Key>,
@@ -73,9 +75,11 @@ impl Budget {
         let most = |state: &State| state.free.min(self.jobs_in_memory(bytes_per_job, state.bytes_taken()));
         let mut state = self.state.lock();
         state.expected.insert(key, HashSet::new());
+        state.asking.insert(key, bytes_per_job);
         self.freed.wait_while(&mut state, |state| most(state) == 0);
-        let jobs = state.free.div_ceil(state.ready().take(state.free).count()).min(most(&state));
+        let jobs = state.free.div_ceil(self.ready(&state).take(state.free).count()).min(most(&state));
         state.expected.remove(&key);
+        state.asking.remove(&key);
         state.free -= jobs;
         state.running.insert(key, Running { jobs, bytes_per_job, jobserver: None });
         Share { budget: self, key, jobs }
@@ -84,9 +88,17 @@ impl Budget {
     /// The step has its result or has failed, with or without a build.
     pub fn finish(&self, key: Key) {
         let mut state = self.state.lock();
-        if (state.expected.remove(&key).is_some() | state.ending.remove(&key)) && state.ready().next().is_none() {
+        if (state.expected.remove(&key).is_some() | state.ending.remove(&key)) && self.ready(&state).next().is_none() {
             self.lend(&mut state);
         }
+    }
+
+    /// The builds that lack only jobs to start.
+    fn ready<'a>(&'a self, state: &'a State) -> impl Iterator<Item = &'a Key> {
+        let taken = state.bytes_taken();
+        let fits = move |key: &&Key| self.jobs_in_memory(state.asking.get(*key).copied().flatten(), taken) > 0;
+        let can_start = |(_, awaited): &(&Key, &HashSet<Key>)| !awaited.iter().any(|key| state.is_unfinished(key));
+        state.expected.iter().filter(can_start).map(|(key, _)| key).filter(fits)
     }
 
     fn lend(&self, state: &mut State) {
@@ -105,10 +117,8 @@ impl Budget {
 }
 
 impl State {
-    fn ready(&self) -> impl Iterator<Item = &Key> {
-        let unfinished =
-            |key: &Key| self.expected.contains_key(key) || self.running.contains_key(key) || self.ending.contains(key);
-        self.expected.iter().filter(move |(_, awaited)| !awaited.iter().any(unfinished)).map(|(key, _)| key)
+    fn is_unfinished(&self, key: &Key) -> bool {
+        self.expected.contains_key(key) || self.running.contains_key(key) || self.ending.contains(key)
     }
 
     fn bytes_taken(&self) -> u64 {
@@ -167,12 +177,17 @@ mod tests {
         let [first, second, third, light] = [1, 2, 3, 4].map(|byte| Key::from_bytes([byte; 32]));
         let budget = Budget::new(16, || Some(32));
         budget.state.lock().expected = [first, second, third, light].map(|key| (key, [].into())).into();
-        let shares = [budget.acquire(first, Some(5)), budget.acquire(second, Some(5)), budget.acquire(light, None)];
-        assert_eq!(shares.each_ref().map(|share| share.jobs), [4, 2, 5]);
+        let heavy = [budget.acquire(first, Some(5)), budget.acquire(second, Some(5))];
+        assert_eq!(heavy.each_ref().map(|share| share.jobs), [4, 2]);
         std::thread::scope(|scope| {
             let waiting = scope.spawn(|| budget.acquire(third, Some(30)).jobs);
-            assert_eq!(budget.jobs_in_memory(Some(30), budget.state.lock().bytes_taken()), 0);
-            drop(shares);
+            while !budget.state.lock().asking.contains_key(&third) && !waiting.is_finished() {
+                std::thread::yield_now();
+            }
+            // No jobs are kept for a build that has no memory to start in.
+            let share = budget.acquire(light, None);
+            assert_eq!((share.jobs, waiting.is_finished()), (10, false));
+            drop(heavy);
             assert_eq!(waiting.join().unwrap(), 1);
         });
     }

@@ -59,7 +59,7 @@ use crate::parallel::Semaphore;
 use crate::report::Reporter;
 use crate::store::{Record, Store};
 
-/// How many steps may be under way beside those that the job budget runs: fetching, storing or pushing.
+/// How many builds may be waiting or storing their results, beside those that the job budget runs.
 const SPARE_STEPS: usize = 32;
 
 /// How a [`Builder`] goes about its work. None of this enters a key.

@@ -85,7 +85,8 @@ impl Builder {
         // These hold their threads while they wait for their inputs, and must not hold them all.
         let fetching = wanted.iter().filter(|step| is_unmade(step) && !only_builds(step)).count();
         let with_work = if self.settings.signer.is_some() { wanted.len() } else { absent.len() };
-        let width = fetching + with_work.min(self.settings.jobs + SPARE_STEPS);
+        let spare = if self.services.caches.is_empty() { SPARE_STEPS } else { QUESTIONS };
+        let width = fetching + with_work.min(self.settings.jobs + spare);
         Survey { after: wanted.iter().map(awaited).collect(), width: width.max(1), wanted }
     }
 

@@ -27,6 +27,7 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SandboxError {
+    #[cfg_attr(windows, expect(dead_code))]
     #[error("the sandbox could not {action}: {cause}\nhint: {remedy}")]
     Setup { action: String, cause: io::Error, remedy: String },
     #[cfg_attr(unix, expect(dead_code))]

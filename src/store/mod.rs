@@ -171,7 +171,7 @@ impl Store {
         }
         // Each time, because a copy by git or by a CI system drops those that are empty.
         DIRECTORIES.iter().try_for_each(|name| fs_err::create_dir_all(root.join(name)))?;
-        let (session, writeback) = (begin(&root)?, writeback::Writeback::new(&root));
+        let (session, writeback) = (begin(&root)?, writeback::Writeback::new(&root)?);
         let blobs = disk::Directory::open(&root.join("files"))?;
         let store = Self { session, writeback, blobs, root, held: Mutex::default(), checked_out: Mutex::default() };
         if found.is_none_or(|found| found.is_empty()) {

@@ -2,7 +2,7 @@
 //! asked before it began. A large import starts some early, so that the last has little left to do.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
@@ -13,7 +13,7 @@ use super::disk;
 const STRIDE_BYTES: u64 = 32 << 20;
 
 pub(super) struct Writeback {
-    root: PathBuf,
+    volume: disk::Volume,
     written: AtomicU64,
     syncs_begun: AtomicU64,
     /// Locked while a sync runs. The system reports a failed write once, so it is kept here.
@@ -21,8 +21,9 @@ pub(super) struct Writeback {
 }
 
 impl Writeback {
-    pub fn new(root: &Path) -> Arc<Self> {
-        Arc::new(Self { root: root.to_owned(), written: 0.into(), syncs_begun: 0.into(), failure: Mutex::default() })
+    pub fn new(root: &Path) -> io::Result<Arc<Self>> {
+        let volume = disk::Volume::of(root)?;
+        Ok(Arc::new(Self { volume, written: 0.into(), syncs_begun: 0.into(), failure: Mutex::default() }))
     }
 
     pub fn wrote(self: &Arc<Self>, bytes: usize) {
@@ -40,7 +41,7 @@ impl Writeback {
         let mut failure = self.failure.lock();
         if failure.is_none() && self.syncs_begun.load(SeqCst) == too_early {
             self.syncs_begun.fetch_add(1, SeqCst);
-            *failure = disk::sync(&self.root).err();
+            *failure = self.volume.sync().err();
         }
         failure.as_ref().map_or(Ok(()), |error| Err(io::Error::new(error.kind(), error.to_string())))
     }

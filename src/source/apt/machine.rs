@@ -160,7 +160,8 @@ pub(super) fn choose(
             let is_vendors =
                 entry.signed_by.as_ref().is_some_and(|it| !distribution_keys.iter().any(|name| it.contains(name)));
             let misfits = (series(&entry.suite) != codename, is_security(&entry.suite) != is_security(suite));
-            (is_vendors, !entry.serves(architecture), misfits, entry.architectures.is_empty())
+            let is_port = entry.url.contains("ports") && !entry.architectures.is_empty();
+            (is_vendors, !entry.serves(architecture), misfits, !is_port)
         })
 }
 

@@ -75,16 +75,24 @@ pub fn open_to_all(directory: &Path) -> io::Result<()> {
     fs_err::set_permissions(directory, PermissionsExt::from_mode(0o755))
 }
 
-/// Called on new files before they get their names. Here [`sync`] sees to them.
+/// Called on new files before they get their names. Here [`Volume::sync`] sees to them.
 pub fn flush(_: impl Iterator<Item = PathBuf>) -> io::Result<()> {
     Ok(())
 }
 
-/// Puts all that was written to the store's file system on the disk. One call costs a tenth of
-/// syncing an SDK's files one by one.
-pub fn sync(root: &Path) -> io::Result<()> {
-    let directory = fs_err::File::open(root)?;
-    rustix::fs::syncfs(&directory).map_err(|errno| naming(root, "sync", errno.into()))
+/// The file system that a directory is on.
+pub struct Volume(fs_err::File);
+
+impl Volume {
+    pub fn of(directory: &Path) -> io::Result<Self> {
+        fs_err::File::open(directory).map(Self)
+    }
+
+    /// Puts all that was written to it on the disk. One call costs a tenth of syncing an SDK's files
+    /// one by one.
+    pub fn sync(&self) -> io::Result<()> {
+        rustix::fs::syncfs(&self.0).map_err(|errno| naming(self.0.path(), "sync", errno.into()))
+    }
 }
 
 pub fn free_bytes(directory: &Path) -> Option<u64> {

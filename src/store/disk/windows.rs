@@ -100,9 +100,17 @@ pub fn flush(files: impl Iterator<Item = PathBuf>) -> io::Result<()> {
     crate::parallel::try_map(&Vec::from_iter(files), FLUSHES_AT_ONCE, flush).map(drop)
 }
 
-/// What [`flush`] has not seen to is manifests and records, and one that is damaged is a miss.
-pub fn sync(_: &Path) -> io::Result<()> {
-    Ok(())
+pub struct Volume;
+
+impl Volume {
+    pub fn of(_: &Path) -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    /// What [`flush`] has not seen to is manifests and records, and one that is damaged is a miss.
+    pub fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub fn free_bytes(directory: &Path) -> Option<u64> {

@@ -17,6 +17,8 @@ const DELEGATED: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login
 
 /// Keys are renewed this long before they expire.
 const MARGIN: Duration = Duration::from_secs(60);
+/// A failure answers for this long, so that the threads that waited do not each ask again.
+const FAILURE_LIFE: Duration = Duration::from_secs(60);
 
 pub(super) struct Process {
     profile: String,
@@ -26,8 +28,9 @@ pub(super) struct Process {
 }
 
 struct Issued {
-    keys: Arc<AwsCredential>,
-    expires: Option<SystemTime>,
+    /// Or why there are none.
+    keys: Result<Arc<AwsCredential>, String>,
+    renewal: Option<SystemTime>,
 }
 
 #[derive(Deserialize)]
@@ -60,19 +63,16 @@ impl Process {
     /// One thread runs the program while the others wait, as it may ask for a touch or a password.
     pub fn keys(&self, env: &Environment) -> Result<Arc<AwsCredential>, CacheError> {
         let mut latest = self.latest.lock();
-        let lasts = |issued: &&Issued| issued.expires.is_none_or(|end| SystemTime::now() + MARGIN < end);
-        if let Some(issued) = latest.as_ref().filter(lasts) {
-            return Ok(issued.keys.clone());
-        }
-        let issued = self.run(env).map_err(|why| {
+        latest.take_if(|issued| issued.renewal.is_some_and(|renewal| renewal <= SystemTime::now()));
+        let failed = |why| Issued { keys: Err(why), renewal: Some(SystemTime::now() + FAILURE_LIFE) };
+        latest.get_or_insert_with(|| self.run(env).unwrap_or_else(failed)).keys.clone().map_err(|why| {
             CacheError::Unreachable(format!(
                 "the AWS profile `{}` gave no keys: {why}\n\
                  hint: check that `aws configure export-credentials` works, with version 2 of AWS's command line; \
                  a public bucket needs only AWS_SKIP_SIGNATURE=true",
                 self.profile
             ))
-        })?;
-        Ok(latest.insert(issued).keys.clone())
+        })
     }
 
     fn run(&self, env: &Environment) -> Result<Issued, String> {
@@ -90,7 +90,7 @@ impl Process {
         let expires = answer.expiration.map(|text| instant(&text).ok_or_else(malformed)).transpose()?;
         let token = answer.session_token.filter(|token| !token.is_empty());
         let keys = AwsCredential { key_id: answer.access_key_id, secret_key: answer.secret_access_key, token };
-        Ok(Issued { keys: Arc::new(keys), expires })
+        Ok(Issued { keys: Ok(Arc::new(keys)), renewal: expires.map(|end| end - MARGIN) })
     }
 }
 

@@ -2,7 +2,6 @@
 //! No error quotes either file.
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
 
 use configparser::ini::Ini;
 
@@ -73,7 +72,8 @@ fn read(env: &Environment, variable: &str, usual_name: &str) -> Result<HashMap<S
         ))
     };
     let bytes = match std::fs::read(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        // A container's user often cannot enter the home that it is given.
+        Err(_) if !path.is_file() => Vec::new(),
         result => result.map_err(|error| unreadable(error.to_string()))?,
     };
     let mut ini = Ini::new_cs();

@@ -30,7 +30,7 @@ fn the_mirror_is_the_distributions_and_never_a_vendors() {
 #[test]
 fn the_mirror_is_one_that_has_the_architecture() {
     let list = "deb [arch=armhf] http://small.invalid old main\ndeb http://mirror.invalid old main\n\
-                deb [arch=arm64] http://ports.invalid old main";
+                deb [arch=amd64,arm64] http://vendor.invalid old main\ndeb [arch=arm64] http://ports.invalid old main";
     let entries = sources::parse("a.list", list.as_bytes()).unwrap();
     let mirror = |architecture| choose(entries.iter().cloned(), "old", "new", architecture).unwrap().url;
     assert_eq!(["amd64", "arm64"].map(mirror), ["http://mirror.invalid", "http://ports.invalid"]);
