@@ -1,4 +1,4 @@
-//! `forge lock` and `add`: adding to what a project pins.
+//! `forge lock`: pinning without building.
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::Result;
-use super::context::{Context, Selection, Variants};
+use super::context::{Context, Selection};
 use crate::build::{Builder, Plan, Planner, Refresh};
 use crate::lockfile::{Pin, Pins};
 use crate::platform::{Os, Platform};
@@ -19,14 +19,6 @@ use crate::report::Reporter;
 pub struct Lock {
     /// The recipes to pin [default: all, and pins that none uses are removed]
     #[arg(value_name = "NAME")]
-    names: Vec<String>,
-}
-
-/// Copy recipes, and all they need, from the catalog into the project
-#[derive(Args)]
-#[command(after_help = "Example:\n  forge add openvino")]
-pub struct Add {
-    #[arg(required = true, value_name = "NAME")]
     names: Vec<String>,
 }
 
@@ -109,24 +101,6 @@ impl Lock {
         if added.is_empty() && dropped.is_empty() {
             context.terminal.status("Locked", "lockfile.toml is up to date");
         }
-        Ok(ExitCode::SUCCESS)
-    }
-}
-
-impl Add {
-    pub fn run(self, context: &Context) -> Result {
-        let present = context.project.names()?;
-        for name in self.names.iter().filter(|name| present.contains(name)) {
-            context.terminal.status("Keeping", &format!("recipes/{name}.toml, which the project has already"));
-        }
-        let mut selections = every_form(context, &self.names)?;
-        selections.extend(context.select(&self.names, Variants::Default)?);
-        context.adopt(&selections)?;
-        let pins = context.pins()?;
-        for Selection { graph, .. } in &selections {
-            crate::build::inherit_pins(&pins, graph);
-        }
-        pins.save(&[])?;
         Ok(ExitCode::SUCCESS)
     }
 }

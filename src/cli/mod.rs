@@ -1,6 +1,7 @@
 //! The command line. Only this module prints, reads the environment or chooses an exit code.
 //! Status goes to stderr and data to stdout.
 
+mod add;
 mod build;
 mod bundle;
 mod cache;
@@ -95,7 +96,7 @@ enum Command {
     Bundle(bundle::Bundle),
     Lock(lock::Lock),
     Update(update::Update),
-    Add(lock::Add),
+    Add(add::Add),
     List(list::List),
     Graph(graph::Graph),
     Log(explain::Log),

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod config;
+mod new_recipes;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use config::Config;
+pub use new_recipes::NewRecipes;
 
 use crate::document::{Diagnostic, Document};
 use crate::lockfile::{LockfileError, Locking, Pins};
@@ -24,6 +26,10 @@ pub enum ProjectError {
     Invalid(#[from] Diagnostic),
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error("`{0}` cannot name a recipe\nhint: use letters, digits and `-_.+`; `{HOST}` means this machine")]
+    BadName(String),
+    #[error("recipes/{0}.toml exists already\nhint: choose another name with --name, or edit that recipe")]
+    Taken(String),
 }
 
 pub struct Project {
@@ -48,6 +54,15 @@ impl Project {
         &self.root
     }
 
+    /// Where the recipes are, and their relative paths start. It need not exist.
+    pub fn recipes(&self) -> PathBuf {
+        self.root.join("recipes")
+    }
+
+    fn recipe_path(&self, name: &str) -> PathBuf {
+        self.recipes().join(format!("{name}.toml"))
+    }
+
     /// `.forge`, where prefixes go. It is made if need be.
     pub fn state_directory(&self) -> io::Result<PathBuf> {
         crate::lockfile::state_directory(&self.root)
@@ -60,7 +75,7 @@ impl Project {
     /// The project's own recipes, in order.
     pub fn names(&self) -> Result<Vec<String>, ProjectError> {
         let mut names = Vec::new();
-        for entry in crate::store::optional(fs_err::read_dir(self.root.join("recipes")))?.into_iter().flatten() {
+        for entry in crate::store::optional(fs_err::read_dir(self.recipes()))?.into_iter().flatten() {
             let file = entry?.file_name();
             names.extend(
                 file.to_str()
@@ -83,7 +98,7 @@ impl Project {
         let mut borrowed = self.borrowed.lock();
         let files = graph.nodes.iter().flat_map(|node| node.recipe.document.files());
         let names: Vec<_> = files.filter_map(|file| borrowed.remove(file.path())).collect();
-        names.iter().try_for_each(|name| catalog::copy(name, &self.root.join("recipes")))?;
+        names.iter().try_for_each(|name| catalog::copy(name, &self.recipes()))?;
         Ok(names)
     }
 
@@ -92,7 +107,7 @@ impl Project {
         if let Some(document) = Document::read(path)? {
             return Ok(Some(document));
         }
-        let inside = path.strip_prefix(self.root.join("recipes")).ok().and_then(|it| TreePath::from_native(it).ok());
+        let inside = path.strip_prefix(self.recipes()).ok().and_then(|it| TreePath::from_native(it).ok());
         let name = inside.as_ref().and_then(|inside| inside.as_str().strip_suffix(".toml"));
         let Some((name, text)) = name.and_then(|name| Some((name, catalog::recipe(name)?))) else { return Ok(None) };
         self.borrowed.lock().insert(path.to_owned(), name.to_owned());
@@ -105,7 +120,7 @@ impl Project {
             let rule = "a recipe is named by its file in recipes/, less `.toml`, in letters, digits and `-_.+`";
             return Err(unknown(format!("\nhint: {rule}; `{HOST}` means this machine")));
         }
-        let path = self.root.join("recipes").join(format!("{name}.toml"));
+        let path = self.recipe_path(name);
         if let Some(document) = self.read(&path)? {
             return Ok(document);
         }
@@ -127,7 +142,8 @@ impl Shelf for Project {
     }
 }
 
-fn is_name(name: &str) -> bool {
+/// Whether a recipe may be called this.
+pub fn is_name(name: &str) -> bool {
     name.starts_with(char::is_alphanumeric)
         && name.chars().all(|c| c.is_alphanumeric() || "-_.+".contains(c))
         && !name.ends_with(".toml")

@@ -5,8 +5,9 @@
 
 use std::collections::HashMap;
 
-use super::pkgconfig::{Named, expand};
-use super::{PREFIX, cmake};
+use super::PREFIX;
+use super::pkgconfig::Named;
+use crate::cmake::{self, Blocks, expand};
 use crate::tree::TreePath;
 
 const IMPORT_PREFIX: &str = "_IMPORT_PREFIX";
@@ -25,18 +26,15 @@ pub(super) fn read(text: &[u8], file: &TreePath, import_prefix: Option<&str>) ->
     ]);
     variables.extend(import_prefix.map(|value| (IMPORT_PREFIX.to_owned(), value.to_owned())));
     let mut imported = Imported::default();
-    // For each open block, whether it may be skipped.
-    let mut blocks = vec![];
+    let mut blocks = Blocks::default();
     for command in cmake::commands(text) {
-        let words: Vec<_> =
-            command.arguments.iter().map(|word| String::from_utf8_lossy(&text[word.range.clone()])).collect();
+        let words = command.words(text);
         let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
-        let is_certain = !blocks.contains(&true);
+        if blocks.follow(&command.name, &words) {
+            continue;
+        }
+        let is_certain = blocks.are_certain();
         match (command.name.as_str(), &words[..]) {
-            ("if", ["NOT", "TARGET", _]) => blocks.push(false),
-            ("if" | "foreach" | "while" | "function" | "macro", _) => blocks.push(true),
-            ("else" | "elseif", _) => blocks.last_mut().into_iter().for_each(|block| *block = true),
-            ("endif" | "endforeach" | "endwhile" | "endfunction" | "endmacro", _) => drop(blocks.pop()),
             // CMake's guards for a prefix of `/` and for a moved `/usr` change nothing here.
             ("set", [IMPORT_PREFIX, ..]) if !is_certain => {}
             ("set" | "get_filename_component", [name, rest @ ..]) => {

@@ -25,7 +25,7 @@ mod unpadded;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use dangling::{Finding, dangling};
+pub use dangling::{Finding, Problem, dangling};
 pub use leftover::{Leftover, leftover};
 pub use pass::{build_result, vendor};
 pub use patch::patch;

@@ -5,10 +5,8 @@ use std::collections::HashMap;
 use super::pieces::replace;
 use super::roots::{Roots, Standard};
 use super::{PREFIX, inside, way_up};
+use crate::cmake::expand;
 use crate::tree::TreePath;
-
-/// Bounds a value, which variables that name each other could otherwise double without end.
-const MAX_VALUE_BYTES: usize = 64 << 10;
 
 pub(super) fn is_one(path: &TreePath) -> bool {
     path.as_str().ends_with(".pc")
@@ -118,21 +116,4 @@ fn lines(text: &str) -> impl Iterator<Item = (&str, char, &str)> {
         let (name, rest) = line.split_at(line.find(['=', ':'])?);
         Some((name.trim(), rest.chars().next()?, rest[1..].trim()))
     })
-}
-
-/// Fills in each `${name}`. `None` if one is unknown.
-pub(super) fn expand<K>(mut text: &str, variables: &HashMap<K, String>) -> Option<String>
-where
-    K: std::borrow::Borrow<str> + std::hash::Hash + Eq,
-{
-    let mut output = String::new();
-    while let Some((before, rest)) = text.split_once("${") {
-        let (name, after) = rest.split_once('}')?;
-        output.extend([before, variables.get(name)?]);
-        text = after;
-        if output.len() > MAX_VALUE_BYTES {
-            return None;
-        }
-    }
-    Some(output + text)
 }

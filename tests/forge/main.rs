@@ -6,6 +6,7 @@ mod support;
 mod vendors;
 mod world;
 
+mod adding;
 mod bad_input;
 mod bases;
 mod building;

@@ -17,7 +17,7 @@ use crate::net::{NetError, public_url};
 use crate::recipe::UrlSource;
 use crate::report::causes_and_hints;
 use crate::store::StoreError;
-use crate::tree::{Links, Tree};
+use crate::tree::{File, Links, Tree};
 
 #[derive(Debug, thiserror::Error)]
 pub enum UrlError {
@@ -91,6 +91,8 @@ pub struct Fetched {
     pub tree: Tree,
     /// Rooted for a deb, whose absolute links mean its own files.
     pub links: Links,
+    /// A deb's control file.
+    pub control: Option<File>,
 }
 
 /// What the lockfile is asked for.

@@ -1,7 +1,7 @@
 //! One file's way from the first address that serves it into the store, checked as it passes.
 //!
 //! A download's tree has one directory at its top, whose name says what it came from. So that
-//! fact stays with the files, in the store and in every cache.
+//! fact stays with the files, in the store and in every cache. A deb's control file lies beside it.
 
 use std::io::Read;
 
@@ -15,6 +15,7 @@ use crate::source::{Download, Fetcher};
 use crate::store::{Contents, Import, StoreError};
 use crate::tree::{Entry, File, Links, Mode, Tree, TreePath};
 
+const CONTROL: &str = "control";
 const DEB: &str = "deb";
 const FILES: &str = "files";
 
@@ -51,7 +52,8 @@ impl Transfer<'_> {
         let fetch = |import: &Import| self.try_each(fetcher, import, Some(pinned)).map(|(tree, _)| tree);
         let stored = fetcher.download(&self.download(pinned), fetch)?;
         let (name, links) = if stored.get(DEB).is_some() { (DEB, Links::Rooted) } else { (FILES, Links::Contained) };
-        Ok(Fetched { tree: stored.subtree(&top(name)), links })
+        let control = stored.get(CONTROL).and_then(Entry::as_file).copied();
+        Ok(Fetched { tree: stored.subtree(&top(name)), links, control })
     }
 
     fn download(&self, hash: &Checksum) -> Download {
@@ -158,6 +160,9 @@ impl Transfer<'_> {
                 })?;
             let directory = top(if unpacked.format == Format::Deb { DEB } else { FILES });
             tree.graft(&directory, &unpacked.tree).map_err(StoreError::from)?;
+            if let Some(control) = unpacked.control.get(CONTROL) {
+                tree.insert(top(CONTROL), control.clone()).map_err(StoreError::from)?;
+            }
             return Ok(Received { tree, control: unpacked.control, is_web_page: false });
         }
         let name = self.file_name().ok_or_else(|| UrlError::Nameless(public_url(&self.urls[0])))?;

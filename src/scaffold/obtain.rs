@@ -1,0 +1,174 @@
+//! Trying each reading of an address until one gives files.
+
+use toml::Spanned;
+
+use super::address::Address;
+use super::{ScaffoldError, Scaffolder};
+use crate::archive::{self, ArchiveError, Fault};
+use crate::digest::Fields;
+use crate::lockfile::{Freshness, GitPin, LockfileError, Pin};
+use crate::net::NetError;
+use crate::recipe::{GitSource, Handling, PathSource, Reshape, UrlSource};
+use crate::report::describe;
+use crate::source::git::{self, GitError};
+use crate::source::path::{self, PathError};
+use crate::source::url::{self, UrlError};
+use crate::source::{image, reshape};
+use crate::store::{Contents, Store};
+use crate::tree::{Entry, File, Links, Tree};
+
+const MAX_CONTROL_BYTES: u64 = 1 << 20;
+
+/// A source's files, before any reshaping.
+pub(super) struct Obtained {
+    pub address: Address,
+    pub tree: Tree,
+    pub links: Links,
+    /// A deb's control file.
+    pub control: Option<Vec<u8>>,
+}
+
+impl Obtained {
+    /// Whether it is made to be installed, whatever build files lie in it.
+    pub fn is_package(&self) -> bool {
+        self.links == Links::Rooted || self.address.handling() != Handling::Unpack
+    }
+
+    /// The files as a recipe with this `subdir` has them.
+    pub fn cut(&self, store: &Store, subdir: Option<&str>) -> Result<Tree, ScaffoldError> {
+        let rules = Reshape { subdir: subdir.map(|glob| Spanned::new(0..0, glob.to_owned())), ..Reshape::default() };
+        let reshaped = reshape::apply(&store.import()?, &self.tree, &rules, self.links);
+        Ok(reshaped.map_err(|source| ScaffoldError::Subdir { address: self.address.to_string(), source })?.tree)
+    }
+}
+
+/// What a failure says about the other readings.
+enum Verdict {
+    /// It is a file, and no archive.
+    NoArchive,
+    /// Another reading may work.
+    Doubtful,
+    Final,
+}
+
+impl Scaffolder<'_> {
+    pub(super) fn obtain(&self, readings: Vec<Address>) -> Result<Obtained, ScaffoldError> {
+        let shown = readings[0].to_string();
+        let mut failures = Vec::new();
+        let mut readings = readings.into_iter().peekable();
+        while let Some(address) = readings.next() {
+            let is_git = matches!(address, Address::Git { .. });
+            let error = match self.fetch(address) {
+                Ok(obtained) => return Ok(obtained),
+                Err(error) => error,
+            };
+            match verdict(&error) {
+                Verdict::NoArchive if readings.peek().is_some() => {}
+                Verdict::NoArchive | Verdict::Final => return Err(error),
+                Verdict::Doubtful => {
+                    failures.push((if is_git { "repository" } else { "download" }, error));
+                    // The same request would fail again.
+                    readings.next_if(|next| !is_git && matches!(next, Address::Url { .. }));
+                }
+            }
+        }
+        let is_forbidden =
+            |error: &ScaffoldError| matches!(error, ScaffoldError::Locked(_)) || self.fetcher.net.is_offline();
+        if failures.len() == 1 || failures.iter().all(|(_, error)| is_forbidden(error)) {
+            return Err(failures.pop().expect("a reading was tried").1);
+        }
+        failures.sort_by_key(|(what, _)| *what);
+        let described: Vec<_> = failures.iter().map(|(what, error)| (what, describe(error))).collect();
+        let lines =
+            described.iter().map(|(what, text)| format!("\n  as a {what}: {}", text.lines().next().unwrap_or(text)));
+        let hints = described[0].1.lines().filter(|line| line.starts_with("hint: ")).map(|hint| format!("\n{hint}"));
+        Err(ScaffoldError::Neither { address: shown, failures: lines.chain(hints).collect() })
+    }
+
+    fn fetch(&self, address: Address) -> Result<Obtained, ScaffoldError> {
+        let (fetcher, store) = (self.fetcher, self.fetcher.store);
+        let (tree, links, control) = match &address {
+            Address::Url { url, sha256, handling } => {
+                let stated = Vec::from_iter(sha256.clone());
+                let source = UrlSource { urls: vec![url.clone()], stated, handling: *handling };
+                let pin = self.pin(&address, url::request(&source), || url::pin(fetcher, &source))?;
+                let fetched = url::fetch(fetcher, &source, &pin).map_err(of_source)?;
+                (fetched.tree, fetched.links, fetched.control.and_then(|file| read_control(store, &file)))
+            }
+            Address::Path { path, handling: Handling::Unpack, .. } if archive::is_deb(path) => {
+                let import = store.import()?;
+                let deb = archive::unpack_file(&import, path, &path.to_string_lossy()).map_err(of_source)?;
+                let control = deb.control.get("control").and_then(Entry::as_file);
+                let control = control.and_then(|file| read_control(&import, file));
+                ((*import.commit(deb.tree)?).clone(), Links::Rooted, control)
+            }
+            Address::Path { path, handling, .. } => {
+                let tree = path::import(store, &PathSource { path: path.clone(), handling: *handling });
+                ((*tree.map_err(of_source)?).clone(), Links::Contained, None)
+            }
+            Address::Git { url, written, rev } => {
+                let rev = rev.clone().unwrap_or_else(|| "HEAD".to_owned());
+                let request = GitPin::request_for(written, &rev);
+                let directory = self.project.recipes();
+                let source = GitSource { url: url.clone(), directory, rev, submodules: true, lfs: true };
+                // A whole commit pins with no look at the server, so only fetching shows that it is one's.
+                let pin = self.pin(&address, request, || {
+                    let pin = GitPin { url: written.clone(), ..git::pin(fetcher, &source)? };
+                    git::fetch(fetcher, &source, &pin).map(|_| pin)
+                })?;
+                ((*git::fetch(fetcher, &source, &pin).map_err(of_source)?).clone(), Links::Contained, None)
+            }
+            Address::Image(reference) => {
+                let platform = self.image_platform();
+                let request = image::request(reference, platform);
+                let pin = self.pin(&address, request, || image::pin(fetcher, reference, platform))?;
+                ((*image::fetch(fetcher, &pin).map_err(of_source)?).clone(), Links::Rooted, None)
+            }
+        };
+        Ok(Obtained { address, tree, links, control })
+    }
+
+    /// A pin that the project has already stays, as it would for a recipe that is written by hand.
+    fn pin<P: Into<Pin> + TryFrom<Pin>, E: std::error::Error + Send + Sync + 'static>(
+        &self,
+        address: &Address,
+        request: Fields,
+        resolve: impl FnOnce() -> Result<P, E>,
+    ) -> Result<P, ScaffoldError> {
+        match self.pins.get(request, &address.to_string(), Freshness::Pinned, || resolve().map_err(of_source)) {
+            Err(ScaffoldError::Lockfile(LockfileError::Unpinned { what, .. })) => Err(ScaffoldError::Locked(what)),
+            other => other,
+        }
+    }
+}
+
+fn of_source(error: impl std::error::Error + Send + Sync + 'static) -> ScaffoldError {
+    ScaffoldError::Source(error.into())
+}
+
+fn read_control(contents: &dyn Contents, file: &File) -> Option<Vec<u8>> {
+    (file.size <= MAX_CONTROL_BYTES).then(|| contents.read(file).ok())?
+}
+
+fn verdict(error: &ScaffoldError) -> Verdict {
+    let error = match error {
+        ScaffoldError::Source(error) => error,
+        ScaffoldError::Locked(_) => return Verdict::Doubtful,
+        _ => return Verdict::Final,
+    };
+    let of_archive = |error: &ArchiveError| match error.fault {
+        Fault::Unknown(_) => Verdict::NoArchive,
+        Fault::Html => Verdict::Doubtful,
+        _ => Verdict::Final,
+    };
+    let of_net = |error: &NetError| match error {
+        NetError::Status { .. } | NetError::Redirect { .. } | NetError::Offline { .. } => Verdict::Doubtful,
+        _ => Verdict::Final,
+    };
+    match (error.downcast_ref(), error.downcast_ref(), error.downcast_ref::<GitError>().map(|it| &*it.failure)) {
+        (Some(UrlError::Archive(error)), ..) | (_, Some(PathError::Archive(error)), _) => of_archive(error),
+        (Some(UrlError::Net(error)), ..) | (.., Some(git::Failure::Net(error))) => of_net(error),
+        (Some(UrlError::Html(_)), ..) | (.., Some(git::Failure::NotSmart | git::Failure::Git(_))) => Verdict::Doubtful,
+        _ => Verdict::Final,
+    }
+}

@@ -1,0 +1,177 @@
+//! The text of a new recipe.
+
+use std::collections::BTreeMap;
+
+use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
+
+use super::address::{Address, path_start};
+use super::build_system::{Build, Command};
+use super::identity::Identity;
+use super::packages::{Finder, Package};
+use super::template::{literal, versioned};
+use crate::net::public_url;
+use crate::recipe::Handling;
+use crate::tree::TreePath;
+
+/// Its strings are templates, but for those of the identity and the address.
+pub(super) struct Outline<'a> {
+    address: &'a Address,
+    pub identity: Identity,
+    pub subdir: Option<String>,
+    pub moves: BTreeMap<String, String>,
+    pub links: BTreeMap<String, String>,
+    pub build: Option<Build>,
+    pub program_directory: Option<TreePath>,
+    variables: BTreeMap<String, String>,
+    search_paths: BTreeMap<&'static str, Vec<String>>,
+}
+
+impl<'a> Outline<'a> {
+    pub fn new(address: &'a Address, identity: Identity) -> Self {
+        Self {
+            address,
+            identity,
+            subdir: None,
+            moves: BTreeMap::new(),
+            links: BTreeMap::new(),
+            build: None,
+            program_directory: None,
+            variables: BTreeMap::new(),
+            search_paths: BTreeMap::new(),
+        }
+    }
+
+    /// Points at the packages and programs that would not be found where they are.
+    pub fn export(&mut self, packages: &[Package], has_usr: bool) {
+        for package in packages {
+            let Some(directory) = package.hidden_directory(has_usr) else { continue };
+            let is_variable = !package.name.starts_with(char::is_numeric)
+                && package.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            match package.kind {
+                Finder::CMake if is_variable => {
+                    self.variables.insert(format!("{}_DIR", package.name), self.in_prefix(directory));
+                }
+                Finder::CMake => self.prepend("CMAKE_PREFIX_PATH", directory),
+                Finder::PkgConfig => self.prepend("PKG_CONFIG_PATH", directory),
+            }
+        }
+        if let Some(directory) = self.program_directory.take() {
+            self.prepend("PATH", &directory);
+        }
+    }
+
+    fn prepend(&mut self, variable: &'static str, directory: &TreePath) {
+        let directory = self.in_prefix(directory);
+        let directories = self.search_paths.entry(variable).or_default();
+        if !directories.contains(&directory) {
+            directories.push(directory);
+        }
+    }
+
+    fn in_prefix(&self, directory: &TreePath) -> String {
+        format!("{{{{ prefix }}}}/{}", self.versioned(directory.as_str()))
+    }
+
+    fn versioned(&self, text: &str) -> String {
+        versioned(text, self.identity.version.as_deref())
+    }
+
+    /// A host's address may hold the same digits as the version.
+    fn versioned_from(&self, text: &str, start: usize) -> String {
+        literal(&text[..start]) + &self.versioned(&text[start..])
+    }
+
+    pub fn of_base(&self) -> String {
+        let mut recipe = self.heading();
+        recipe["base"] = Item::Table(self.origin());
+        text(recipe)
+    }
+
+    pub fn of_source(&self) -> String {
+        let (mut recipe, mut source) = (self.heading(), self.origin());
+        source.extend(self.subdir.iter().map(|glob| ("subdir", value(glob))));
+        set_pairs(&mut source, "move", &self.moves);
+        set_pairs(&mut source, "link", &self.links);
+        recipe["source"] = Item::ArrayOfTables(ArrayOfTables::from_iter([source]));
+        recipe.extend(self.build.iter().map(|build| ("build", Item::Table(build_table(build)))));
+
+        let mut export = Table::new();
+        // One on each line, since an SDK may have dozens.
+        let variables = self.variables.iter().map(|(name, directory)| (name, value(directory)));
+        let search_paths = self.search_paths.iter().map(|(name, paths)| (*name, value(Array::from_iter(paths))));
+        let tables = [("cmake", Table::from_iter(variables)), ("prepend", Table::from_iter(search_paths))];
+        export
+            .extend(tables.into_iter().filter(|(_, table)| !table.is_empty()).map(|(key, it)| (key, Item::Table(it))));
+        export.set_implicit(true);
+        recipe["export"] = Item::Table(export);
+        text(recipe)
+    }
+
+    fn heading(&self) -> Table {
+        let Identity { description, version, license, platform, .. } = &self.identity;
+        let texts = [("description", description), ("version", version), ("license", license)];
+        let mut table: Table =
+            texts.into_iter().filter_map(|(key, text)| Some((key, value(literal(text.as_ref()?))))).collect();
+        table.extend(platform.map(|platform| ("platforms", value(Array::from_iter([platform.to_string()])))));
+        table
+    }
+
+    fn origin(&self) -> Table {
+        let mut table = Table::new();
+        match self.address {
+            Address::Url { url, sha256, .. } => {
+                let url = public_url(url);
+                table["url"] = value(self.versioned_from(&url, path_start(&url)));
+                table.extend(sha256.iter().map(|hash| ("sha256", value(hash.hex()))));
+            }
+            Address::Path { written, .. } => table["path"] = value(self.versioned(written)),
+            Address::Git { written, rev, .. } => {
+                table["git"] = value(literal(written));
+                table.extend(rev.iter().map(|rev| ("rev", value(self.versioned(rev)))));
+            }
+            // A digest would hold the image back whatever its tag became.
+            Address::Image(reference) if reference.contains('@') => table["image"] = value(reference),
+            Address::Image(reference) => {
+                table["image"] = value(self.versioned_from(reference, reference.rfind([':', '/']).unwrap_or(0)));
+            }
+        }
+        if self.address.handling() != Handling::Unpack {
+            table["unpack"] = value(false);
+        }
+        if self.address.handling() == Handling::KeepExecutable {
+            table["executable"] = value(true);
+        }
+        table
+    }
+}
+
+fn build_table(build: &Build) -> Table {
+    let mut table = Table::new();
+    if !build.tools.is_empty() {
+        table["tools"] = value(Array::from_iter(build.tools.iter().copied()));
+    }
+    match &build.command {
+        Command::Script(script) => table["script"] = value(script),
+        Command::CMake { dir, options_off } => {
+            let mut cmake = Table::new();
+            if !dir.is_empty() {
+                cmake["dir"] = value(*dir);
+            }
+            if !options_off.is_empty() {
+                cmake["defines"] = value(InlineTable::from_iter(options_off.iter().map(|option| (option, false))));
+            }
+            table["cmake"] = Item::Table(cmake);
+        }
+    }
+    table
+}
+
+fn set_pairs(table: &mut Table, key: &str, pairs: &BTreeMap<String, String>) {
+    if !pairs.is_empty() {
+        table[key] = value(InlineTable::from_iter(pairs));
+    }
+}
+
+fn text(recipe: Table) -> String {
+    DocumentMut::from(recipe).to_string().trim_start().to_owned()
+}

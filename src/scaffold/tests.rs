@@ -1,0 +1,186 @@
+use proptest::prelude::*;
+
+use super::address::Address;
+use super::build_system::{self, Command};
+use super::contents::Files;
+use super::identity::Identity;
+use super::template::{glob, versioned};
+use super::{Kind, Wish, layout, packages};
+use crate::project::Project;
+use crate::store::tests::TestStore;
+use crate::tree::Links;
+use crate::tree::tests::{seeded, tree};
+
+fn readings(address: &str) -> Result<Vec<Address>, String> {
+    let directory = tempfile::tempdir().unwrap();
+    let wish = Wish { address: address.to_owned(), ..Wish::default() };
+    wish.readings(directory.path(), &Project::find(directory.path()).unwrap()).map_err(|error| error.to_string())
+}
+
+#[test]
+fn an_address_is_read_in_the_likeliest_way_first() {
+    use Kind::{Archive, File, Git, Image};
+    for (address, kinds) in [
+        ("https://h.invalid/sdk@1/sdk-1.2.TAR.GZ?x=1", &[Archive][..]),
+        ("https://h.invalid/o/r", &[Git, Archive, File]),
+        ("https://h.invalid/o/llama.cpp", &[File, Git]),
+        ("https://h.invalid/get.php?id=3", &[Git, Archive, File]),
+        ("https://h.invalid/o/r.git/", &[Git]),
+        ("git+https://h.invalid/o/r.zip", &[Git]),
+        ("git@h.invalid:r", &[Git]),
+        ("h.invalid:o/r", &[Git]),
+        ("ubuntu:24.04", &[Image]),
+        ("localhost:5000/sdk", &[Image]),
+        ("nvcr.io/nvidia/tensorrt", &[Image]),
+        ("docker://debian", &[Image]),
+        (&format!("ubuntu@sha256:{}", "0".repeat(64)), &[Image]),
+        (&format!("h.invalid:5000/a:1@sha256:{}", "0".repeat(64)), &[Image]),
+    ] {
+        assert_eq!(Vec::from_iter(readings(address).unwrap().iter().map(Address::kind)), kinds, "{address}");
+    }
+    for address in ["owner/name", "./sdk", "h.invalid/sdk-1.0.zip"] {
+        assert!(readings(address).unwrap_err().starts_with("there is no file"), "{address}");
+    }
+}
+
+#[test]
+fn a_revision_is_told_from_a_login() {
+    for (address, url, rev) in [
+        ("https://me:pw@h.invalid/o/r.git", "https://h.invalid/o/r.git", None),
+        ("git+ssh://git@h.invalid/o/r@v1#egg=r", "ssh://git@h.invalid/o/r", Some("v1")),
+        ("git@h.invalid:o/r.git@release/1.x", "git@h.invalid:o/r.git", Some("release/1.x")),
+        ("github.com/o/r/releases/tag/v1%2B2", "https://github.com/o/r", Some("v1+2")),
+        ("https://h.invalid/a/b/r/-/tree/dev?ref_type=heads", "https://h.invalid/a/b/r", Some("dev")),
+        ("https://h.invalid/o/tree/", "https://h.invalid/o/tree", None),
+    ] {
+        let Address::Git { written, rev: found, .. } = readings(address).unwrap().remove(0) else {
+            panic!("{address}")
+        };
+        assert_eq!((&*written, found.as_deref()), (url, rev));
+    }
+}
+
+#[test]
+fn a_refused_address_shows_no_password() {
+    for address in [
+        "me:hunter2@h.invalid/sdk:1",
+        "me:hunter2@h.invalid/sdk",
+        "me:hunter2@h.invalid:o/r.git",
+        "me:hunter2@h.invalid/o/r.git",
+        "me:hunter2@h.invalid/sdk.zip",
+        "https://me:hunter2/@h.invalid/a",
+        "ftp://me:hunter2@h.invalid/a",
+    ] {
+        assert!(!readings(address).unwrap_err().contains("hunter2"), "{address}");
+    }
+}
+
+#[test]
+fn names_and_versions_are_read_from_addresses() {
+    for (path, name, version, platform) in [
+        ("onnxruntime-linux-x64-gpu-1.28.0.tgz", "onnxruntime-gpu", "1.28.0", "linux-x86_64"),
+        ("onnxruntime-win-arm64-1.28.0.zip", "onnxruntime", "1.28.0", "windows-aarch64"),
+        (
+            "openvino_toolkit_ubuntu22_2026.2.1.21919.ede283a88e3_x86_64.tgz",
+            "openvino-toolkit",
+            "2026.2.1.21919",
+            "linux-x86_64",
+        ),
+        ("TensorRT-10.9.0.34.Linux.x86_64-gnu.cuda-12.8.tar.gz", "tensorrt", "10.9.0.34", "linux-x86_64"),
+        ("cudnn-linux-x86_64-9.8.0.87_cuda12-archive.tar.xz", "cudnn", "9.8.0.87", "linux-x86_64"),
+        ("sdk-ubuntu-22.04-v1.2-rc1.zip", "sdk", "1.2-rc1", ""),
+        ("Microsoft.ML.OnnxRuntime.1.20.0.nupkg", "microsoft-ml-onnxruntime", "1.20.0", ""),
+        ("fmtlib/fmt/archive/refs/tags/v11.1.4.tar.gz", "fmt", "11.1.4", ""),
+        ("o/r/archive/7e76a52398ebf966bcbe4a10e552f438059edfce.zip", "r", "", ""),
+        ("release/1.85.0/source/boost_1_85_0.tar.bz2", "boost", "1.85.0", ""),
+        ("o/r/releases/download/v3.12.0/json.hpp", "json", "3.12.0", ""),
+        ("abseil-20240116.zip", "abseil", "20240116", ""),
+        ("My%20SDK%202.0.zip", "my-sdk", "2.0", ""),
+        ("download.zip", "", "", ""),
+    ] {
+        let found = Identity::of_address(&readings(&format!("https://h.invalid/{path}")).unwrap()[0], None);
+        let found = [found.name, found.version, found.platform.map(String::from)].map(Option::unwrap_or_default);
+        assert_eq!(found, [name, version, platform], "{path}");
+    }
+}
+
+#[test]
+fn only_the_whole_version_becomes_a_template() {
+    let template = versioned("/v1.2.3/11.2.3/1.2.3.4/a%201.2.3_1_2_3.zip", Some("1.2.3"));
+    assert_eq!(template, "/v{{ version }}/11.2.3/1.2.3.4/a%20{{ version }}_{{ version | replace('.', '_') }}.zip");
+}
+
+#[test]
+fn the_top_directory_is_the_one_that_holds_all_that_matters() {
+    let top = |links, lines: &[&str]| layout::top_directory(&tree(lines), links, Some("1.0")).map(|top| top.template);
+    for (links, lines, expected) in [
+        (Links::Contained, &["sdk-1.0/sdk/a = ", "__MACOSX/._sdk = "][..], Some("sdk-*")),
+        (Links::Contained, &["sdk-1.0/usr/local/lib/a = "], Some("sdk-*/usr/local")),
+        (Links::Contained, &["r-7e76a52/a = "], Some("r-*")),
+        (Links::Contained, &["7zip/a = "], Some("7zip")),
+        (Links::Contained, &["sdk-1.0/a = ", "sdk-empty/"], Some("sdk-{{ version }}")),
+        (Links::Contained, &["include/sdk/a.h = "], None),
+        (Links::Contained, &["sdk/a = ", "README = "], None),
+        (Links::Rooted, &["opt/rocm-7.2.1/.info/version = ", "usr/share/doc/r/copyright = "], Some("opt/rocm-*")),
+        (Links::Rooted, &["usr/lib/x86_64-linux-gnu/a = ", "etc/a = "], Some("usr")),
+        (Links::Rooted, &["usr/include/a = ", "lib/a = "], None),
+    ] {
+        assert_eq!(top(links, lines).as_deref(), expected, "{lines:?}");
+    }
+}
+
+#[test]
+fn a_project_s_package_and_targets_are_read_from_its_install_rules() {
+    let store = TestStore::default();
+    let lists = r#"CMakeLists.txt = project(Fast CXX)
+        option(FAST_TESTS "" ON) option(FAST_DISABLE_TESTS "" ON) option(FAST_DOCS "" OFF)
+        set(place ${CMAKE_INSTALL_LIBDIR}/odd)
+        add_executable(tool t.c) set_target_properties(fast_lib PROPERTIES EXPORT_NAME fast)
+        install(TARGETS tool fast_lib extra EXPORT all)
+        install(EXPORT all NAMESPACE ${PROJECT_NAME}:: DESTINATION ${place})
+        install(FILES ${UNKNOWN}/${PROJECT_NAME}Config.cmake DESTINATION ${place})"#;
+    let tree = (*store.add(&[lists, "third_party/z/zConfig.cmake.in = "])).clone();
+    let plan = build_system::recognise(&Files { store: &store, tree }, "fast").unwrap();
+    let [package] = &plan.packages[..] else { panic!("{:?}", plan.packages) };
+    assert_eq!((&*package.name, package.hidden_directory(false).unwrap().as_str()), ("Fast", "lib/odd"));
+    assert_eq!(package.targets, ["Fast::fast", "Fast::extra"]);
+    let Command::CMake { options_off, .. } = plan.build.unwrap().command else { panic!("it has a CMakeLists.txt") };
+    assert_eq!(Vec::from_iter(options_off), ["FAST_TESTS"]);
+}
+
+#[test]
+fn modules_samples_and_names_that_are_no_words_are_no_packages() {
+    let store = TestStore::default();
+    let lines = [
+        "share/cmake/Modules/CTestConfig.cmake = ",
+        "samples/aConfig.cmake = ",
+        "a) b(Config.cmake = ",
+        "lib/cmake/benchmark/benchmarkConfig.cmake = ",
+    ];
+    let found = packages::of_prebuilt(&Files { store: &store, tree: (*store.add(&lines)).clone() }, "x");
+    assert_eq!(Vec::from_iter(found.iter().map(|package| &package.name)), ["benchmark"]);
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_template_renders_as_its_text(text in r#"([{}%#'"\\ é.-]|1\.2){0,12}"#) {
+        let rendered = minijinja::Environment::new().render_str(&versioned(&text, Some("1.2")), minijinja::context!(version => "1.2"));
+        prop_assert_eq!(rendered.unwrap(), text);
+    }
+
+    #[test]
+    fn a_glob_matches_its_text(text in r"[\[\]{}*?\\,! a]{1,8}") {
+        let glob = glob(&text);
+        let matcher = globset::GlobBuilder::new(glob.trim()).backslash_escape(true).build().unwrap().compile_matcher();
+        prop_assert!(matcher.is_match(&text) && !matcher.is_match("b"));
+    }
+
+    #[test]
+    fn no_address_causes_a_panic(text in r"(https://h/|git@h:|)([İé@:/.#?%v1-]|rc|\.so\.|\.zip|/tree/){0,12}") {
+        for address in readings(&text).unwrap_or_default() {
+            prop_assert!(Identity::of_address(&address, None).name.is_none_or(|name| crate::project::is_name(&name)));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The lines that a user's `CMakeLists.txt` needs, for a target called `app`.
+
+use super::contents::{is_aside, is_plain};
+use super::packages::{Finder, Package, distance};
+use crate::tree::{Links, Tree, TreePath};
+
+/// How many other targets, and how many other packages, are named.
+const SHOWN: usize = 8;
+
+/// For a project that is configured with the prefix's toolchain file.
+pub(super) fn in_prefix(packages: &[Package]) -> String {
+    lines(packages, |_| String::new())
+}
+
+/// For a build in a base, whose packages no toolchain file points at.
+pub(super) fn in_base(packages: &[Package]) -> String {
+    let directory = |package: &Package| package.directory.clone().filter(|directory| is_plain(directory.as_str()));
+    lines(packages, |package| directory(package).map(|directory| format!(" PATHS /{directory}")).unwrap_or_default())
+}
+
+/// The first package is used, and the others are comments.
+fn lines(packages: &[Package], place: impl Fn(&Package) -> String) -> String {
+    let Some((main, others)) = packages.split_first() else { return String::new() };
+    let find = |package: &Package| match package.kind {
+        Finder::CMake => format!("find_package({} CONFIG REQUIRED{})", package.name, place(package)),
+        Finder::PkgConfig => {
+            format!("pkg_check_modules({} REQUIRED IMPORTED_TARGET {})", variable(&package.name), package.name)
+        }
+    };
+    let mut lines = match main.kind {
+        Finder::CMake => [find(main)].into_iter().chain(main.targets.first().map(|target| link(target))).collect(),
+        Finder::PkgConfig => {
+            vec![
+                "find_package(PkgConfig REQUIRED)".to_owned(),
+                find(main),
+                link(&format!("PkgConfig::{}", variable(&main.name))),
+            ]
+        }
+    };
+    lines.extend(commented("Other targets", main.targets.iter().skip(1).cloned().collect()));
+    lines.extend(commented("Other packages", others.iter().map(find).collect()));
+    lines.join("\n") + "\n"
+}
+
+fn commented(heading: &str, items: Vec<String>) -> Vec<String> {
+    let heading = (!items.is_empty()).then(|| format!("# {heading}:"));
+    let more = (items.len() > SHOWN).then(|| format!("#   and {} more, which --json lists", items.len() - SHOWN));
+    heading.into_iter().chain(items.iter().take(SHOWN).map(|item| format!("#   {item}"))).chain(more).collect()
+}
+
+/// For headers and a library that come with no package.
+pub(super) fn of_plain_library(tree: &Tree, recipe: &str) -> String {
+    let paths = || tree.iter().map(|(path, _)| path).filter(|path| is_plain(path.as_str()) && !is_aside(path));
+    let exists = |path: &&TreePath| tree.follow_file(path, Links::Contained).is_some();
+    let headers = paths().filter(exists).filter_map(|path| {
+        let (stem, extension) = path.file_name().rsplit_once('.')?;
+        let start =
+            format!("/{path}").find("/include/").filter(|_| ["h", "hh", "hpp", "hxx", "cuh"].contains(&extension))?;
+        let (directory, header) = path.as_str().split_at(start + "include".len());
+        Some(((distance(stem, recipe), path.names().count()), &header[1..], directory))
+    });
+    let libraries = paths().filter(exists).filter_map(|path| {
+        let name = match path.file_name().rsplit_once('.')? {
+            (stem, "so" | "a") => stem.strip_prefix("lib")?,
+            (stem, "lib") => stem,
+            _ => return None,
+        };
+        Some(((distance(name, recipe), path.names().count(), name.len()), name, path.parent_str()))
+    });
+    let name = variable(recipe);
+    let suffix = |directory: &str| match directory {
+        "" | "include" | "lib" => String::new(),
+        _ => format!(" PATH_SUFFIXES {directory}"),
+    };
+    let mut text = String::new();
+    if let Some((_, header, directory)) = headers.min() {
+        text += &format!("find_path({name}_INCLUDE_DIR {header}{} REQUIRED)\n", suffix(directory));
+        text += &format!("target_include_directories(app PRIVATE ${{{name}_INCLUDE_DIR}})\n");
+        if let Some((_, library, directory)) = libraries.min() {
+            text += &format!("find_library({name}_LIBRARY {library}{} REQUIRED)\n", suffix(directory));
+            text += &(link(&format!("${{{name}_LIBRARY}}")) + "\n");
+        }
+    }
+    text
+}
+
+fn link(target: &str) -> String {
+    format!("target_link_libraries(app PRIVATE {target})")
+}
+
+fn variable(name: &str) -> String {
+    name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
