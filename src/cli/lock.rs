@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use clap::Args;
+use serde_json::{Value, json};
 
-use super::Result;
 use super::context::{Context, Selection};
+use super::{Result, print_json};
 use crate::build::{Builder, Plan, Planner, Refresh};
 use crate::lockfile::{Pin, Pins};
 use crate::platform::{Os, Platform};
@@ -20,6 +21,9 @@ pub struct Lock {
     /// The recipes to pin [default: all, and pins that none uses are removed]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
+    /// Print the pins that were added and removed as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 /// Each recipe in its default form and every variant, for each of the project's platforms and each
@@ -27,10 +31,6 @@ pub struct Lock {
 pub(super) fn every_form(context: &Context, names: &[String]) -> Result<Vec<Selection>> {
     let configured = &context.project.config.platforms;
     let listed = if configured.is_empty() { vec![Platform::HOST] } else { configured.clone() };
-    let mut machines: Vec<_> = listed.iter().copied().filter(|platform| platform.os != Os::Android).collect();
-    if machines.is_empty() {
-        machines.push(Platform::HOST);
-    }
     let mut selections = Vec::new();
     for name in names {
         let template = context.project.template(name)?;
@@ -38,16 +38,7 @@ pub(super) fn every_form(context: &Context, names: &[String]) -> Result<Vec<Sele
         if context.global.platform.is_none() && !targets.iter().any(|platform| template.serves(*platform)) {
             targets = template.platforms[..1].to_vec();
         }
-        // Only Linux builds for other systems.
-        let builds = |target: &Platform, machine: &Platform| {
-            machine == target || (machine.os == Os::Linux && (target.os != Os::Linux || !machines.contains(target)))
-        };
-        let pairs: Vec<_> = targets
-            .iter()
-            .flat_map(|target| {
-                machines.iter().filter(|machine| builds(target, machine)).map(|machine| [*target, *machine])
-            })
-            .collect();
+        let pairs = with_machines(&targets, &listed);
         for variant in BTreeSet::from_iter(context.variants(name)?.into_iter().chain([Variant::new()])) {
             for pair in &pairs {
                 let target = context.target(name, variant.clone(), *pair);
@@ -60,6 +51,19 @@ pub(super) fn every_form(context: &Context, names: &[String]) -> Result<Vec<Sele
     }
     context.check_option_names(&selections)?;
     Ok(selections)
+}
+
+/// Each target with each of the `listed` platforms that could build it.
+fn with_machines(targets: &[Platform], listed: &[Platform]) -> Vec<[Platform; 2]> {
+    let mut machines: Vec<_> = listed.iter().copied().filter(|platform| platform.os != Os::Android).collect();
+    if machines.is_empty() {
+        machines.push(Platform::HOST);
+    }
+    // Only Linux builds for other systems.
+    let builds = |[target, machine]: &[Platform; 2]| {
+        machine == target || (machine.os == Os::Linux && (target.os != Os::Linux || !machines.contains(target)))
+    };
+    targets.iter().flat_map(|target| machines.iter().map(|machine| [*target, *machine])).filter(builds).collect()
 }
 
 pub(super) fn plan_all(
@@ -101,6 +105,14 @@ impl Lock {
         if added.is_empty() && dropped.is_empty() {
             context.terminal.status("Locked", "lockfile.toml is up to date");
         }
+        if self.json {
+            let added = Value::from_iter(added.iter().map(|(_, pin)| json_of(pin)));
+            print_json(&json!({ "added": added, "removed": Value::from_iter(dropped.iter().map(json_of)) }))?;
+        }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn json_of(pin: &Pin) -> Value {
+    json!({ "kind": pin.section(), "source": pin.label(), "versions": pin.versions() })
 }

@@ -14,7 +14,8 @@ use super::{Result, print, print_json};
 use crate::build::{Plan, Refresh, Step};
 use crate::digest::{Checksum, Key};
 use crate::lockfile::{AptPin, Locking, Pin};
-use crate::recipe::Shelf;
+use crate::platform::Platform;
+use crate::recipe::{Shelf, Variant};
 use crate::report::{Reporter, count};
 
 /// Move pins to what their origins have now, and show what moved
@@ -35,6 +36,8 @@ pub struct Update {
 /// How one pin moved.
 #[derive(Serialize)]
 struct Movement {
+    /// Its table in the lockfile.
+    kind: &'static str,
     source: String,
     changes: Vec<Change>,
 }
@@ -45,6 +48,17 @@ struct Change {
     name: String,
     old: Option<String>,
     new: Option<String>,
+}
+
+/// A build whose key changes.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+struct Rebuild {
+    #[serde(skip)]
+    label: String,
+    name: String,
+    /// The options of a matrix that bear on it.
+    variant: Variant,
+    platform: Platform,
 }
 
 impl Update {
@@ -90,15 +104,15 @@ impl Update {
         self.names.is_empty() || selection.graph.nodes.iter().any(|node| self.names.contains(&node.recipe.name))
     }
 
-    fn print(&self, context: &Context, movements: &[Movement], rebuilds: &BTreeSet<String>) -> Result<()> {
+    fn print(&self, context: &Context, movements: &[Movement], rebuilds: &BTreeSet<Rebuild>) -> Result<()> {
         if self.json {
             return print_json(&json!({ "moved": movements, "rebuilds": rebuilds }));
         }
-        for Movement { source, changes } in movements {
+        for Movement { source, changes, .. } in movements {
             print(changes.iter().fold(format!("{source}\n"), |text, change| format!("{text}  {change}\n")))?;
         }
         if !rebuilds.is_empty() {
-            let lines: String = rebuilds.iter().map(|label| format!("  {label}\n")).collect();
+            let lines: String = rebuilds.iter().map(|rebuild| format!("  {rebuild}\n")).collect();
             print(format!("will rebuild, unless the files turn out the same:\n{lines}"))?;
         }
         let verb = if self.dry_run { "Would move" } else { "Moved" };
@@ -124,6 +138,13 @@ impl fmt::Display for Change {
     }
 }
 
+impl fmt::Display for Rebuild {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.label)?;
+        self.variant.iter().try_for_each(|(name, value)| write!(f, " {name}={}", value.as_typed()))
+    }
+}
+
 /// A repository's index gets a new date whenever any package in it changes.
 fn undated(pin: &Pin) -> Pin {
     match pin {
@@ -141,7 +162,7 @@ fn movement(old: Option<&Pin>, new: &Pin, dropped: &[Pin]) -> Movement {
     let names: BTreeSet<_> = before.keys().chain(after.keys()).filter(differs).collect();
     let change =
         |name: &String| Change { name: name.clone(), old: before.get(name).cloned(), new: after.get(name).cloned() };
-    Movement { source: new.label(), changes: names.into_iter().map(change).collect() }
+    Movement { kind: new.section(), source: new.label(), changes: names.into_iter().map(change).collect() }
 }
 
 fn package_hashes(pin: &Pin) -> BTreeMap<&String, &Checksum> {
@@ -152,13 +173,14 @@ fn package_hashes(pin: &Pin) -> BTreeMap<&String, &Checksum> {
     }
 }
 
-/// The builds whose keys are not `known`, each with the options of a matrix that bear on it.
-fn rebuilds(selections: &[Selection], plans: &[Plan], known: &BTreeSet<Key>) -> BTreeSet<String> {
+/// The builds whose keys are not `known`.
+fn rebuilds(selections: &[Selection], plans: &[Plan], known: &BTreeSet<Key>) -> BTreeSet<Rebuild> {
     let varied: BTreeSet<_> = selections.iter().flat_map(|selection| selection.variant().into_keys()).collect();
-    let label = |step: &Step| {
+    let rebuild = |step: &Step| {
         let options = step.options_below().into_iter().filter(|(name, _)| varied.contains(*name));
-        options.fold(step.label(), |label, (name, value)| format!("{label} {name}={}", value.as_typed()))
+        let variant = options.map(|(name, value)| (name.to_owned(), value.clone())).collect();
+        Rebuild { label: step.label(), name: step.name().to_owned(), variant, platform: step.platform }
     };
     let steps = plans.iter().flat_map(Plan::steps);
-    steps.filter(|step| step.stage().is_some() && !known.contains(&step.key)).map(|step| label(step)).collect()
+    steps.filter(|step| step.stage().is_some() && !known.contains(&step.key)).map(|step| rebuild(step)).collect()
 }

@@ -158,7 +158,8 @@ fn update_moves_only_the_pins_of_the_recipes_named() {
         world.recipe(name, format!("[[source]]\nurl = '{}.tgz'", server.url(name)));
         world.recipe(&format!("on-{name}"), format!("needs = ['{name}']\nbuild.script = 'echo >$PREFIX/out'"));
     }
-    world.forge("lock").success();
+    let locked = world.forge("lock --json").success().json();
+    assert_eq!([&locked["added"][0]["source"], &locked["removed"]], [&json!(server.url("a.tgz")), &json!([])]);
     world.forge("update").success().says("Moved 0 pins");
     publish("2");
     world.recipe("unpinned", format!("[[source]]\nurl = '{}'", server.url("absent.tgz")));
@@ -167,7 +168,9 @@ fn update_moves_only_the_pins_of_the_recipes_named() {
     world.forge("update on-a").success().says("Moved 0 pins").says("the pins of needs");
 
     let moved = world.forge("update a --json").success().json();
-    assert_eq!(moved["rebuilds"], json!(["on-a"]));
+    let platform = format!("linux-{}", std::env::consts::ARCH);
+    assert_eq!(moved["rebuilds"], json!([{ "name": "on-a", "variant": {}, "platform": platform }]));
+    assert_eq!(moved["moved"][0]["kind"], "url");
     assert_eq!(moved["moved"].as_array().unwrap().len(), 1);
     assert_eq!(moved["moved"][0]["source"], server.url("a.tgz"));
     assert_eq!(["a", "b"].map(|name| world.read(world.build(&format!("{name} --locked")).join(name))), ["2", "1"]);
