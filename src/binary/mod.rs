@@ -9,6 +9,7 @@ mod cuda;
 mod elf;
 mod gpu;
 mod pe;
+mod processor;
 #[cfg(test)]
 pub(crate) mod tests;
 mod window;
@@ -17,3 +18,4 @@ pub use build_id::untied_build_id;
 pub use elf::{Elf, RunPath};
 pub use gpu::{CodeKind, GpuCode, gpu_code};
 pub use pe::{Pe, PeImport};
+pub use processor::{elf_machine, processor_name};

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 
-use super::loader::{Linked, LoadReport, Supply};
+use super::linked::{Linked, LoadReport, Supply};
 use super::report::version_number;
-use crate::binary::Elf;
+use crate::binary::{Elf, elf_machine};
 use crate::tree::TreePath;
 
 /// Where a machine's loader looks.
@@ -21,11 +21,9 @@ pub struct Host {
 impl Host {
     /// `library_path` is the `LD_LIBRARY_PATH` that programs will run with.
     pub fn this_machine(library_path: Vec<PathBuf>) -> Self {
-        use object::elf::{EM_AARCH64, EM_PPC64, EM_RISCV, EM_X86_64};
-        let machines = [("x86_64", EM_X86_64), ("aarch64", EM_AARCH64), ("powerpc64", EM_PPC64), ("riscv64", EM_RISCV)];
-        let machine = machines.iter().find(|(name, _)| cfg!(target_os = "linux") && *name == std::env::consts::ARCH);
+        let machine = elf_machine(std::env::consts::ARCH).filter(|_| cfg!(target_os = "linux"));
         let cache = fs_err::read("/etc/ld.so.cache").unwrap_or_default();
-        Self { machine: machine.map(|(_, machine)| machine.0), library_path, cache }
+        Self { machine, library_path, cache }
     }
 
     /// One line, if a file that `is_built`, or a library of the prefix that it loads, would not load here.

@@ -3,14 +3,14 @@
 //! A program is loaded by itself. A library in `lib/`, and one that nothing needs, is loaded as by
 //! a consumer whose RPATH is `lib/`. Any other is judged as the files that need it load it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fmt;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rayon::prelude::*;
-use serde::Serialize;
 
+use super::linked::{Linked, Need, Stub};
+pub use super::linked::{LoadReport, Supply};
 use super::search::{Opened, Search};
-use super::{DllOrigin, InspectError, windows};
+use super::{InspectError, windows};
 use crate::binary::Elf;
 use crate::relocate::{PREFIX, inside};
 use crate::store::Contents;
@@ -18,121 +18,6 @@ use crate::tree::{File, Links, Mode, Tree, TreePath};
 
 /// NVIDIA's stub takes under 100 kB, and its driver over 10 MB.
 const MAX_STUB_BYTES: u64 = 1 << 20;
-
-#[derive(Clone, Debug, Default, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct LoadReport {
-    /// Every dynamically linked file, ELF or PE, in order.
-    pub files: Vec<Linked>,
-    pub stubs: Vec<Stub>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct Linked {
-    pub path: TreePath,
-    /// As the file's format numbers it.
-    pub machine: u16,
-    pub is_program: bool,
-    pub soname: Option<String>,
-    pub needs: Vec<Need>,
-    /// The directories on its run path that lie outside the prefix.
-    pub host_run_path: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct Need {
-    pub name: String,
-    /// The symbol versions that it must define.
-    pub versions: BTreeSet<String>,
-    /// Those that the prefix's file does not.
-    pub missing_versions: Vec<String>,
-    /// Windows loads it on first use, so the file starts without it.
-    pub delayed: bool,
-    #[serde(flatten)]
-    pub supply: Supply,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case", tag = "supply")]
-pub enum Supply {
-    Prefix {
-        file: TreePath,
-    },
-    /// The prefix has `file`, but the loader does not look there when it loads `from`.
-    Unreachable {
-        file: TreePath,
-        from: TreePath,
-    },
-    /// The C and C++ runtimes and the GPU driver are expected from the host.
-    Host {
-        expected: bool,
-    },
-}
-
-/// A stand-in for the CUDA driver, good only for linking, that would be loaded in its place.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct Stub {
-    pub stub: TreePath,
-    /// The file whose run path leads there. `None` for `lib/`, which is on every consumer's.
-    pub file: Option<TreePath>,
-}
-
-impl fmt::Display for Stub {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.file {
-            Some(file) => write!(f, "the driver stub `{}` is on the run path of `{file}`", self.stub),
-            None => write!(f, "the driver stub `{}` is on the run path of every program", self.stub),
-        }
-    }
-}
-
-impl LoadReport {
-    pub fn needs(&self) -> impl Iterator<Item = (&Linked, &Need)> {
-        self.files.iter().flat_map(|file| file.needs.iter().map(move |need| (file, need)))
-    }
-
-    /// The libraries left to the host that it cannot be expected to have, and who needs each.
-    pub fn unexpected_from_host(&self) -> BTreeMap<&str, Vec<&TreePath>> {
-        let mut names = BTreeMap::<_, Vec<_>>::new();
-        for (file, need) in self.needs().filter(|(_, need)| need.supply == Supply::Host { expected: false }) {
-            names.entry(need.name.as_str()).or_default().push(&file.path);
-        }
-        names
-    }
-
-    /// The DLLs left to the host whose origin is known, in small letters.
-    pub fn dlls_from_host(&self) -> BTreeMap<DllOrigin, BTreeSet<String>> {
-        let mut dlls = BTreeMap::<_, BTreeSet<_>>::new();
-        let left = self.needs().filter(|(_, need)| matches!(need.supply, Supply::Host { .. }));
-        for name in left.map(|(_, need)| need.name.to_ascii_lowercase()).filter(|name| windows::is_named_so(name)) {
-            DllOrigin::of(&name).map(|origin| dlls.entry(origin).or_default().insert(name));
-        }
-        dlls
-    }
-
-    /// One sentence for each library that is there but out of reach or too old, and for each stub.
-    pub fn problems(&self) -> Vec<String> {
-        let unreachable = self.needs().filter_map(|(linked, need)| {
-            let Supply::Unreachable { file, from } = &need.supply else { return None };
-            if windows::is_named_so(file.as_str()) {
-                return Some(format!(
-                    "`{from}` needs {}, but `{file}` is not beside it, nor in bin/ or lib/",
-                    need.name
-                ));
-            }
-            let when = if *from == linked.path { String::new() } else { format!(" when `{from}` loads it") };
-            Some(format!("`{}` needs {}, but `{file}` is not on its run path{when}", linked.path, need.name))
-        });
-        let too_old = self.needs().filter_map(|(linked, need)| {
-            let (Supply::Prefix { file }, [_, ..]) = (&need.supply, &need.missing_versions[..]) else { return None };
-            Some(format!("`{}` needs {}, which `{file}` lacks", linked.path, need.missing_versions.join(", ")))
-        });
-        unreachable.chain(too_old).chain(self.stubs.iter().map(Stub::to_string)).collect()
-    }
-}
 
 /// Resolves the needs of every program and library in a composed tree.
 pub fn check(contents: &dyn Contents, tree: &Tree) -> Result<LoadReport, InspectError> {
@@ -183,6 +68,16 @@ fn linked(path: &TreePath, elf: &Elf, files: &BTreeMap<TreePath, Elf>, search: &
 /// For each file and name: what supplies it, or else the first file whose loading misses it.
 type Outcomes<'a> = HashMap<(&'a TreePath, &'a str), Result<&'a TreePath, &'a TreePath>>;
 
+/// Why a file is loaded by itself, in the order in which that is done.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Start {
+    InLib,
+    Program,
+    Unneeded,
+    /// Only if no other file has loaded it by then.
+    Needed,
+}
+
 fn load_all<'a>(search: &mut Search<'a>, files: &'a BTreeMap<TreePath, Elf>, lib: &TreePath) -> Outcomes<'a> {
     let needed: HashSet<_> = files.values().flat_map(|elf| &elf.needed).map(String::as_str).collect();
     let mut starts = vec![];
@@ -191,9 +86,9 @@ fn load_all<'a>(search: &mut Search<'a>, files: &'a BTreeMap<TreePath, Elf>, lib
         let in_lib = search.named(name).iter().find(|it| it.file == file && *it.directory == *lib);
         let in_place = Opened { file, directory: file.parent().into() };
         starts.push(match in_lib {
-            _ if is_program(elf) => (1, in_place),
-            Some(in_lib) => (0, in_lib.clone()),
-            None => (if needed.contains(name) { 3 } else { 2 }, in_place),
+            _ if is_program(elf) => (Start::Program, in_place),
+            Some(in_lib) => (Start::InLib, in_lib.clone()),
+            None => (if needed.contains(name) { Start::Needed } else { Start::Unneeded }, in_place),
         });
     }
     starts.sort_by_key(|(rank, _)| *rank);
@@ -201,7 +96,8 @@ fn load_all<'a>(search: &mut Search<'a>, files: &'a BTreeMap<TreePath, Elf>, lib
     let mut outcomes = Outcomes::new();
     for (rank, start) in starts {
         let (from, elf) = (start.file, &files[start.file]);
-        if rank == 3 && elf.needed.first().is_some_and(|name| outcomes.contains_key(&(from, name.as_str()))) {
+        if rank == Start::Needed && elf.needed.first().is_some_and(|name| outcomes.contains_key(&(from, name.as_str())))
+        {
             continue;
         }
         let inherited = if is_program(elf) { &[] } else { std::slice::from_ref(lib) };

@@ -1,7 +1,9 @@
 //! What a composed tree really holds and needs, read from its binaries. Nothing in it is run.
 
+mod dll;
 mod gpu;
 mod host;
+mod linked;
 pub mod loader;
 mod report;
 mod search;
@@ -13,11 +15,11 @@ mod windows;
 
 use std::io;
 
+pub use dll::DllOrigin;
 pub use gpu::{Answer, Service};
 pub use host::Host;
 pub use report::{Report, report};
 pub use target::GpuTarget;
-pub use windows::DllOrigin;
 
 use crate::relocate::RelocateError;
 use crate::store::StoreError;

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::gpu::{self, Answer, GpuFile, Served, Service};
-use super::loader::{self, LoadReport, Supply};
-use super::{GpuTarget, InspectError};
+use super::linked::{LoadReport, Supply};
+use super::{GpuTarget, InspectError, loader};
 use crate::digest::TreeId;
 use crate::relocate::{self, Finding, Leftover};
 use crate::store::Contents;

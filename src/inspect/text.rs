@@ -4,20 +4,17 @@ use std::fmt;
 
 use bytesize::ByteSize;
 
-use super::loader::{Need, Supply};
+use super::linked::{Need, Supply};
 use super::{Answer, Report};
+use crate::report::count;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Tree {}", self.tree)?;
         let width = self.sizes.iter().map(|size| size.recipe.len()).max().unwrap_or(0);
         let sizes = self.sizes.iter().map(|size| {
-            format!(
-                "{:width$} {:>10} {:>7} files",
-                size.recipe,
-                ByteSize(size.bytes).display().iec().to_string(),
-                size.files
-            )
+            let bytes = ByteSize(size.bytes).display().iec().to_string();
+            format!("{:width$} {bytes:>10} {:>13}", size.recipe, count(size.files, "file"))
         });
         section(f, "Sizes", sizes)?;
 

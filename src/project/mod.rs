@@ -125,7 +125,9 @@ impl Project {
             return Ok(document);
         }
         Err(unknown(match did_you_mean(name, self.names().unwrap_or_default().into_iter().chain(catalog::names())) {
-            none if none.is_empty() => format!("\nhint: write {}, or see `forge list --catalog`", path.display()),
+            none if none.is_empty() => {
+                format!("\nhint: write {}, run `forge add URL`, or see `forge list --catalog`", path.display())
+            }
             near => near,
         }))
     }

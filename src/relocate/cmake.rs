@@ -1,6 +1,6 @@
 //! How a CMake file may name the prefix.
 
-use super::pieces::replace_each;
+use super::pieces::{backslashed, replace_each};
 use super::roots::Standard;
 use super::{PREFIX, way_up};
 use crate::cmake::{Commands, commands};
@@ -33,8 +33,7 @@ pub(super) fn relative(text: &[u8], file: &TreePath) -> Vec<u8> {
 
 /// Writes `prefix` so that it stays one piece of text, in quotes or out of them.
 pub(super) fn patched(text: &[u8], prefix: &[u8]) -> Vec<u8> {
-    let escape = |byte: &u8| b" \t\"\\$#();".contains(byte).then_some(b'\\').into_iter().chain([*byte]);
-    let escaped: Vec<_> = prefix.iter().flat_map(escape).collect();
+    let escaped = backslashed(prefix, b" \t\"\\$#();");
     let mut places = Places::new(text);
     replace_each(text, PREFIX, |start| if places.at(start) == Place::Brackets { prefix } else { &escaped })
 }

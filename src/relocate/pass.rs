@@ -55,6 +55,7 @@ fn relocate(
         Ok(new) => (new != *old).then(|| Ok((path.clone(), new))),
         Err(error) => Some(Err(error)),
     };
+    // `parallel::compute` goes by the count, and a few libraries that are read whole can be gigabytes.
     let changed: Result<Vec<_>, _> = match &files[..] {
         [only] => change(only).into_iter().collect(),
         files => files.par_iter().filter_map(change).collect(),
@@ -139,9 +140,13 @@ impl Pass<'_> {
         Ok(File { mention, ..if new == old { *file } else { self.import.add_bytes(&new, file.mode)? } })
     }
 
+    fn pieces(&self, file: &File) -> Result<Pieces<'_, fs_err::File>, RelocateError> {
+        Ok(Pieces::new(self.import.open(file)?, file.size, self.built_at.unwrap_or(PREFIX)))
+    }
+
     fn survey(&self, path: &TreePath, file: &File) -> Result<Survey, RelocateError> {
         let mut survey = Survey::default();
-        let mut pieces = Pieces::new(self.import.open(file)?, file.size, self.built_at.unwrap_or(PREFIX));
+        let mut pieces = self.pieces(file)?;
         while let Some(piece) = pieces.next().map_err(RelocateError::io(path))? {
             survey.is_binary = survey.is_binary || memchr::memchr(0, piece).is_some();
             survey.may_name_root = survey.may_name_root || (!survey.is_binary && self.roots.may_be_in(piece));
@@ -206,7 +211,7 @@ impl Pass<'_> {
         let failed = RelocateError::io(path);
         let Some(place) = untied_build_id(self.import.open(file)?).map_err(&failed)? else { return Ok(None) };
         let mut id = Edit { offset: place.start, bytes: vec![0; (place.end - place.start) as usize] };
-        let mut pieces = Pieces::new(self.import.open(file)?, file.size, self.built_at.unwrap_or(PREFIX));
+        let mut pieces = self.pieces(file)?;
         let (mut hasher, mut start) = (blake3::Hasher::new(), 0);
         while let Some(piece) = pieces.next().map_err(&failed)? {
             self.normalize(piece);
@@ -227,7 +232,7 @@ impl Pass<'_> {
         change: impl Fn(&mut [u8], u64) -> Vec<u8>,
     ) -> Result<File, RelocateError> {
         let failed = RelocateError::io(path);
-        let mut pieces = Pieces::new(self.import.open(file)?, file.size, self.built_at.unwrap_or(PREFIX));
+        let mut pieces = self.pieces(file)?;
         let mut writer = self.import.writer()?;
         let (mut start, mut names_prefix) = (0, false);
         while let Some(piece) = pieces.next().map_err(&failed)? {

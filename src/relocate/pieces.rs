@@ -59,6 +59,11 @@ pub(super) fn replace(text: &[u8], needle: &str, with: impl AsRef<[u8]>) -> Vec<
     replace_each(text, needle, |_| with.as_ref())
 }
 
+/// `text`, with a backslash before each of the `special` bytes.
+pub(super) fn backslashed(text: &[u8], special: &[u8]) -> Vec<u8> {
+    text.iter().flat_map(|byte| special.contains(byte).then_some(b'\\').into_iter().chain([*byte])).collect()
+}
+
 /// Replaces `needle` by bytes of the same length.
 pub(super) fn overwrite(text: &mut [u8], needle: &str, with: &[u8]) {
     let starts: Vec<_> = memmem::find_iter(text, needle.as_bytes()).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::pieces::replace;
+use super::pieces::{backslashed, replace};
 use super::roots::{Roots, Standard};
 use super::{PREFIX, inside, way_up};
 use crate::cmake::expand;
@@ -24,7 +24,7 @@ pub(super) fn relative(text: &[u8], file: &TreePath) -> Vec<u8> {
 
 /// `prefix`, written so that it stays one flag.
 pub(super) fn escaped(prefix: &[u8]) -> Vec<u8> {
-    prefix.iter().flat_map(|byte| b" \t\"'\\#".contains(byte).then_some(b'\\').into_iter().chain([*byte])).collect()
+    backslashed(prefix, b" \t\"'\\#")
 }
 
 /// What the `Cflags` and `Libs` of a file name, with the tree at [`PREFIX`].
@@ -54,20 +54,22 @@ impl Flags {
                 }
             } else if name.eq_ignore_ascii_case("cflags") || name.eq_ignore_ascii_case("libs") {
                 for word in shlex::split(value).unwrap_or_default() {
-                    let Some(expanded) = expand(&word, &variables) else { continue };
-                    for flag in expanded.split_whitespace() {
-                        let named = |path: &str| Named { path: path.replace('"', ""), is_own: word.contains("${") };
-                        match flag.split_at_checked(2) {
-                            Some(("-I", path)) => flags.include_directories.push(named(path)),
-                            Some(("-L", path)) => flags.library_directories.push(named(path)),
-                            Some(("-l", name)) => flags.libraries.push(name.to_owned()),
-                            _ => {}
-                        }
-                    }
+                    let expanded = expand(&word, &variables).unwrap_or_default();
+                    expanded.split_whitespace().for_each(|flag| flags.add(flag, word.contains("${")));
                 }
             }
         }
         flags
+    }
+
+    fn add(&mut self, flag: &str, is_own: bool) {
+        let named = |path: &str| Named { path: path.replace('"', ""), is_own };
+        match flag.split_at_checked(2) {
+            Some(("-I", path)) => self.include_directories.push(named(path)),
+            Some(("-L", path)) => self.library_directories.push(named(path)),
+            Some(("-l", name)) => self.libraries.push(name.to_owned()),
+            _ => {}
+        }
     }
 
     /// How strongly the tree bears these flags out: libraries found, then header directories.
