@@ -167,8 +167,9 @@ impl Wish {
             return Err(ScaffoldError::Password);
         }
         let is_path = text.starts_with(['.', '/', '~']) || text.contains('\\') || archive_stem(text).is_some();
-        let is_git =
-            |(host, _): (&str, _)| host.contains('@') || names_repository(text) || text.parse::<Reference>().is_err();
+        // `host:owner/name`, but not `host:5000/name` or `ubuntu:24.04`.
+        let has_owner = |path: &str| path.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_err());
+        let is_git = |(host, path): (&str, _)| host.contains('@') || names_repository(text) || has_owner(path);
         let has_host = text.split_once('/').is_some_and(|(host, _)| host.contains('.') || host == "localhost");
         match self.kind() {
             Some(Kind::Git) if !is_path && scp.is_some() => Ok(self.repository(text)),

@@ -1,6 +1,7 @@
 //! What a CMake project will install, read from its sources without running them.
 //!
-//! Conditions are not weighed: a variable keeps the first value that can be worked out for it.
+//! A condition on one option is weighed by its default. Every other branch counts as taken, and a
+//! variable keeps the first value that can be worked out for it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -36,6 +37,9 @@ const INSTALL_DIRECTORIES: [(&str, &str); 4] = [
 #[derive(Default)]
 pub(super) struct CMakeProject {
     variables: HashMap<String, String>,
+    options: HashMap<String, bool>,
+    /// For each open `if`.
+    branches: Vec<Branch>,
     pub installs: bool,
     /// The options for tests, examples and documents that are on by default.
     pub extras: BTreeSet<String>,
@@ -46,6 +50,15 @@ pub(super) struct CMakeProject {
     export_names: HashMap<String, String>,
     namespace: String,
     aliases: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Branch {
+    Taken,
+    Possible,
+    Skipped,
+    /// Skipped, as all that follow it are, since an earlier one was taken.
+    Past,
 }
 
 impl CMakeProject {
@@ -76,6 +89,41 @@ impl CMakeProject {
     }
 
     fn follow(&mut self, call: &Call) {
+        match call.name.as_str() {
+            "if" => self.branches.push(self.weigh(&call.words)),
+            "else" | "elseif" => {
+                let next = match self.branches.pop() {
+                    Some(Branch::Taken | Branch::Past) => Branch::Past,
+                    _ => Branch::Possible,
+                };
+                self.branches.push(next);
+            }
+            "endif" => drop(self.branches.pop()),
+            _ if self.branches.iter().any(|branch| matches!(branch, Branch::Skipped | Branch::Past)) => {}
+            _ => self.run(call),
+        }
+    }
+
+    fn weigh(&self, condition: &[String]) -> Branch {
+        let holds = match condition {
+            [option] => self.options.get(option).copied(),
+            [not, option] if not == "NOT" => self.options.get(option).map(|is_on| !is_on),
+            _ => None,
+        };
+        holds.map_or(Branch::Possible, |holds| if holds { Branch::Taken } else { Branch::Skipped })
+    }
+
+    fn declare(&mut self, option: &str, default: &str) {
+        let is_off = ["OFF", "FALSE", "NO", "0"].contains(&&*default.to_uppercase());
+        if !is_off && is_extra(option) {
+            self.extras.insert(option.to_owned());
+        }
+        if !default.contains('$') || is_extra(option) {
+            self.options.entry(option.to_owned()).or_insert(!is_off && !is_extra(option));
+        }
+    }
+
+    fn run(&mut self, call: &Call) {
         let expanded: Vec<_> = call.words.iter().map(|word| self.expanded(word)).collect();
         let words: Vec<_> = expanded.iter().map(String::as_str).collect();
         let after = |keyword| words.iter().skip_while(|word| **word != keyword).nth(1).copied();
@@ -85,12 +133,9 @@ impl CMakeProject {
             }
             ("set", [name, value] | [name, value, "CACHE", ..]) => self.learn(name, value),
             ("string", ["TOLOWER", value, name]) => self.learn(name, &value.to_lowercase()),
-            ("include", ["CTest"]) => drop(self.extras.insert("BUILD_TESTING".to_owned())),
-            ("option", [name, _, default])
-                if is_extra(name) && !["OFF", "FALSE", "NO", "0"].contains(&&*default.to_uppercase()) =>
-            {
-                self.extras.insert((*name).to_owned());
-            }
+            ("include", ["CTest"]) => self.declare("BUILD_TESTING", "ON"),
+            ("option", [name, _]) => self.declare(name, "OFF"),
+            ("option", [name, _, default]) => self.declare(name, default),
             ("add_executable", [name, ..]) => drop(self.programs.insert((*name).to_owned())),
             ("add_library", [name, "ALIAS", _]) if name.contains("::") => self.aliases.push((*name).to_owned()),
             ("set_target_properties", [target, ..]) | ("set_property", ["TARGET", target, ..]) => {
@@ -122,6 +167,7 @@ impl CMakeProject {
     }
 
     fn learn(&mut self, name: &str, value: &str) {
+        self.options.remove(name);
         if value.len() < 4096 && self.variables.get(name).is_none_or(|known| known.contains('$')) {
             self.variables.insert(name.to_owned(), value.to_owned());
         }

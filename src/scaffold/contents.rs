@@ -57,10 +57,10 @@ impl Files<'_> {
         let (text, mut blocks) = (self.text(path), Blocks::default());
         let call = |command: cmake::Command| {
             let words: Vec<_> = command.words(text.as_bytes()).into_iter().map(String::from).collect();
-            let is_structure = blocks.follow(&command.name, &words.iter().map(String::as_str).collect::<Vec<_>>());
-            (!is_structure).then(|| Call { name: command.name, words, is_certain: blocks.are_certain() })
+            blocks.follow(&command.name, &words.iter().map(String::as_str).collect::<Vec<_>>());
+            Call { name: command.name, words, is_certain: blocks.are_certain() }
         };
-        cmake::commands(text.as_bytes()).filter_map(call).collect()
+        cmake::commands(text.as_bytes()).map(call).collect()
     }
 
     /// The files that are in no directory of tests, examples or other people's code.

@@ -31,6 +31,7 @@ use crate::relocate::{self, RelocateError};
 use crate::source::Fetcher;
 use crate::source::reshape::ReshapeError;
 use crate::store::StoreError;
+use crate::tree::{Entry, TreePath};
 use address::Address;
 use contents::Files;
 use identity::Identity;
@@ -193,14 +194,17 @@ impl Scaffolder<'_> {
     }
 }
 
-/// A warning that CMake will refuse a package, which is usual for a `-dev` deb on its own.
+/// A warning that linking may fail, which is usual for a `-dev` deb on its own.
 fn missing_files(files: &Files, address: &Address) -> Result<Option<String>, RelocateError> {
     let findings = relocate::dangling(files.store, &files.tree)?;
-    let missing = findings.iter().find(|finding| finding.problem == relocate::Problem::Missing);
-    Ok(missing.map(|finding| {
+    let named = findings.iter().find(|finding| finding.problem == relocate::Problem::Missing).map(ToString::to_string);
+    let is_broken = |path: &&TreePath| path.as_str().ends_with(".so") && !files.has(path.as_str());
+    let mut links = files.tree.iter().filter(|(_, entry)| matches!(entry, Entry::Symlink(_))).map(|(path, _)| path);
+    let linked = links.find(is_broken).map(|path| format!("`{path}` links to a library that is not there"));
+    Ok(named.or(linked).map(|missing| {
         format!(
-            "{address} lacks a file that it names: {finding}\n\
-             hint: add a [[source]] that has it; an `apt` source brings a deb with its dependencies"
+            "{address} is not complete: {missing}\n\
+             hint: add a [[source]] that has the rest; an `apt` source brings a deb with its dependencies"
         )
     }))
 }

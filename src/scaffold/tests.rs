@@ -38,6 +38,7 @@ fn an_address_is_read_in_the_likeliest_way_first() {
     ] {
         assert_eq!(Vec::from_iter(readings(address).unwrap().iter().map(Address::kind)), kinds, "{address}");
     }
+    assert!(readings("Ubuntu:24.04").unwrap_err().contains("is not an image reference"));
     for address in ["owner/name", "./sdk", "h.invalid/sdk-1.0.zip"] {
         assert!(readings(address).unwrap_err().starts_with("there is no file"), "{address}");
     }
@@ -134,7 +135,7 @@ fn a_project_s_package_and_targets_are_read_from_its_install_rules() {
     let store = TestStore::default();
     let lists = r#"CMakeLists.txt = project(Fast CXX)
         option(FAST_TESTS "" ON) option(FAST_DISABLE_TESTS "" ON) option(FAST_DOCS "" OFF)
-        set(place ${CMAKE_INSTALL_LIBDIR}/odd)
+        if(FAST_DOCS) set(place doc) else() set(place ${CMAKE_INSTALL_LIBDIR}/odd) endif()
         add_executable(tool t.c) set_target_properties(fast_lib PROPERTIES EXPORT_NAME fast)
         install(TARGETS tool fast_lib extra EXPORT all)
         install(EXPORT all NAMESPACE ${PROJECT_NAME}:: DESTINATION ${place})

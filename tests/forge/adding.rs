@@ -127,7 +127,10 @@ fn a_real_deb_is_named_by_its_control_file_and_links() {
     let program = "namespace testing { void InitGoogleTest(); }\nint main() { testing::InitGoogleTest(); }";
     use_as_shown(&world, &added, program);
     assert_eq!(server.requests(), 1);
-    world.forge(&format!("add {}", server.url("/lacking.deb"))).success().says("lacks a file that it names");
+    world
+        .forge(&format!("add {}", server.url("/lacking.deb")))
+        .success()
+        .says("libmsgpackc.so` links to a library that is not there");
 }
 
 #[test]
@@ -227,7 +230,7 @@ fn a_deb_in_opt_survives_a_bump() {
             &*format!("opt/rocm-{}/bin/hipcc* = #!/bin/sh\necho {version}", &version[..3]),
             "usr/share/doc/hip/copyright",
         ];
-        (format!("/hip_{}_all.deb", version.replace('+', "%2B")), deb(&control, &files))
+        (format!("/hip_{version}_all.deb"), deb(&control, &files))
     };
     let (server, world) = (Server::files(["7.1+a-1", "7.2+a-3"].map(package)), World::new());
     world.forge(&format!("add {}", server.url("/hip_7.1%2Ba-1_all.deb"))).success().says("Next forge run hip -- hipcc");

@@ -107,6 +107,7 @@ fn kernels_from_nvcc_have_the_targets_that_cuobjdump_lists() {
 fn the_gpu_wheel_s_providers_lack_what_the_loader_misses() {
     let directory = wheels("inspect-ort-gpu", "--no-deps onnxruntime-gpu==1.32.0").join("onnxruntime/capi");
     let report = holding(&directory).forge("inspect sdk --json --strict").failure().json();
+    assert_eq!(report["files"][0]["machine"], "x86_64");
     let from_host = report["from-host"].as_object().unwrap();
     let lacking: BTreeSet<_> = from_host.iter().filter(|(_, it)| **it == false).map(|(name, _)| name.clone()).collect();
     // Without the cache, the loader does not see a CUDA that this machine has installed.
