@@ -2,6 +2,8 @@
 //!
 //! However forge ends, its jobs end with it, and so does everything they started.
 
+#![cfg_attr(windows, expect(dead_code, reason = "a sandbox is described there, and never made"))]
+
 mod gpu;
 mod layer;
 #[cfg_attr(unix, path = "unix/mod.rs")]
@@ -27,7 +29,6 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SandboxError {
-    #[cfg_attr(windows, expect(dead_code))]
     #[error("the sandbox could not {action}: {cause}\nhint: {remedy}")]
     Setup { action: String, cause: io::Error, remedy: String },
     #[cfg_attr(unix, expect(dead_code))]

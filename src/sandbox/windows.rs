@@ -78,6 +78,11 @@ pub fn start_tied(command: &duct::Expression) -> io::Result<duct::Handle> {
     Ok(handle)
 }
 
+/// Only the making of a sandbox asks.
+pub fn is_shortage(_: &io::Error) -> bool {
+    false
+}
+
 /// There are no overlays.
 pub fn hides_lower(_: &walkdir::DirEntry) -> bool {
     false
