@@ -21,7 +21,8 @@ enum Trial {
 }
 
 /// Text that tells an example, what its page takes for granted above it, and how it is tried.
-const CASES: [(&str, &str, Trial); 7] = [
+const CASES: [(&str, &str, Trial); 8] = [
+    (r#"path = "../src""#, "", Trial::Load),
     (r#"{ suite = "trixie" }"#, "", Trial::Load),
     (r#"base = "trixie""#, "", Trial::Load),
     (r#"recipe = "ngc""#, "", Trial::Load),

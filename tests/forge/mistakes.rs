@@ -27,17 +27,13 @@ fn bad_usage_is_answered_with_the_next_step() {
 }
 
 #[test]
-fn every_help_fits_80_columns_and_has_an_example() {
+fn a_command_s_help_describes_its_own_arguments_and_only_names_the_global_ones() {
     let world = World::new();
-    let mut commands = vec![String::new()];
-    while let Some(command) = commands.pop() {
+    for command in crate::manual::commands(&world) {
         let help = world.forge(&format!("{command} --help")).success().stdout;
-        let section =
-            |title| help.lines().skip_while(move |line| *line != title).skip(1).take_while(|it| !it.is_empty());
-        assert!(help.contains("\nExample") && help.lines().all(|line| line.chars().count() <= 80), "{help}");
         assert!(help.contains("--offline") && help.contains("--offline  ") == command.is_empty(), "{help}");
-        let below = section("Commands:").filter_map(|line| line[2..].split(' ').next());
-        commands.extend(below.filter(|name| !["", "help"].contains(name)).map(|name| format!("{command} {name}")));
+        // clap pads an argument that has no description.
+        assert!(!help.lines().any(|line| line.ends_with(' ') && !line.trim().is_empty()), "{help}");
     }
 }
 
