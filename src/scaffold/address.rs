@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use url::Url;
 
 use super::ScaffoldError;
-use super::identity::{archive_stem, extension};
+use super::names::{archive_stem, extension};
 use crate::digest::{Algorithm, Checksum};
 use crate::net::public_url;
 use crate::platform::{real_path, with_slashes};

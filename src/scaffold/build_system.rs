@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::cmake_project::CMakeProject;
 use super::contents::{Files, is_plain};
-use super::identity::extension;
+use super::names::extension;
 use super::packages::{self, Package};
 use crate::tree::{Links, Mode};
 
@@ -55,7 +55,7 @@ pub(super) struct Plan {
 
 /// `None` for files that need no build. An SDK may have a build file for its samples.
 pub(super) fn recognise(files: &Files, recipe: &str) -> Option<Plan> {
-    if has_libraries(files) {
+    if is_prebuilt(files) {
         return None;
     }
     let mut plan = with_cmake(files, recipe).or_else(|| with_script(files, recipe)).or_else(|| {
@@ -75,9 +75,12 @@ pub(super) fn recognise(files: &Files, recipe: &str) -> Option<Plan> {
     Some(Plan { packages: packages::ranked(plan.packages, recipe), ..plan })
 }
 
-fn has_libraries(files: &Files) -> bool {
-    let mut installed = files.own().filter(|path| matches!(path.names().next(), Some("lib" | "lib64" | "bin")));
-    installed.any(|path| matches!(extension(path.file_name()).as_deref(), Some("so" | "a" | "lib" | "dll")))
+/// A source may carry some system's binaries deep inside it, but then has no finished package.
+fn is_prebuilt(files: &Files) -> bool {
+    let has_package = files.own().any(|path| packages::configured_by(path.file_name()).is_some());
+    let is_library = |name| matches!(extension(name).as_deref(), Some("so" | "a" | "lib" | "dll"));
+    let mut libraries = files.own().filter(|path| is_library(path.file_name()));
+    libraries.any(|path| has_package || matches!(path.names().next(), Some("lib" | "lib64" | "bin")))
 }
 
 fn with_cmake(files: &Files, recipe: &str) -> Option<Plan> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::contents::{Files, is_aside, is_plain};
-use super::identity::{extension, is_commit};
+use super::names::{extension, is_commit};
 use super::template::{glob, literal, versioned};
 use crate::recipe::Handling;
 use crate::relocate::{self, RelocateError};

@@ -10,6 +10,7 @@ mod cmake_project;
 mod contents;
 mod identity;
 mod layout;
+mod names;
 mod obtain;
 mod outline;
 mod packages;

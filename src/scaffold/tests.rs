@@ -150,6 +150,18 @@ fn a_project_s_package_and_targets_are_read_from_its_install_rules() {
 }
 
 #[test]
+fn an_sdk_s_build_file_for_its_samples_makes_no_build() {
+    let store = TestStore::default();
+    let is_built = |lines: &[&str]| {
+        let tree = (*store.add(&[&["CMakeLists.txt = "], lines].concat())).clone();
+        build_system::recognise(&Files { store: &store, tree }, "x").is_some()
+    };
+    assert!(!is_built(&["lib/libx.so.1 = "]));
+    assert!(!is_built(&["runtime/lib/libx.so = ", "runtime/cmake/xConfig.cmake = "]));
+    assert!(is_built(&["windows/z.lib = "]) && is_built(&["cmake/xConfig.cmake = "]));
+}
+
+#[test]
 fn modules_samples_and_names_that_are_no_words_are_no_packages() {
     let store = TestStore::default();
     let lines = [
