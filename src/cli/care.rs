@@ -9,8 +9,9 @@ use super::context::Context;
 use super::{Result, bytes, exit_code, print, print_json};
 use crate::build::{Builder, Host};
 use crate::cache::CacheConfig;
+use crate::prefix;
 use crate::report::{Reporter, count, describe};
-use crate::{prefix, sandbox};
+use crate::sandbox;
 
 /// Rehash every file in the store and in its prefixes
 #[derive(Args)]

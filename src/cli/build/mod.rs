@@ -16,8 +16,9 @@ use results::Attempt;
 use super::context::{Context, Selection, Variants};
 use super::{Result, exit_code, print, print_json, push};
 use crate::build::{AfterFailure, Builder, Plan, Settings};
+use crate::parallel;
+use crate::prefix;
 use crate::report::{Reporter, count};
-use crate::{parallel, prefix};
 
 /// Build recipes, and print the path of each one's prefix
 #[derive(Args)]
