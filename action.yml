@@ -62,10 +62,12 @@ runs:
         esac
         cd "$RUNNER_TEMP" || exit
         url=$GITHUB_SERVER_URL/$REPOSITORY/releases/download/$REF/$name.$format
-        if [[ $REF == v[0-9]* && -n $name ]] && curl -fsSL --retry 3 --remote-name-all "$url" "$url.sha256"; then
+        if [[ $REF == v[0-9]* && -n $name ]] && curl -fsSL --fail-early --retry 3 --remote-name-all "$url" "$url.sha256"; then
           sha256sum --check "$name.$format.sha256"
           if [[ $format == zip ]]; then unzip -qo "$name.zip"; else tar -xzf "$name.tar.gz"; fi
         else
+          # The workspace may say which Rust to use.
+          cd "$OLDPWD" || exit
           name=forge
           cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/forge"
         fi

@@ -18,7 +18,7 @@ use crate::digest::{Fields, Key, TreeId};
 use crate::recipe::Command;
 use crate::report::{count, describe};
 use crate::sandbox::Mount;
-use crate::store::{self, Lock, Record, Sharing, StoreError, StoredTree};
+use crate::store::{self, Lock, Record, Sharing, StepKind, StoreError, StoredTree};
 use crate::tree::{Mode, Tree, TreePath};
 
 /// Beside the scripts. It prepares ccache, and then runs the script that it is given.
@@ -108,7 +108,7 @@ impl Builder {
             return Ok(());
         }
         fs_err::write(cache.mark_of(tree.id()), "")?;
-        let mut record = Record::new(store::Step::CompilerCache, label(step), tree.id(), Fields::default());
+        let mut record = Record::new(StepKind::CompilerCache, label(step), tree.id(), Fields::default());
         record.redistributable = step.redistributable;
         for (name, pushed) in self.services.caches.push(self.store(), &[key], &record, &tree, signer) {
             if let Pushed::Failed(error) = pushed {

@@ -11,7 +11,7 @@ use super::{BuildError, Builder, Outcome, PinnedSource, Plan, Step, closure};
 use crate::cache::Pushed;
 use crate::digest::{Fields, Key, TreeId};
 use crate::parallel;
-use crate::store::{self, Maker, Record, StoredTree};
+use crate::store::{Maker, Record, StepKind, StoredTree};
 use crate::tree::Tree;
 
 const HOST_BOUND: &str = "made with this machine's compilers or programs\n\
@@ -151,7 +151,7 @@ impl Builder {
         let lists: Vec<_> = holders.iter().zip(&lists).filter(|(_, list)| !list.is_empty()).collect();
         parallel::map(&lists, QUESTIONS, |((step, source), list)| {
             let label = format!("the list of the downloads of {}", step.label());
-            let mut record = Record::new(store::Step::Download, &label, nothing.id(), Fields::default());
+            let mut record = Record::new(StepKind::Download, &label, nothing.id(), Fields::default());
             record.needs = list.keys().filter_map(|key| Some((key.to_string(), *trees.get(key)?))).collect();
             self.send(&label, &[list_key(step, *source)], &record, &nothing);
         });

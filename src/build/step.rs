@@ -11,7 +11,7 @@ use super::sources::{Material, PinnedSource};
 use crate::digest::{Fields, Key, TreeId};
 use crate::platform::Platform;
 use crate::recipe::{Recipe, Value};
-use crate::store;
+use crate::store::StepKind;
 
 pub struct Step {
     pub recipe: Arc<Recipe>,
@@ -156,8 +156,8 @@ impl Step {
         Fields::default().with("recipe", self.key).key("test log")
     }
 
-    pub(super) fn kind(&self) -> store::Step {
-        if matches!(self.work, Work::Root(_)) { store::Step::Base } else { store::Step::Recipe }
+    pub(super) fn kind(&self) -> StepKind {
+        if matches!(self.work, Work::Root(_)) { StepKind::Base } else { StepKind::Recipe }
     }
 
     /// What the recipe brings to a prefix besides files.

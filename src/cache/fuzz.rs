@@ -31,12 +31,12 @@ pub(crate) mod record {
     #[cfg(test)]
     pub fn seeds() -> Vec<Vec<u8>> {
         use crate::digest::{Fields, TreeId};
-        use crate::store::Step;
+        use crate::store::StepKind;
 
         let tree = TreeId::from_bytes([1; 32]);
-        let mut full = Record::new(Step::Recipe, "é \"a\"", tree, Fields::default().with("script", "a\nb"));
+        let mut full = Record::new(StepKind::Recipe, "é \"a\"", tree, Fields::default().with("script", "a\nb"));
         full.needs.insert("b".into(), tree);
-        let bare = Record::new(Step::CompilerCache, "a", tree, Fields::default());
+        let bare = Record::new(StepKind::CompilerCache, "a", tree, Fields::default());
         [full, bare].map(|record| sign(Key::from_bytes(KEY), &record, &SIGNER)).into()
     }
 }

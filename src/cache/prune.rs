@@ -11,7 +11,7 @@ use super::remote::Remote;
 use super::{CacheError, CacheUrl, Caches};
 use crate::digest::{Key, TreeId};
 use crate::parallel;
-use crate::store::Step;
+use crate::store::StepKind;
 
 /// What has no record and is younger than this may belong to a push that is under way.
 const GRACE: Duration = Duration::from_secs(6 * 3600);
@@ -87,7 +87,7 @@ fn entry<'a>(remote: &Remote, object: &'a Listed) -> Result<Option<Entry<'a>>, C
     match SignedRecord::parse(&object.name, &bytes).and_then(|signed| signed.unverified()) {
         Ok(record) => {
             entry.trees = [record.tree].into_iter().chain(record.needs.into_values()).collect();
-            entry.tested = (record.step == Step::Test).then_some(record.name);
+            entry.tested = (record.step == StepKind::Test).then_some(record.name);
         }
         Err(CacheError::Damaged { .. }) => {}
         Err(error) => return Err(error),

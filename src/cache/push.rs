@@ -12,7 +12,7 @@ use super::{CacheError, Caches, PublicKey, SigningKey, record};
 use crate::digest::{Key, TreeId};
 use crate::parallel;
 use crate::report::Unit;
-use crate::store::{Maker, Record, Step, Store, StoredTree};
+use crate::store::{Maker, Record, StepKind, Store, StoredTree};
 
 /// What a push did at one cache.
 #[derive(Clone, Debug)]
@@ -99,7 +99,7 @@ impl Caches {
         assert_eq!(record.tree, tree.id(), "a record is pushed with its own tree");
         let remotes = self.remotes.iter().filter(|remote| remote.config.push);
         let targets: Vec<_> = remotes.map(|remote| Target::new(remote, record, signer.public())).collect();
-        let subject = if record.step == Step::Test { "the test of " } else { "" };
+        let subject = if record.step == StepKind::Test { "the test of " } else { "" };
         self.push_pack(&targets, store, tree, &format!("{subject}{}", record.name));
         parallel::map(&targets, targets.len(), |target| {
             if record.maker == Maker::Cache {
@@ -229,7 +229,7 @@ fn put_record(target: &Target, store: &Store, name: &str, signed: &[u8]) -> Resu
 /// An older record stays, so that all runners go on getting the same build, unless a pack that
 /// only it names is gone or damaged.
 fn still_serves(remote: &Remote, store: &Store, old: &Record, new: &Record) -> Result<bool, CacheError> {
-    if new.step == Step::CompilerCache {
+    if new.step == StepKind::CompilerCache {
         // It is no build, and the latest has the most in it.
         return Ok(old.tree == new.tree);
     }

@@ -7,7 +7,7 @@ use crate::build::{Access, Attendance, BuildError, Builder, Logged, Plan, Scene,
 use crate::digest::{Fields, Key};
 use crate::platform::with_slashes;
 use crate::sandbox::{Gpu, Mount};
-use crate::store::{Record, Step};
+use crate::store::{Record, StepKind};
 use crate::tree::Tree;
 
 const SCRIPT: &str = if cfg!(windows) { "test.cmd" } else { "test.sh" };
@@ -35,7 +35,7 @@ pub fn test(builder: &Builder, plan: &Plan, prefix: &Prefix) -> Result<(), Prefi
         }
         run(builder, plan, test, prefix, gpu)?;
         let nothing = builder.store().import()?.commit(Tree::default())?;
-        builder.store().publish(&[key], &Record::new(Step::Test, plan.root.name(), nothing.id(), Fields::default()))?;
+        builder.store().publish(&[key], &Record::new(StepKind::Test, plan.root.name(), nothing.id(), Fields::default()))?;
     }
     push_test(builder, plan)
 }

@@ -22,10 +22,10 @@ pub(super) fn of(step: &Step) -> Vec<Component> {
 fn of_source(source: &PinnedSource, recipe: &Recipe) -> Vec<Component> {
     let own = match &source.material {
         Material::Pinned(pin) => pinned(pin, recipe),
-        Material::Local(tree, _) => {
-            let (name, tree) = (format!("{}-files", recipe.name), tree.id().to_string());
-            let purl = Purl::new("generic", [&*name], Some(&tree));
-            vec![Component::new("file", &name, Some(&tree)).located(purl).licensed(recipe.license.as_deref())]
+        Material::Local(..) => {
+            let (name, version) = (format!("{}-files", recipe.name), source.local_files());
+            let purl = Purl::new("generic", [&*name], version);
+            vec![Component::new("file", &name, version).located(purl).licensed(recipe.license.as_deref())]
         }
         Material::Recipe(_) => Vec::new(),
     };

@@ -12,7 +12,7 @@ use crate::digest::{Fields, Key};
 use crate::environment::Environment;
 use crate::net::Net;
 use crate::report::{Reporter, count};
-use crate::store::{Contents, Import, Record, Step, Store, StoreError, StoredTree};
+use crate::store::{Contents, Import, Record, StepKind, Store, StoreError, StoredTree};
 use crate::tree::Tree;
 
 type Fallback<'a> = &'a (dyn Fn(Key) -> Option<StoredTree> + Sync);
@@ -101,7 +101,7 @@ impl<'a> Fetcher<'a> {
 
     /// Files a tree that was imported while pinning, so that fetching it is free.
     pub fn file(&self, download: &Download, tree: &StoredTree) -> Result<(), StoreError> {
-        let mut record = Record::new(Step::Download, &download.name, tree.id(), download.fields.clone());
+        let mut record = Record::new(StepKind::Download, &download.name, tree.id(), download.fields.clone());
         record.redistributable = download.redistributable;
         self.used.lock().insert(download.key());
         self.store.publish(&[download.key()], &record)

@@ -52,7 +52,7 @@ pub(crate) use disk::{
 pub use error::StoreError;
 pub use import::{FileWriter, Import};
 pub use place::{Sharing, Stamp, is_placed};
-pub use record::{Maker, Record, Step};
+pub use record::{Maker, Record, StepKind};
 pub use session::{Lock, Scratch};
 pub use verify::Audit;
 

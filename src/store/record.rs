@@ -19,7 +19,7 @@ const USE_RESOLUTION: Duration = Duration::from_secs(3600);
 #[serde(rename_all = "kebab-case")]
 pub struct Record {
     format: u32,
-    pub step: Step,
+    pub step: StepKind,
     /// The recipe, or what was downloaded.
     pub name: String,
     pub tree: TreeId,
@@ -34,7 +34,7 @@ pub struct Record {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Step {
+pub enum StepKind {
     /// An archive, a commit, a deb or a layer, as its origin has it.
     Download,
     /// A root file system.
@@ -59,7 +59,7 @@ pub enum Maker {
 
 impl Record {
     /// A redistributable record made here, with no needs.
-    pub fn new(step: Step, name: impl Into<String>, tree: TreeId, fields: Fields) -> Self {
+    pub fn new(step: StepKind, name: impl Into<String>, tree: TreeId, fields: Fields) -> Self {
         let needs = BTreeMap::new();
         Self {
             format: FORMAT,

@@ -142,7 +142,7 @@ fn a_directory_is_imported_with_its_links_and_empty_directories() {
 fn publish(store: &TestStore, name: &str, lines: &[&str]) -> (Key, TreeId) {
     let fields = crate::digest::Fields::default().with("name", name);
     let (key, tree) = (fields.key("test"), store.add(lines).id());
-    store.publish(&[key], &Record::new(Step::Recipe, name, tree, fields)).unwrap();
+    store.publish(&[key], &Record::new(StepKind::Recipe, name, tree, fields)).unwrap();
     (key, tree)
 }
 

@@ -27,6 +27,7 @@ fn each_module_imports_only_from_the_rows_above_its_own() {
         let code = Vec::from_iter(code.lines().filter(|line| !line.trim_start().starts_with("//"))).concat();
         for rest in code.split("crate::").skip(1) {
             let imported = rest.split(|c: char| !c.is_ascii_lowercase()).next().unwrap();
+            assert!(!imported.is_empty(), "src/{path} must import each module on a line of its own");
             let is_above = row_of.get(imported).is_some_and(|row| row < own_row);
             assert!(imported == module || is_above, "src/{path} imports `{imported}`");
             imports += 1;

@@ -61,6 +61,11 @@ impl PinnedSource {
         if let Material::Pinned(pin) = &self.material { Some(pin) } else { None }
     }
 
+    /// The id of the files that a `path` source takes.
+    pub fn local_files(&self) -> Option<&str> {
+        self.fields.get("files")?.split(' ').next()
+    }
+
     /// The packages that its debs expect of the system.
     pub fn system_needs(&self) -> &[String] {
         if let Some(Pin::Apt(pin)) = self.pin() { &pin.system_needs } else { &[] }

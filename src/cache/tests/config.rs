@@ -87,7 +87,7 @@ proptest! {
 
     #[test]
     fn a_record_reads_back_under_its_own_key_and_signer_only(name: String, value: String, key: [u8; 32]) {
-        let record = Record::new(Step::Recipe, &name, TreeId::from_bytes(key), Fields::default().with(&name, value));
+        let record = Record::new(StepKind::Recipe, &name, TreeId::from_bytes(key), Fields::default().with(&name, value));
         let bytes = record::sign(Key::from_bytes(key), &record, &TEAM);
         let signed = SignedRecord::parse("record", &bytes).unwrap();
         prop_assert!(signed.verify(Key::from_bytes(key.map(|byte| !byte)), &TEAM.public()).is_err());
@@ -98,7 +98,7 @@ proptest! {
     #[test]
     fn an_edited_record_is_refused(place: prop::sample::Index, removed in 0..4_usize, added in "[ 0+\r\n=1A]{0,3}") {
         let key = Key::from_bytes([1; 32]);
-        let sound = record::sign(key, &Record::new(Step::Test, "a", Tree::default().id(), Fields::default()), &TEAM);
+        let sound = record::sign(key, &Record::new(StepKind::Test, "a", Tree::default().id(), Fields::default()), &TEAM);
         let (mut bytes, start) = (sound.clone(), place.index(sound.len()));
         bytes.splice(start..sound.len().min(start + removed), added.bytes());
         let read = SignedRecord::parse("record", &bytes).and_then(|signed| signed.verify(key, &TEAM.public()));

@@ -17,7 +17,7 @@ use crate::digest::{Fields, Key};
 use crate::net::{Connectivity, Mirrors};
 use crate::report::{Progress, Silent, Unit};
 use crate::store::tests::TestStore;
-use crate::store::{Contents, Maker, Record, Step, StoredTree};
+use crate::store::{Contents, Maker, Record, StepKind, StoredTree};
 use crate::tree::tests::path;
 use crate::tree::{Entry, Mode, Tree};
 
@@ -101,7 +101,7 @@ struct Built {
 impl Runner {
     fn result(&self, name: &str, tree: StoredTree) -> Built {
         let fields = Fields::default().with("name", name);
-        Built { key: fields.key("recipe"), record: Record::new(Step::Recipe, name, tree.id(), fields), tree }
+        Built { key: fields.key("recipe"), record: Record::new(StepKind::Recipe, name, tree.id(), fields), tree }
     }
 
     /// A result whose pack is one small object.

@@ -70,16 +70,19 @@ impl Endpoint {
     }
 
     pub fn over_https(net: &Net, host: &str, path: &str) -> Result<Self, Failure> {
-        Ok(Self::beside(&parse_url(&net.mirrored(&format!("https://{host}/{}", path.trim_start_matches('/'))))?))
+        Ok(Self::beside(&parse_url(&net.mirrored(&https_address(host, path)))?))
     }
 
     /// What the server grants, if anything. A public repository's files need no grant.
     pub fn over_ssh(net: &Net, program: &Program, ssh: &Ssh) -> Result<Self, Failure> {
         let granted = program.lfs_authenticate(ssh).ok().and_then(|text| serde_json::from_str(&text).ok());
         let Action { href, header } = granted.unwrap_or_default();
+        let usual = https_address(&ssh.host(), &ssh.path);
         let url = match href.filter(|href| !href.is_empty()) {
             Some(href) => parse_url(&href)?,
-            None => Self::over_https(net, &ssh.host(), &ssh.path)?.url,
+            None if net.mirrored(&usual) == usual => Self::beside(&parse_url(&usual)?).url,
+            // A mirror does not get the origin's grant.
+            None => return Self::over_https(net, &ssh.host(), &ssh.path),
         };
         Ok(Self { url, headers: header.unwrap_or_default() })
     }
@@ -140,6 +143,10 @@ impl Endpoint {
 
 fn answer<T: DeserializeOwned>(response: Response) -> Option<T> {
     serde_json::from_reader(BufReader::new(response.take(MAX_ANSWER_BYTES))).ok()
+}
+
+fn https_address(host: &str, path: &str) -> String {
+    format!("https://{host}/{}", path.trim_start_matches('/'))
 }
 
 fn parse_url(text: &str) -> Result<Url, Failure> {
