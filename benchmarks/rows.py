@@ -183,8 +183,13 @@ def graphs() -> list[Row]:
     builds = [
         Side("forge", "forge build r0", FRESH, "grep -q 'Finished 100 built' log; ! grep -q 'without a sandbox' log"),
         Side("nix-build", nix_build(100), NO_NIX, target=2),
+        Side(
+            "floor: unshare, bash",
+            "seq 100 | xargs -P$(nproc) -I{} unshare -Urmnpiuf --mount-proc bash -c 'echo {} >o/{}'",
+            "rm -rf o; mkdir o",
+        ),
     ]
-    trivial = Row("100 trivial builds", BUSYBOX, builds, files=small_recipes(100))
+    trivial = Row("100 trivial builds", BUSYBOX, builds, repeats=3, files=small_recipes(100))
     return [nothing_to_do(1), nothing_to_do(1000), trivial]
 
 

@@ -17,6 +17,8 @@ use crate::tree::{Entry, File, Mode, Tree, TreePath};
 
 /// A file that fits is hashed before it is written, and not written at all if the store has it.
 const BUFFER_BYTES: usize = 512 << 10;
+/// A large file goes to the disk in pieces of this size, which keep it from being fragmented.
+const EXTENT_BYTES: usize = 4 << 20;
 /// Any file may be large, so a few are enough to share among threads.
 const PARALLEL_FROM: usize = 4;
 
@@ -53,7 +55,7 @@ impl<'a> Import<'a> {
         self.stage(file, |path| {
             let mut output = fs_err::File::create(path)?;
             output.write_all(bytes)?;
-            self.store.writeback.wrote(bytes.len());
+            self.store.writeback.wrote(&output, bytes.len());
             disk::seal(&output, mode)
         })
     }
@@ -87,6 +89,7 @@ impl<'a> Import<'a> {
             path: tempfile::TempPath::try_from_path(path)?,
             output,
             hasher: blake3::Hasher::new(),
+            unsent: 0,
         })
     }
 
@@ -215,11 +218,13 @@ pub struct FileWriter<'a> {
     path: tempfile::TempPath,
     output: fs_err::File,
     hasher: blake3::Hasher,
+    unsent: usize,
 }
 
 impl FileWriter<'_> {
     pub fn finish(self, mode: Mode) -> Result<File, StoreError> {
         let file = File { id: self.hasher.finalize().into(), size: self.hasher.count(), mode, mention: None };
+        self.import.store.writeback.wrote(&self.output, self.unsent);
         disk::seal(&self.output, mode)?;
         drop(self.output);
         self.import.stage(file, |path| disk::rename(&self.path, path))
@@ -229,7 +234,10 @@ impl FileWriter<'_> {
 impl Write for FileWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.output.write_all(bytes)?;
-        self.import.store.writeback.wrote(bytes.len());
+        self.unsent += bytes.len();
+        if self.unsent >= EXTENT_BYTES {
+            self.import.store.writeback.wrote(&self.output, std::mem::take(&mut self.unsent));
+        }
         self.hasher.update(bytes);
         Ok(bytes.len())
     }

@@ -47,7 +47,7 @@ pub use collect::{Freed, Garbage, Retention};
 pub use disk::FIXED_MTIME;
 pub(crate) use disk::{
     as_placed, discard, exchange, fixed_mtime, is_in_use, make_read_only, marks_of_change, naming, optional,
-    remove_all, remove_unless_in_use, rename,
+    remove_all, remove_unless_in_use, rename, size_of_directory,
 };
 pub use error::StoreError;
 pub use import::{FileWriter, Import};
@@ -71,7 +71,7 @@ const HISTORIES: &str = "histories";
 pub struct Store {
     root: PathBuf,
     session: session::Session,
-    writeback: Arc<writeback::Writeback>,
+    writeback: writeback::Writeback,
     /// `files/`.
     blobs: disk::Directory,
     /// Trees that this process has already checked and protected from `gc`.

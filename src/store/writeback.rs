@@ -1,37 +1,50 @@
 //! Putting the store's data on the disk. One sync runs at a time, and serves every thread that
-//! asked before it began. A large import starts some early, so that the last has little left to do.
+//! asked before it began.
+//!
+//! A large import sends its larger files ahead, so that the sync has little left to do. Syncing
+//! early instead stalls the threads that are making files.
 
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 
 use super::disk;
 
-const STRIDE_BYTES: u64 = 32 << 20;
+/// Less than this is not worth a request of its own to the disk.
+const SENT_AHEAD_BYTES: usize = 64 << 10;
+/// The disk is asked to empty its own cache after each so many bytes.
+const STRIDE_BYTES: u64 = 64 << 20;
 
 pub(super) struct Writeback {
     volume: disk::Volume,
-    written: AtomicU64,
+    sent: AtomicU64,
+    flusher: Mutex<Option<JoinHandle<()>>>,
     syncs_begun: AtomicU64,
     /// Locked while a sync runs. The system reports a failed write once, so it is kept here.
     failure: Mutex<Option<io::Error>>,
 }
 
 impl Writeback {
-    pub fn new(root: &Path) -> io::Result<Arc<Self>> {
+    pub fn new(root: &Path) -> io::Result<Self> {
         let volume = disk::Volume::of(root)?;
-        Ok(Arc::new(Self { volume, written: 0.into(), syncs_begun: 0.into(), failure: Mutex::default() }))
+        Ok(Self { volume, sent: 0.into(), flusher: None.into(), syncs_begun: 0.into(), failure: None.into() })
     }
 
-    pub fn wrote(self: &Arc<Self>, bytes: usize) {
-        let before = self.written.fetch_add(bytes as u64, Relaxed);
-        if before / STRIDE_BYTES != (before + bytes as u64) / STRIDE_BYTES && !self.failure.is_locked() {
-            let this = self.clone();
-            // Without the thread, the last sync only takes longer.
-            std::thread::Builder::new().spawn(move || this.sync().ok()).ok();
+    /// Learns that `file` has so many new bytes. Whatever fails here, [`Writeback::sync`] does or reports.
+    pub fn wrote(&self, file: &fs_err::File, bytes: usize) {
+        if bytes < SENT_AHEAD_BYTES || !disk::start_writing(file) {
+            return;
+        }
+        let before = self.sent.fetch_add(bytes as u64, Relaxed);
+        if before / STRIDE_BYTES != (before + bytes as u64) / STRIDE_BYTES
+            && let Some(mut flusher) = self.flusher.try_lock()
+            && flusher.as_ref().is_none_or(JoinHandle::is_finished)
+            && let Ok(file) = file.try_clone()
+        {
+            *flusher = std::thread::Builder::new().spawn(move || drop(file.sync_data())).ok();
         }
     }
 

@@ -79,7 +79,7 @@ pub(super) fn unless_in_use(error: io::Error) -> io::Result<()> {
 }
 
 /// The bytes of the files in `directory` that can be read.
-pub(super) fn size_of_directory(directory: &Path) -> u64 {
+pub(crate) fn size_of_directory(directory: &Path) -> u64 {
     let files = walkdir::WalkDir::new(directory).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
     files.filter(|metadata| metadata.is_file()).map(|metadata| metadata.len()).sum()
 }

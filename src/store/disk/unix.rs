@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::ops::{Deref, Range};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -80,7 +80,13 @@ pub fn flush(_: impl Iterator<Item = PathBuf>) -> io::Result<()> {
     Ok(())
 }
 
-/// The file system that a directory is on.
+/// Sends the file's new bytes on their way to the disk, if the system can, and does not wait.
+pub fn start_writing(file: &fs_err::File) -> bool {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) == 0 }
+}
+
+/// The file system that a directory is on. Its sync reports any write that has failed since this was made.
 pub struct Volume(fs_err::File);
 
 impl Volume {
