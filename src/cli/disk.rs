@@ -13,7 +13,7 @@ use serde_json::json;
 use super::context::Context;
 use super::{Result, bytes, print, print_json};
 use crate::report::{Reporter, count};
-use crate::store::{Freed, Garbage, Retention, Store};
+use crate::store::{Freed, Garbage, Retention, Store, size_of_directory};
 
 /// Show the size of the store, and the prefixes that keep it from `gc`
 #[derive(Args)]
@@ -60,8 +60,7 @@ impl PrefixSize {
     /// `description` is the prefix's `forge/prefix.json`.
     fn of(description: &Path) -> Option<Self> {
         let path = description.ancestors().nth(2)?.to_owned();
-        let entries = walkdir::WalkDir::new(&path).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
-        Some(Self { bytes: entries.filter(|it| it.is_file()).map(|file| file.len()).sum(), path })
+        Some(Self { bytes: size_of_directory(&path), path })
     }
 }
 
@@ -73,7 +72,7 @@ impl Du {
         prefixes.sort_by_cached_key(|prefix| (Reverse(prefix.bytes), prefix.path.clone()));
         if self.json {
             print_json(&json!({
-                "store": store.root(),
+                "store": store.root().to_string_lossy(),
                 "used-bytes": unused.kept_bytes,
                 "unused-bytes": unused.bytes,
                 "prefixes": prefixes,

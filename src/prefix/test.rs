@@ -35,7 +35,9 @@ pub fn test(builder: &Builder, plan: &Plan, prefix: &Prefix) -> Result<(), Prefi
         }
         run(builder, plan, test, prefix, gpu)?;
         let nothing = builder.store().import()?.commit(Tree::default())?;
-        builder.store().publish(&[key], &Record::new(StepKind::Test, plan.root.name(), nothing.id(), Fields::default()))?;
+        builder
+            .store()
+            .publish(&[key], &Record::new(StepKind::Test, plan.root.name(), nothing.id(), Fields::default()))?;
     }
     push_test(builder, plan)
 }

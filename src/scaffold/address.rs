@@ -217,7 +217,7 @@ impl Wish {
 
     /// From a clone URL, `URL@rev`, or the web page of a repository or of one of its revisions.
     fn repository(&self, text: &str) -> Address {
-        let text = text.split('?').next().unwrap_or(text);
+        let (text, query) = text.split_at(text.find('?').unwrap_or(text.len()));
         let path_start = path_start(text);
         let page = |marker: &&str| {
             let (repository, rev) = text[path_start..].split_once(marker).filter(|_| text.starts_with("http"))?;
@@ -227,7 +227,10 @@ impl Wish {
         let decoded = |rev: &str| percent_encoding::percent_decode_str(rev).decode_utf8_lossy().into_owned();
         let rev = rev.map(|rev| rev.trim_end_matches('/')).filter(|rev| !rev.is_empty()).map(decoded);
         let url = url.trim_end_matches('/');
-        Address::Git { url: url.to_owned(), written: public_url(url), rev: self.rev.clone().or(rev) }
+        // A token serves this download. Any other query is the web page's.
+        let (written, with_query) = (public_url(url), format!("{url}{query}"));
+        let url = if public_url(&with_query) == written { with_query } else { url.to_owned() };
+        Address::Git { url, written, rev: self.rev.clone().or(rev) }
     }
 
     fn of_path(

@@ -58,14 +58,9 @@ pub(super) fn recognise(files: &Files, recipe: &str) -> Option<Plan> {
     if is_prebuilt(files) {
         return None;
     }
-    let mut plan = with_cmake(files, recipe).or_else(|| with_script(files, recipe)).or_else(|| {
-        let (_, system) = OTHERS.iter().find(|(file, _)| files.has(file))?;
-        let warning = format!(
-            "`{recipe}` is built with {system}, so its recipe only brings the sources\n\
-             hint: give recipes/{recipe}.toml a [build] whose `script` installs into $PREFIX"
-        );
-        Some(Plan { warning: Some(warning), ..Plan::default() })
-    })?;
+    let mut plan = with_cmake(files, recipe)
+        .or_else(|| with_other_system(files, recipe))
+        .or_else(|| with_script(files, recipe))?;
     plan.build.iter_mut().for_each(|build| build.tools.retain(|tool| *tool != recipe));
     if plan.packages.is_empty() && plan.build.is_some() {
         let names = files.own().filter_map(|path| path.file_name().strip_suffix(".pc.in"));
@@ -101,6 +96,26 @@ fn with_cmake(files: &Files, recipe: &str) -> Option<Plan> {
     })
 }
 
+/// Such a project's `configure` or Makefile is usually a convenience, unless it can install.
+fn with_other_system(files: &Files, recipe: &str) -> Option<Plan> {
+    let is_native = ["configure.ac", "Makefile.in", "meson.build"].iter().any(|name| files.has(name));
+    let (_, system) = OTHERS.iter().find(|(file, _)| files.has(file) && !is_native && !make_installs(files))?;
+    let warning = format!(
+        "`{recipe}` is built with {system}, so its recipe only brings the sources\n\
+         hint: give recipes/{recipe}.toml a [build] whose `script` installs into $PREFIX"
+    );
+    Some(Plan { warning: Some(warning), ..Plan::default() })
+}
+
+fn makefile(files: &Files) -> Option<&'static str> {
+    ["GNUmakefile", "makefile", "Makefile"].into_iter().find(|name| files.has(name))
+}
+
+fn make_installs(files: &Files) -> bool {
+    let is_rule = |line: &str| line.starts_with("install") && line.contains(':');
+    makefile(files).is_some_and(|name| files.text(name).lines().any(is_rule))
+}
+
 fn with_script(files: &Files, recipe: &str) -> Option<Plan> {
     let needs = |programs: &str| {
         Some(format!(
@@ -109,7 +124,6 @@ fn with_script(files: &Files, recipe: &str) -> Option<Plan> {
         ))
     };
     let configure = files.tree.follow_file("configure", Links::Contained);
-    let makefile = ["GNUmakefile", "makefile", "Makefile"].into_iter().find(|name| files.has(name));
     let (tools, script, warning) = if let Some(configure) = configure {
         // A zip may have lost the bit.
         let chmod = if configure.mode == Mode::Executable { "" } else { "chmod +x configure\n" };
@@ -118,11 +132,19 @@ fn with_script(files: &Files, recipe: &str) -> Option<Plan> {
         (vec!["ninja"], MESON.to_owned(), needs("meson"))
     } else if files.has("configure.ac") {
         (vec![], format!("autoreconf --install\n{CONFIGURE}"), needs("autoconf, automake and libtool"))
-    } else if files.text(makefile?).lines().any(|line| line.starts_with("install") && line.contains(':')) {
+    } else if make_installs(files) {
         (vec![], format!("{MAKE}{MAKE_INSTALL}"), None)
     } else {
+        makefile(files)?;
         (vec![], MAKE.to_owned(), Some(installs_nothing(recipe, "the end of its `script`")))
     };
+    let for_sh = cfg!(windows).then(|| {
+        format!(
+            "the script of `{recipe}` is written for sh, and on Windows cmd runs it\n\
+             hint: rewrite `script` in recipes/{recipe}.toml, or build on Linux with --platform"
+        )
+    });
+    let warning = for_sh.or(warning);
     Some(Plan { build: Some(Build { tools, command: Command::Script(script) }), packages: Vec::new(), warning })
 }
 

@@ -73,7 +73,14 @@ impl Identity {
                 let page = above.iter().position(|name| ["archive", "releases", "-"].contains(name));
                 let name = page.filter(|at| *at >= 2).and_then(|at| whole_name(above[at - 1]));
                 let version = above.iter().rev().find_map(|name| version_in(name).filter(|it| it.contains('.')));
-                Self::of_stem(stem(last)).or(Self { name, version, ..Self::default() })
+                // GitHub calls a repository's archive after the revision alone.
+                let is_revision = page.is_some_and(|at| match above[at..] {
+                    ["archive"] => text.contains("://github.com/"),
+                    ["archive", "refs", ..] => true,
+                    _ => false,
+                });
+                let repository = Self { name: name.clone().filter(|_| is_revision), ..Self::default() };
+                repository.or(Self::of_stem(stem(last))).or(Self { name, version, ..Self::default() })
             }
         }
     }

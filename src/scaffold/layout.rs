@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::contents::{Files, is_aside, is_plain};
-use super::names::{extension, is_commit};
+use super::names::{HEADER_EXTENSIONS, extension, is_commit};
 use super::template::{glob, literal, versioned};
 use crate::recipe::Handling;
 use crate::relocate::{self, RelocateError};
@@ -87,7 +87,7 @@ pub(super) fn place_file(tree: &mut Tree, handling: Handling, recipe: &str) -> B
     let destination = match extension.as_deref() {
         Some("exe") => format!("bin/{recipe}.exe"),
         _ if handling == Handling::KeepExecutable => format!("bin/{recipe}"),
-        Some("h" | "hh" | "hpp" | "hxx" | "cuh") => "include/".to_owned(),
+        Some(extension) if HEADER_EXTENSIONS.contains(&extension) => "include/".to_owned(),
         Some("so" | "a" | "lib") => "lib/".to_owned(),
         Some("dll") => "bin/".to_owned(),
         _ => format!("share/{recipe}/"),

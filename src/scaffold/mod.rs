@@ -10,6 +10,7 @@ mod cmake_project;
 mod contents;
 mod identity;
 mod layout;
+mod libraries;
 mod names;
 mod obtain;
 mod outline;
@@ -24,6 +25,7 @@ use std::path::{Path, PathBuf};
 pub use address::{Kind, Wish};
 pub use packages::Package;
 
+use crate::inspect::InspectError;
 use crate::lockfile::{LockfileError, Pins};
 use crate::platform::{Os, Platform};
 use crate::project::{Project, ProjectError};
@@ -64,6 +66,8 @@ pub enum ScaffoldError {
     /// The source's own error, from pinning or fetching it.
     #[error(transparent)]
     Source(Box<dyn std::error::Error + Send + Sync>),
+    #[error(transparent)]
+    Inspect(#[from] InspectError),
     #[error(transparent)]
     Lockfile(#[from] LockfileError),
     #[error(transparent)]
@@ -176,16 +180,7 @@ impl Scaffolder<'_> {
             draft.packages = plan.packages;
             draft.warnings.extend(plan.warning);
         } else {
-            let handling = obtained.address.handling();
-            outline.moves = match handling {
-                Handling::Unpack => layout::wheel_scripts(&mut files.tree),
-                _ => layout::place_file(&mut files.tree, handling, &draft.name),
-            };
-            outline.links = layout::mend_packages(&mut files)?;
-            draft.warnings.extend(missing_files(&files, &obtained.address)?);
-            draft.packages = packages::of_prebuilt(&files, &draft.name);
-            (outline.program_directory, draft.programs) = layout::programs(&files.tree);
-            draft.cmake = usage::of_plain_library(&files.tree, &draft.name);
+            fill_for_prebuilt(draft, outline, &mut files, &obtained.address)?;
         }
         if !draft.packages.is_empty() {
             draft.cmake = usage::in_prefix(&draft.packages);
@@ -193,6 +188,42 @@ impl Scaffolder<'_> {
         outline.export(&draft.packages, files.tree.get("usr").is_some());
         Ok(())
     }
+}
+
+fn fill_for_prebuilt(
+    draft: &mut Draft,
+    outline: &mut Outline,
+    files: &mut Files,
+    address: &Address,
+) -> Result<(), ScaffoldError> {
+    outline.moves = match address.handling() {
+        Handling::Unpack => layout::wheel_scripts(&mut files.tree),
+        handling => layout::place_file(&mut files.tree, handling, &draft.name),
+    };
+    outline.links = layout::mend_packages(files)?;
+    outline.gathered = libraries::out_of_reach(files)?;
+    let (directory, programs) = layout::programs(&files.tree);
+    outline.program_directories = directory.into_iter().chain(libraries::dll_directories(files)).collect();
+    draft.programs = programs;
+    draft.warnings.extend(missing_files(files, address)?);
+    draft.cmake = usage::of_plain_library(&files.tree, &draft.name);
+    draft.packages = packages::of_prebuilt(files, &draft.name);
+    if let Some(main) = draft.packages.first().filter(|_| !draft.cmake.is_empty())
+        && names_other_places(files, main)?
+    {
+        draft.packages.clear();
+    }
+    Ok(())
+}
+
+/// Whether it is a `.pc` file for another layout than it came in, as those of NVIDIA's tarballs are.
+fn names_other_places(files: &Files, package: &Package) -> Result<bool, ScaffoldError> {
+    if package.kind != packages::Finder::PkgConfig {
+        return Ok(false);
+    }
+    let import = files.store.import()?;
+    let findings = relocate::dangling(&import, &relocate::vendor(&import, &files.tree, &[])?)?;
+    Ok(findings.iter().any(|finding| finding.file.file_name().strip_suffix(".pc") == Some(&package.name)))
 }
 
 /// A warning that linking may fail, which is usual for a `-dev` deb on its own.

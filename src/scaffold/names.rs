@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::platform::{Arch, Os, Platform};
 use crate::project::is_name;
 
+pub(super) const HEADER_EXTENSIONS: [&str; 5] = ["h", "hh", "hpp", "hxx", "cuh"];
 const ARCHIVES: [&str; 19] = [
     ".tar.gz",
     ".tar.xz",

@@ -8,7 +8,7 @@ use super::address::{Address, path_start};
 use super::build_system::{Build, Command};
 use super::identity::Identity;
 use super::packages::{Finder, Package};
-use super::template::{literal, versioned};
+use super::template::{glob, literal, versioned};
 use crate::net::public_url;
 use crate::recipe::Handling;
 use crate::tree::TreePath;
@@ -20,8 +20,10 @@ pub(super) struct Outline<'a> {
     pub subdir: Option<String>,
     pub moves: BTreeMap<String, String>,
     pub links: BTreeMap<String, String>,
+    /// The directories whose shared libraries are copied to `lib/`.
+    pub gathered: Vec<TreePath>,
     pub build: Option<Build>,
-    pub program_directory: Option<TreePath>,
+    pub program_directories: Vec<TreePath>,
     variables: BTreeMap<String, String>,
     search_paths: BTreeMap<&'static str, Vec<String>>,
 }
@@ -34,8 +36,9 @@ impl<'a> Outline<'a> {
             subdir: None,
             moves: BTreeMap::new(),
             links: BTreeMap::new(),
+            gathered: Vec::new(),
             build: None,
-            program_directory: None,
+            program_directories: Vec::new(),
             variables: BTreeMap::new(),
             search_paths: BTreeMap::new(),
         }
@@ -55,7 +58,7 @@ impl<'a> Outline<'a> {
                 Finder::PkgConfig => self.prepend("PKG_CONFIG_PATH", directory),
             }
         }
-        if let Some(directory) = self.program_directory.take() {
+        for directory in std::mem::take(&mut self.program_directories) {
             self.prepend("PATH", &directory);
         }
     }
@@ -91,6 +94,9 @@ impl<'a> Outline<'a> {
         let (mut recipe, mut source) = (self.heading(), self.origin());
         source.extend(self.subdir.iter().map(|glob| ("subdir", value(glob))));
         set_pairs(&mut source, "move", &self.moves);
+        let libraries = |directory: &TreePath| format!("{}/*.so*", glob(directory.as_str()));
+        let copy = |directory| (self.versioned(libraries(directory).trim_start_matches('/')), "lib/".to_owned());
+        set_pairs(&mut source, "copy", &self.gathered.iter().map(copy).collect());
         set_pairs(&mut source, "link", &self.links);
         recipe["source"] = Item::ArrayOfTables(ArrayOfTables::from_iter([source]));
         recipe.extend(self.build.iter().map(|build| ("build", Item::Table(build_table(build)))));

@@ -5,7 +5,7 @@ use super::build_system::{self, Command};
 use super::contents::Files;
 use super::identity::Identity;
 use super::template::{glob, versioned};
-use super::{Kind, Wish, layout, packages};
+use super::{Kind, Wish, layout, libraries, packages, usage};
 use crate::project::Project;
 use crate::store::tests::TestStore;
 use crate::tree::Links;
@@ -62,6 +62,15 @@ fn a_revision_is_told_from_a_login() {
 }
 
 #[test]
+fn a_repository_s_token_serves_its_download_and_a_page_s_query_is_dropped() {
+    for (query, kept) in [("?token=secret", "?token=secret"), ("?tab=readme", "")] {
+        let address = readings(&format!("https://h.invalid/r.git@v1{query}")).unwrap().remove(0);
+        let Address::Git { url, written, .. } = address else { panic!("{query}") };
+        assert_eq!((url, &*written), (format!("https://h.invalid/r.git{kept}"), "https://h.invalid/r.git"));
+    }
+}
+
+#[test]
 fn a_refused_address_shows_no_password() {
     for address in [
         "me:hunter2@h.invalid/sdk:1",
@@ -92,6 +101,9 @@ fn names_and_versions_are_read_from_addresses() {
         ("sdk-ubuntu-22.04-v1.2-rc1.zip", "sdk", "1.2-rc1", ""),
         ("Microsoft.ML.OnnxRuntime.1.20.0.nupkg", "microsoft-ml-onnxruntime", "1.20.0", ""),
         ("fmtlib/fmt/archive/refs/tags/v11.1.4.tar.gz", "fmt", "11.1.4", ""),
+        ("ROCm/rocBLAS/archive/refs/tags/rocm-6.4.0.tar.gz", "rocblas", "6.4.0", ""),
+        ("o/r/archive/refs/heads/develop.zip", "r", "", ""),
+        ("a/b/archive/sdk-1.0.zip", "sdk", "1.0", ""),
         ("o/r/archive/7e76a52398ebf966bcbe4a10e552f438059edfce.zip", "r", "", ""),
         ("release/1.85.0/source/boost_1_85_0.tar.bz2", "boost", "1.85.0", ""),
         ("o/r/releases/download/v3.12.0/json.hpp", "json", "3.12.0", ""),
@@ -159,6 +171,31 @@ fn an_sdk_s_build_file_for_its_samples_makes_no_build() {
     assert!(!is_built(&["lib/libx.so.1 = "]));
     assert!(!is_built(&["runtime/lib/libx.so = ", "runtime/cmake/xConfig.cmake = "]));
     assert!(is_built(&["windows/z.lib = "]) && is_built(&["cmake/xConfig.cmake = "]));
+}
+
+#[test]
+fn a_convenience_of_another_build_system_makes_no_script() {
+    let store = TestStore::default();
+    let has_build = |lines: &[&str]| {
+        let files = Files { store: &store, tree: (*store.add(lines)).clone() };
+        build_system::recognise(&files, "x").unwrap().build.is_some()
+    };
+    assert!(!has_build(&["WORKSPACE = ", "configure = "]) && !has_build(&["go.mod = ", "Makefile = lint:"]));
+    assert!(has_build(&["setup.py = ", "Makefile = install:"]) && has_build(&["setup.py = ", "configure.ac = "]));
+}
+
+#[test]
+fn a_multiarch_header_is_included_by_its_own_name() {
+    let lines = usage::of_plain_library(&tree(&["include/x86_64-linux-gnu/NvInfer.h = "]), "nv");
+    assert!(lines.starts_with("find_path(NV_INCLUDE_DIR NvInfer.h PATH_SUFFIXES include/x86_64-linux-gnu REQUIRED)"));
+}
+
+#[test]
+fn nested_dlls_go_on_the_path() {
+    let store = TestStore::default();
+    let lines = ["bin/a.dll = ", "rt/Release/b.dll = ", "rt/Debug/bd.dll = ", "samples/c.dll = "];
+    let found = libraries::dll_directories(&Files { store: &store, tree: (*store.add(&lines)).clone() });
+    assert_eq!(Vec::from_iter(found.iter().map(|path| path.as_str())), ["rt/Release"]);
 }
 
 #[test]

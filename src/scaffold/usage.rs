@@ -1,6 +1,7 @@
 //! The lines that a user's `CMakeLists.txt` needs, for a target called `app`.
 
 use super::contents::{is_aside, is_plain};
+use super::names::HEADER_EXTENSIONS;
 use super::packages::{Finder, Package, distance};
 use crate::tree::{Links, Tree, TreePath};
 
@@ -54,9 +55,11 @@ pub(super) fn of_plain_library(tree: &Tree, recipe: &str) -> String {
     let exists = |path: &&TreePath| tree.follow_file(path, Links::Contained).is_some();
     let headers = paths().filter(exists).filter_map(|path| {
         let (stem, extension) = path.file_name().rsplit_once('.')?;
-        let start =
-            format!("/{path}").find("/include/").filter(|_| ["h", "hh", "hpp", "hxx", "cuh"].contains(&extension))?;
-        let (directory, header) = path.as_str().split_at(start + "include".len());
+        let start = format!("/{path}").find("/include/").filter(|_| HEADER_EXTENSIONS.contains(&extension))?;
+        let end = start + "include".len();
+        // Debian keeps some headers in a directory for each processor, which compilers search.
+        let multiarch = path.as_str()[end + 1..].split_once('/').filter(|(name, _)| name.ends_with("-linux-gnu"));
+        let (directory, header) = path.as_str().split_at(end + multiarch.map_or(0, |(name, _)| name.len() + 1));
         Some(((distance(stem, recipe), path.names().count()), &header[1..], directory))
     });
     let libraries = paths().filter(exists).filter_map(|path| {

@@ -153,6 +153,17 @@ fn the_real_openvino_wheel_links() {
 }
 
 #[test]
+#[ignore = "needs cmake, ninja, pip and real wheels; run scripts/test"]
+fn openvino_in_the_layout_of_intel_s_archive_links_and_starts() {
+    let (directory, world) = (crate::vendors::downloads("openvino-toolkit"), World::new());
+    let archive = directory.join(bash(&directory, "find . -name '*.tgz' -printf %P"));
+    let added = world.forge(&format!("add file://{}", archive.display())).success();
+    assert!(world.read("recipes/openvino-toolkit.toml").contains(r#"{ "runtime/3rdparty/tbb/lib/*.so*" = "lib/" }"#));
+    let program = "#include <openvino/openvino.hpp>\nint main() { return ov::Core().get_available_devices().empty(); }";
+    use_as_shown(&world, &added, program);
+}
+
+#[test]
 #[ignore = "needs cmake, ninja, umoci, skopeo and docker-registry; run scripts/test"]
 fn an_image_is_a_base_and_a_directory_of_it_links() {
     let made = installed("root/opt/answer-3.1", "-DCMAKE_INSTALL_LIBDIR=lib64");
@@ -190,13 +201,17 @@ fn files_with_pkg_config_with_moved_packages_or_with_neither_link() {
         .fold(Deb::new("answer", "1:1.0-2"), |deb, (path, bytes)| deb.file(&format!("opt/v/sdk-1.0/{path}"), bytes));
     let deb = deb.build(made.path());
     // As in ONNX Runtime's archive, the package names lib64 and include/answer, and there is neither.
-    let pack = r#"tar cf plain.tar --exclude cmake sdk; mv sdk/lib64 sdk/lib
+    // As in NVIDIA's, the .pc file is for the layout of an installation.
+    let pack = r#"tar cf plain.tar --exclude cmake sdk; mkdir -p pc/sdk/pkg-config; cp plain.tar other.tar
+        printf 'root=/usr/local/v\nName: a\nDescription: a\nVersion: 1\nCflags: -I${root}/targets/x/include\n' >pc/sdk/pkg-config/a.pc
+        tar rf other.tar -C pc sdk/pkg-config; mv sdk/lib64 sdk/lib
         sed -i 's,/include",/include/answer",' sdk/lib/cmake/Answer/targets.cmake; tar cf moved.tar sdk"#;
     bash(made.path(), pack);
     for (file, shown) in [
         (deb, "pkg_check_modules(ANSWER_1 REQUIRED IMPORTED_TARGET answer-1)"),
         (made.path().join("moved.tar"), "find_package(Answer CONFIG REQUIRED)"),
         (made.path().join("plain.tar"), "find_library(PLAIN_LIBRARY answer PATH_SUFFIXES lib64 REQUIRED)"),
+        (made.path().join("other.tar"), "find_library(OTHER_LIBRARY answer PATH_SUFFIXES lib64 REQUIRED)"),
     ] {
         let world = World::new();
         let added = world.forge(&format!("add {}", file.display())).success();

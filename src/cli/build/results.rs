@@ -40,7 +40,7 @@ impl Attempt<'_> {
             "name": root.name(),
             "variant": self.selection.variant(),
             "platform": root.platform,
-            "prefix": self.path.as_ref().ok(),
+            "prefix": self.path.as_ref().ok().map(|path| path.to_string_lossy()),
             "key": root.key,
             "tree": members.last().map(|(_, outcome)| outcome.tree.id()),
             "status": self.status(builder),

@@ -285,7 +285,8 @@ fn ssh_brings_commits_submodules_and_lfs_files() {
     sshd.grant_lfs(&serde_json::json!({"header": {"Authorization": "Without an address"}}));
     let bracketed = format!("[127.0.0.1:{}]:{path}", sshd.port);
     assert_eq!(machine(2).fetch(&source(&bracketed, &middle)).unwrap(), cold(&path, &middle).unwrap());
-    let is_granted = |request: &crate::support::server::Request| request.header("authorization") == Some("Without an address");
+    let is_granted =
+        |request: &crate::support::server::Request| request.header("authorization") == Some("Without an address");
     assert!(!server.log().iter().any(is_granted), "a mirror got the origin's grant");
     assert_says(machine(2).pin(&format!("{url}-absent"), "main"), &["`git` failed"]);
 }
