@@ -150,12 +150,18 @@ pub fn main() -> ExitCode {
 }
 
 /// glibc keeps eight heaps for each core, and each holds on to what it has freed. With one for each
-/// core, importing an SDK's debs takes a third less memory.
+/// core, importing an SDK's debs takes a third less memory. Left alone, it also moves ever larger
+/// blocks into those heaps, and xz's would then be held in each.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn share_freed_memory() {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    // SAFETY: there is no other thread yet.
-    unsafe { libc::mallopt(libc::M_ARENA_MAX, cores.min(16) as libc::c_int) };
+    let heaps = cores.min(16) as libc::c_int;
+    for (setting, value) in
+        [(libc::M_ARENA_MAX, heaps), (libc::M_MMAP_THRESHOLD, 4 << 20), (libc::M_TRIM_THRESHOLD, 8 << 20)]
+    {
+        // SAFETY: there is no other thread yet.
+        unsafe { libc::mallopt(setting, value) };
+    }
 }
 
 /// Makes a write past `ulimit -f` an error that names its file, where the signal would end forge
