@@ -18,10 +18,12 @@ const SENT_AHEAD_BYTES: usize = 64 << 10;
 /// The disk is asked to empty its own cache after each so many bytes.
 const STRIDE_BYTES: u64 = 64 << 20;
 
+type Flusher = Option<JoinHandle<io::Result<()>>>;
+
 pub(super) struct Writeback {
     volume: disk::Volume,
     sent: AtomicU64,
-    flusher: Mutex<Option<JoinHandle<()>>>,
+    flusher: Mutex<Flusher>,
     syncs_begun: AtomicU64,
     /// Locked while a sync runs. The system reports a failed write once, so it is kept here.
     failure: Mutex<Option<io::Error>>,
@@ -44,13 +46,22 @@ impl Writeback {
             && flusher.as_ref().is_none_or(JoinHandle::is_finished)
             && let Ok(file) = file.try_clone()
         {
-            *flusher = std::thread::Builder::new().spawn(move || drop(file.sync_data())).ok();
+            self.join(&mut flusher);
+            *flusher = std::thread::Builder::new().spawn(move || file.sync_data()).ok();
+        }
+    }
+
+    fn join(&self, flusher: &mut Flusher) {
+        if let Some(Ok(Err(error))) = flusher.take().map(JoinHandle::join) {
+            self.failure.lock().get_or_insert(error);
         }
     }
 
     /// Puts all that was written before this call on the disk.
     pub fn sync(&self) -> io::Result<()> {
         let too_early = self.syncs_begun.load(SeqCst);
+        // It has a file open for writing, which could not be run meanwhile.
+        self.join(&mut self.flusher.lock());
         let mut failure = self.failure.lock();
         if failure.is_none() && self.syncs_begun.load(SeqCst) == too_early {
             self.syncs_begun.fetch_add(1, SeqCst);

@@ -86,7 +86,8 @@ pub fn start_writing(file: &fs_err::File) -> bool {
     unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) == 0 }
 }
 
-/// The file system that a directory is on. Its sync reports any write that has failed since this was made.
+/// The file system that a directory is on. From Linux 5.8, its sync reports any write that has failed
+/// since this was made.
 pub struct Volume(fs_err::File);
 
 impl Volume {
