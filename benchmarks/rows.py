@@ -106,6 +106,7 @@ def stored(corpus: Path) -> list[Row]:
     in_nix = f'nix-store {NIX} --add "$C/sdk" >path'
     save = 'tar -C "$C/sdk" -cf - . | zstd -q -T0 --long=30 -o sdk.tar.zst'
     copy = f'nix copy {NIX} --to "file://$PWD/nix-cache?compression=zstd" "$(cat path)"'
+    threaded = copy.replace("nix-cache?", "nix-threaded?parallel-compression=true&")
     push = "FORGE_CACHE=cache forge push sdk"
     return [
         Row(
@@ -145,6 +146,7 @@ def stored(corpus: Path) -> list[Row]:
                 Side("forge", push, "rm -rf cache", "ls cache/record-*"),
                 Side("tar, zstd", save, "rm -f sdk.tar.zst", target=1.3),
                 Side("nix copy", copy, "rm -rf nix-cache home/.cache/nix", target=2),
+                Side("nix copy, parallel-compression", threaded, "rm -rf nix-threaded home/.cache/nix"),
             ],
             files=files,
             remark="du -s --apparent-size -BMB cache sdk.tar.zst nix-cache | awk '{ printf \"%s %s; \", $2, $1 }'",
