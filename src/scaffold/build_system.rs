@@ -112,7 +112,10 @@ fn makefile(files: &Files) -> Option<&'static str> {
 }
 
 fn make_installs(files: &Files) -> bool {
-    let is_rule = |line: &str| line.starts_with("install") && line.contains(':');
+    let is_rule = |line: &str| {
+        let targets = line.split_once(':').filter(|_| !line.starts_with(['\t', '#'])).map(|(targets, _)| targets);
+        targets.is_some_and(|targets| targets.split_whitespace().any(|target| target == "install"))
+    };
     makefile(files).is_some_and(|name| files.text(name).lines().any(is_rule))
 }
 

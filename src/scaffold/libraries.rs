@@ -6,10 +6,7 @@ use super::contents::{Files, is_aside};
 use super::names::extension;
 use crate::inspect::InspectError;
 use crate::inspect::loader::{self, Supply};
-use crate::tree::TreePath;
-
-/// An SDK with more has them for several processors, and needs a person to choose.
-const MAX_DLL_DIRECTORIES: usize = 4;
+use crate::tree::{Links, TreePath};
 
 /// The directories whose `*.so*` belong in `lib/` too, as Intel's TBB does. CMake gives a program
 /// the run path of the libraries that it links, and not of those that they need.
@@ -23,6 +20,7 @@ pub(super) fn out_of_reach(files: &Files) -> Result<Vec<TreePath>, InspectError>
         _ => None,
     });
     let lib = TreePath::new("lib").expect("it is a plain name");
+    let lib = files.tree.resolve(&lib, Links::Contained).unwrap_or(lib);
     let mut taken = BTreeSet::from_iter(files.tree.children(&lib).map(|(path, _)| path.file_name()));
     let fits = |directory: &TreePath| {
         let libraries = files.tree.children(directory).map(|(path, _)| path).filter(|path| is_shared_object(path));
@@ -34,12 +32,19 @@ pub(super) fn out_of_reach(files: &Files) -> Result<Vec<TreePath>, InspectError>
     Ok(BTreeSet::from_iter(directories).into_iter().filter(fits).collect())
 }
 
-/// The directories that Windows needs on `PATH`, beyond `bin` and `lib`.
+/// The directories that Windows needs on `PATH`, beyond `bin` and `lib`. None, if two have a DLL of
+/// one name: they are for different processors, and a person must choose.
 pub(super) fn dll_directories(files: &Files) -> BTreeSet<TreePath> {
     let is_debug = |path: &TreePath| path.names().any(|name| name.eq_ignore_ascii_case("debug"));
     let dlls = files.own().filter(|path| extension(path.file_name()).as_deref() == Some("dll") && !is_debug(path));
-    let directories = dlls.map(TreePath::parent).filter(|directory| !["bin", "lib"].contains(&directory.as_str()));
-    Some(BTreeSet::from_iter(directories)).filter(|all| all.len() <= MAX_DLL_DIRECTORIES).unwrap_or_default()
+    let (mut names, mut directories) = (BTreeSet::new(), BTreeSet::new());
+    for dll in dlls {
+        if !names.insert(dll.file_name().to_lowercase()) {
+            return BTreeSet::new();
+        }
+        directories.extend(Some(dll.parent()).filter(|directory| !["bin", "lib"].contains(&directory.as_str())));
+    }
+    directories
 }
 
 fn is_shared_object(path: &TreePath) -> bool {

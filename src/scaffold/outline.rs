@@ -95,7 +95,8 @@ impl<'a> Outline<'a> {
         source.extend(self.subdir.iter().map(|glob| ("subdir", value(glob))));
         set_pairs(&mut source, "move", &self.moves);
         let libraries = |directory: &TreePath| format!("{}/*.so*", glob(directory.as_str()));
-        let copy = |directory| (self.versioned(libraries(directory).trim_start_matches('/')), "lib/".to_owned());
+        let to = if self.links.contains_key("lib") { "lib64/" } else { "lib/" };
+        let copy = |directory| (self.versioned(libraries(directory).trim_start_matches('/')), to.to_owned());
         set_pairs(&mut source, "copy", &self.gathered.iter().map(copy).collect());
         set_pairs(&mut source, "link", &self.links);
         recipe["source"] = Item::ArrayOfTables(ArrayOfTables::from_iter([source]));

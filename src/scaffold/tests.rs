@@ -180,7 +180,7 @@ fn a_convenience_of_another_build_system_makes_no_script() {
         let files = Files { store: &store, tree: (*store.add(lines)).clone() };
         build_system::recognise(&files, "x").unwrap().build.is_some()
     };
-    assert!(!has_build(&["WORKSPACE = ", "configure = "]) && !has_build(&["go.mod = ", "Makefile = lint:"]));
+    assert!(!has_build(&["WORKSPACE = ", "configure = "]) && !has_build(&["go.mod = ", "Makefile = install-deps:"]));
     assert!(has_build(&["setup.py = ", "Makefile = install:"]) && has_build(&["setup.py = ", "configure.ac = "]));
 }
 
@@ -196,6 +196,8 @@ fn nested_dlls_go_on_the_path() {
     let lines = ["bin/a.dll = ", "rt/Release/b.dll = ", "rt/Debug/bd.dll = ", "samples/c.dll = "];
     let found = libraries::dll_directories(&Files { store: &store, tree: (*store.add(&lines)).clone() });
     assert_eq!(Vec::from_iter(found.iter().map(|path| path.as_str())), ["rt/Release"]);
+    let both = (*store.add(&["x64/a.dll = ", "arm64/a.dll = "])).clone();
+    assert!(libraries::dll_directories(&Files { store: &store, tree: both }).is_empty());
 }
 
 #[test]

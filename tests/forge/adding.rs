@@ -221,6 +221,23 @@ fn files_with_pkg_config_with_moved_packages_or_with_neither_link() {
 }
 
 #[test]
+fn nested_libraries_are_gathered_behind_a_link_to_lib64() {
+    let world = World::new();
+    let script = r#"mkdir -p sdk/{lib64/cmake/a,dep}; cd sdk; echo 'int f(){return 0;}' >f.c
+        cc -shared -fPIC f.c -o dep/libdep.so; cc -shared -Wl,--no-as-needed -Ldep -ldep -o lib64/liba.so
+        cat >lib64/cmake/a/aConfig.cmake <<'END'
+get_filename_component(_IMPORT_PREFIX "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+add_library(a SHARED IMPORTED)
+set_target_properties(a PROPERTIES IMPORTED_LOCATION "${_IMPORT_PREFIX}/lib/liba.so")
+END
+        cd ..; tar cf a.tar sdk"#;
+    world.shell(script).success();
+    world.forge("add a.tar").success();
+    assert!(world.read("recipes/a.toml").contains(r#"link = { lib = "lib64" }"#));
+    assert!(world.build("a").join("lib/libdep.so").exists());
+}
+
+#[test]
 #[ignore = "needs make; run scripts/test"]
 fn other_build_systems_get_a_script_or_a_next_step() {
     let makefile = "Makefile = all:\n\techo made >out\ninstall:\n\tcp out $(PREFIX)\n";
