@@ -178,7 +178,7 @@ fn another_user_runs_likwid_and_hello_openvino_from_each_back_end_with_the_origi
         let ran =
             cached(second.set("PIP_NO_INDEX", "1"), "build likwid hello-openvino --locked").says("3 from a cache");
         assert!(["Fetching", "Pulling", "Testing"].iter().all(|verb| ran.subjects(verb).is_empty()), "{}", ran.stderr);
-        assert_eq!(ran.subjects("Restoring"), ["hello-openvino", "hello-openvino", "likwid", "openvino"]);
+        assert_eq!(ran.subjects("Restoring"), ["hello-openvino", "likwid", "openvino"]);
         second.forge("run hello-openvino --offline").success();
         let topology = second.forge("run likwid --offline -- likwid-topology").success().stdout;
         assert!(topology.contains("Hardware Thread Topology"), "{topology}");
