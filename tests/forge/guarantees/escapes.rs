@@ -71,10 +71,13 @@ const MEMBERS: [(&[&str], Fate, Fate); 9] = [
 fn no_archive_leaves_its_tree() {
     let world = World::new();
     with_outside(&world);
-    for (lines, fate, _) in MEMBERS {
-        let mut archives = vec![packed(&world, lines, tar), packed(&world, lines, |lines| deb("Package: a\n", lines))];
-        archives.extend((!lines.concat().contains("=>")).then(|| packed(&world, lines, zip)));
-        for archive in archives {
+    for (lines, fate, in_image) in MEMBERS {
+        // A deb's names may begin at a `/` of its own, as an image's do.
+        let in_deb = if matches!(fate, Refused("absolute")) { in_image } else { fate };
+        let as_deb = packed(&world, lines, |lines| deb("Package: a\n", lines));
+        let mut archives = vec![(packed(&world, lines, tar), fate), (as_deb, in_deb)];
+        archives.extend((!lines.concat().contains("=>")).then(|| (packed(&world, lines, zip), fate)));
+        for (archive, fate) in archives {
             assert_fate(world.write("recipes/archive", archive), "source.path = 'archive'", fate);
         }
     }
