@@ -82,8 +82,8 @@ fn a_python_without_pip_is_named() {
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn a_missing_compiler_is_found_before_any_download() {
+    crate::needs_namespaces!();
     let world = settled();
     let without = |command: &str| {
         let hide = "for program in /usr{,/local}/bin/{cc,c++,gcc,g++,clang,clang++}; do

@@ -163,8 +163,8 @@ fn base_host_fetches_no_base_and_names_the_packages_that_it_leaves_to_the_machin
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn a_machine_that_refuses_namespaces_is_told_the_remedy_before_any_download() {
+    crate::needs_namespaces!();
     let (_, server, image) = inert_image(&[&tar_of(&items(&["a"]))]);
     let world = World::new().unprivileged();
     world.recipe("image", format!("base.image = '{image}'"));

@@ -53,8 +53,8 @@ fn a_compiled_in_prefix_works_from_two_prefixes_after_the_store_is_deleted() {
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn stores_users_and_umasks_change_no_key_and_no_tree() {
+    crate::needs_namespaces!();
     let (first, mut second) = (World::new(), World::named("another place").unprivileged());
     second.set("FORGE_STORE", second.beside("home/a store with a longer path"));
     let built = [(&first, "022"), (&second, "077")].map(|(world, umask)| {
@@ -69,8 +69,8 @@ fn stores_users_and_umasks_change_no_key_and_no_tree() {
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn a_machine_that_refuses_namespaces_says_so_and_gives_the_same_tree() {
+    crate::needs_namespaces!();
     let refusing = "unshare -r bash -ec 'echo 0 >/proc/sys/user/max_user_namespaces; forge build app --json'";
     let ran = ["forge build app --json", "forge build app --json --no-sandbox", refusing].map(|command| {
         let world = World::new();
@@ -82,8 +82,8 @@ fn a_machine_that_refuses_namespaces_says_so_and_gives_the_same_tree() {
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn a_build_reaches_neither_loopback_nor_the_store() {
+    crate::needs_namespaces!();
     let (world, server) = (World::new(), Server::files([("x", "x")]));
     let address = server.host().replace(':', "/");
     let script = format!("exec 3<>/dev/tcp/{address}; printf \"GET /x HTTP/1.1\\r\\n\\r\\n\" >&3; read -r <&3");

@@ -90,8 +90,8 @@ fn a_claim_is_held_against_a_file_or_a_header() {
 }
 
 #[test]
-#[ignore = "needs namespaces; run scripts/test"]
 fn a_base_s_claim_is_held_against_its_variables_or_a_script() {
+    crate::needs_namespaces!();
     let (world, images) = (World::new(), Contents::default());
     images.image("12.8.1.012", &format!("linux/{ARCHITECTURE}"), &[&shell_layer()]);
     let server = images.serve();

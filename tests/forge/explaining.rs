@@ -129,8 +129,8 @@ fn the_host_s_compiler_is_one_cause_for_all_its_builds() {
 }
 
 #[test]
-#[ignore = "needs namespaces; run scripts/test"]
 fn a_base_is_named_alone() {
+    crate::needs_namespaces!();
     let (world, images, platform) = (World::new(), Contents::default(), format!("linux/{ARCHITECTURE}"));
     let (server, shell) = (images.serve(), shell_layer());
     let digest = |image: serde_json::Value| image["digest"].as_str().unwrap()["sha256:".len()..][..12].to_owned();

@@ -42,8 +42,8 @@ fn a_mended_script_goes_on_without_namespaces() {
 }
 
 #[test]
-#[ignore = "needs namespaces; run scripts/test"]
 fn a_mended_script_goes_on_under_the_overlay() {
+    crate::needs_namespaces!();
     a_mended_script_goes_on("");
 }
 
@@ -116,8 +116,8 @@ fn everything_stops_with_forge_and_goes_on_without_namespaces() {
 }
 
 #[test]
-#[ignore = "needs namespaces; run scripts/test"]
 fn everything_stops_with_forge_and_goes_on_under_the_overlay() {
+    crate::needs_namespaces!();
     everything_stops_and_goes_on("");
 }
 

@@ -13,6 +13,8 @@ pub mod likwid;
 
 pub mod material;
 
+pub mod namespaces;
+
 pub mod registry;
 
 pub mod repository;

@@ -18,23 +18,23 @@ fn run(script: &str, sandbox: Option<Sandbox>) -> (Option<i32>, String) {
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn a_job_is_the_builder_on_a_read_only_system_with_no_home() {
+    crate::needs_namespaces!();
     let script = "whoami; uname -n; touch /usr/x /x 2>/dev/null || echo read-only; ls /root /home 2>/dev/null; \
                   cat /proc/1/environ 2>/dev/null; echo ok >/tmp/a && cat /tmp/a; exit 3";
     assert_eq!(run(script, Some(sandbox(vec![]))), (Some(3), "builder\nforge\nread-only\nok\n".into()));
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn the_sandbox_s_root_may_chown_but_not_mount() {
+    crate::needs_namespaces!();
     let script = "touch /tmp/a && chown 5:5 /tmp/a && id -u; mount -t tmpfs a /tmp 2>/dev/null || echo refused";
     assert_eq!(run(script, Some(Sandbox { user: User::Root, ..sandbox(vec![]) })).1, "0\nrefused\n");
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn no_job_can_open_or_disturb_the_first_process() {
+    crate::needs_namespaces!();
     let script = "for file in environ mem maps; do { : </proc/1/$file; } 2>/dev/null && echo $file; done; \
                   kill -SEGV 1; kill -TERM 1; yes | head -1; echo ${PIPESTATUS[0]}; kill $$";
     for user in [User::Builder, User::Root] {
@@ -43,8 +43,8 @@ fn no_job_can_open_or_disturb_the_first_process() {
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn a_job_that_cannot_start_says_why() {
+    crate::needs_namespaces!();
     let error = |program: &str, directory: &str| {
         let (program, directory, sandbox) = (program.into(), directory.into(), Some(sandbox(vec![])));
         let job = Job { program, args: vec![], env: Default::default(), directory, sandbox };
@@ -56,8 +56,8 @@ fn a_job_that_cannot_start_says_why() {
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn a_script_with_no_first_line_runs_in_the_shell() {
+    crate::needs_namespaces!();
     let directory = tempfile::tempdir().unwrap();
     crate::support::material::bash(directory.path(), "echo 'exit $1' >script; chmod +x script");
     let sandbox = Some(sandbox(vec![Mount::ReadOnly { from: directory.path().into(), to: "/p".into() }]));
@@ -67,8 +67,8 @@ fn a_script_with_no_first_line_runs_in_the_shell() {
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn a_layer_holds_what_was_added_changed_and_removed() {
+    crate::needs_namespaces!();
     let store = TestStore::default();
     let lower = store.add(&["kept = 1", "gone = 2", "remade/old = 3", "changed = 4"]);
     let layer = Layer::new(&store.beside("a,b:c")).unwrap();

@@ -34,8 +34,8 @@ echo "pried to the end"
 "#;
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn a_pinned_base_hides_the_home_directory_the_signing_key_and_the_environment() {
+    crate::needs_namespaces!();
     let (image, _registry) = image_of(&[&shell_layer()]);
     for mut world in [World::new(), World::new().unprivileged()] {
         let cache = world.beside("cache");

@@ -52,8 +52,8 @@ fn a_repair_reaches_a_flipped_bit_in_a_prefix_whether_or_not_the_store_shares_it
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn a_repair_reaches_a_flipped_bit_in_what_builds_are_shown() {
+    crate::needs_namespaces!();
     let project = Project::new();
     let world = &project.world;
     world.shell(&format!("forge build app; f=$(ls ../store/checkouts/*/include/0/0.h); {UNLINK}; {FLIP}")).success();

@@ -37,8 +37,10 @@ fn on_small_disk(project: &Project, script: &str) -> String {
     let setup = r#"
         mount -t tmpfs -o size=99m,nr_inodes=99k small ../disk; cp -r . ../disk/project; cd ../disk/project
         export FORGE_STORE=../store FORGE_HTTP_RETRIES=0
-        leave() { mount -o remount,$1=$(($(df -k --output=$2 . | sed 1d) + $3))$4 ..; }
-        lift() { mount -o remount,size=99m,nr_inodes=99k ..; }"#;
+        # Otherwise mount repeats the owner's id outside the namespace, which the kernel refuses.
+        resize() { mount --options-mode ignore -o remount,$1 ..; }
+        leave() { resize $1=$(($(df -k --output=$2 . | sed 1d) + $3))$4; }
+        lift() { resize size=99m,nr_inodes=99k; }"#;
     fs_err::write(project.world.beside("script"), format!("set -euo pipefail\n{setup}\n{script}")).unwrap();
     let ran = project.world.shell("mkdir ../disk; unshare --map-root-user --mount bash ../script").success();
     println!("{}", ran.stderr);
@@ -56,28 +58,28 @@ fn assert_named_and_harmless(limit: &str, stages_that_fail: &str) {
 const EVERY_STAGE: &str = "lock import build compose push pull";
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn a_full_disk_is_named_spoils_nothing_and_a_retry_works() {
+    crate::needs_namespaces!();
     let limit = "limit() { leave size used $(($1 * 4)) k; }; cause='No space left|free'; growth=220";
     assert_named_and_harmless(limit, EVERY_STAGE);
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn so_is_a_disk_that_is_out_of_inodes() {
+    crate::needs_namespaces!();
     let limit = "limit() { leave nr_inodes iused $(($1 + 1)) ''; }; cause='No space left'; growth=220";
     assert_named_and_harmless(limit, EVERY_STAGE);
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn so_is_a_limit_on_a_file_s_size() {
+    crate::needs_namespaces!();
     assert_named_and_harmless("limit() { ulimit -f $1; }; cause='File too large|size limit'; growth=800", EVERY_STAGE);
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn so_is_a_limit_on_open_files() {
+    crate::needs_namespaces!();
     assert_named_and_harmless(
         "limit() { ulimit -n $(($1 + 5)); }; cause='Too many open files'; growth=120",
         EVERY_STAGE,
@@ -85,8 +87,8 @@ fn so_is_a_limit_on_open_files() {
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn gc_needs_no_room() {
+    crate::needs_namespaces!();
     let script = "forge -q build app >/dev/null; rm -rf .forge; leave size used 0 k
                   leave nr_inodes iused 1 ''; touch ../last
                   mkdir ../more 2>/dev/null || forge -q gc; find ../store/files -type f | wc -l";
@@ -94,8 +96,8 @@ fn gc_needs_no_room() {
 }
 
 #[test]
-#[ignore = "needs user namespaces; run scripts/test"]
 fn what_is_known_not_to_fit_is_refused_before_it_is_downloaded() {
+    crate::needs_namespaces!();
     let (project, large, image) = (Project::new(), vec![0; 3 << 20], Contents::default());
     image.image("1", &format!("linux/{ARCHITECTURE}"), &[&large]);
     let hash = "0".repeat(64);
