@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::report::did_you_mean;
+use crate::report::{Message, errors, message, suggestion};
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -26,22 +26,19 @@ pub struct Document {
     extended: Vec<Document>,
 }
 
-/// A fault in a file, ready to print: the cause, the place, and any hints.
-#[derive(Clone, Debug)]
-pub struct Diagnostic(String);
-
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+errors!(
+    /// A fault in a file, ready to print: the cause, the place, and any hints.
+    #[derive(Clone, Debug, thiserror::Error)]
+    #[error("{message}")]
+    pub struct Diagnostic {
+        message: Message,
     }
-}
-
-impl std::error::Error for Diagnostic {}
+);
 
 impl Diagnostic {
     #[must_use]
     pub fn hint(self, hint: impl fmt::Display) -> Self {
-        Self(format!("{self}\nhint: {hint}"))
+        Self { message: self.message.hint(hint) }
     }
 }
 
@@ -52,11 +49,12 @@ impl Document {
         let mut bytes = Vec::new();
         match fs_err::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
             Ok(size) if size as u64 > MAX_BYTES => {
-                Err(Diagnostic(format!("{} is larger than 64 MiB, which is the limit for a TOML file", path.display())))
+                let message = message!("{} is larger than 64 MiB, which is the limit for a TOML file", path.display());
+                Err(Diagnostic { message })
             }
             Ok(_) => Self::from_bytes(path, &bytes).map(Some),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(Diagnostic(error.to_string())),
+            Err(error) => Err(Diagnostic { message: Message::of(&error) }),
         }
     }
 
@@ -65,7 +63,8 @@ impl Document {
         let document = Self { path: path.to_owned(), text: text.replace("\r\n", "\n"), start: 0, extended: Vec::new() };
         match document.text.find(char::REPLACEMENT_CHARACTER) {
             Some(at) if malformed => {
-                Err(document.error(at..at + 3, "this is not UTF-8\nhint: save the file with the UTF-8 encoding"))
+                Err(document
+                    .error(at..at + 3, message!("this is not UTF-8").hint("save the file with the UTF-8 encoding")))
             }
             _ => Ok(document),
         }
@@ -111,9 +110,8 @@ impl Document {
             start => shifted(table, start, |table| shifted_table(table, start)),
         };
         DeTable::parse(&self.text).map(shift).map_err(|error| match self.conflict_marker() {
-            Some(span) => {
-                self.error(span, "this file has a merge conflict\nhint: keep one side and delete the markers")
-            }
+            Some(span) => self
+                .error(span, message!("this file has a merge conflict").hint("keep one side and delete the markers")),
             None => self.lookalike(error.span().unwrap_or_default()).unwrap_or_else(|| self.explain(&error)),
         })
     }
@@ -127,9 +125,10 @@ impl Document {
             _ => return None,
         };
         let code = u32::from(found);
-        Some(
-            self.error(span, format!("this only looks like a {plain}: it is U+{code:04X}\nhint: type a plain {plain}")),
-        )
+        Some(self.error(
+            span,
+            message!("this only looks like a {plain}: it is U+{code:04X}").hint(format!("type a plain {plain}")),
+        ))
     }
 
     /// Reads `table`, which came from this document but may have been changed since.
@@ -143,22 +142,22 @@ impl Document {
         match format.get_ref().as_integer().and_then(|number| number.as_str().parse::<u32>().ok()) {
             Some(found) if found > known => Err(self.error(
                 format.span(),
-                format!("this file has format {found}, and this forge reads up to {known}\nhint: upgrade forge"),
+                message!("this file has format {found}, and this forge reads up to {known}").hint("upgrade forge"),
             )),
             Some(1..) => Ok(()),
-            _ => Err(self.error(format.span(), format!("`format` must be a number\nhint: write `format = {known}`"))),
+            _ => Err(self
+                .error(format.span(), message!("`format` must be a number").hint(format!("write `format = {known}`")))),
         }
     }
 
-    /// Hint lines in `message` are shown below the excerpt.
+    /// The hints of `message` are shown below the excerpt.
     pub fn error(&self, span: Span, message: impl fmt::Display) -> Diagnostic {
         let file = self.file_of(&span);
         if file.start != self.start {
             return file.error(span, message).hint(format!("{} extends this file", self.path.display()));
         }
         let span = span.start.saturating_sub(self.start)..span.end.saturating_sub(self.start);
-        let message = message.to_string();
-        let (cause, hints) = message.split_at(message.find("\nhint: ").unwrap_or(message.len()));
+        let message = Message::from(message.to_string());
         let text = mask_passwords(&self.text);
         let start = text.floor_char_boundary(span.start);
         let line_end = text[start..].find('\n').map_or(text.len(), |length| start + length);
@@ -167,7 +166,9 @@ impl Document {
             Snippet::source(&text).path(self.path.to_string_lossy()).annotation(AnnotationKind::Primary.span(span));
         let excerpt = Renderer::plain().render(&[Level::ERROR.primary_title("").element(snippet)]);
         let below_title = excerpt.split_once('\n').map_or("", |(_, rest)| rest);
-        Diagnostic(format!("{}\n{below_title}{hints}", mask_passwords(cause)))
+        Diagnostic {
+            message: message!("{}\n{below_title}", mask_passwords(message.text())).with_hints(message.hints()),
+        }
     }
 
     fn conflict_marker(&self) -> Option<Span> {
@@ -183,19 +184,16 @@ impl Document {
         let mut quoted = rest.split('`').skip(1).step_by(2);
         let wrong = quoted.next().unwrap_or_default();
         let known: Vec<_> = quoted.collect();
-        let hint = match did_you_mean(wrong, &known) {
-            none if none.is_empty() => format!("\nhint: the keys here are {}", known.join(", ")),
-            near => near,
-        };
-        self.error(span, format!("unknown key `{wrong}`{hint}"))
+        let hint = suggestion(wrong, &known).unwrap_or_else(|| format!("the keys here are {}", known.join(", ")));
+        self.error(span, message!("unknown key `{wrong}`").hint(hint))
     }
 }
 
 /// serde speaks of fields, maps and sequences, and names the Rust type that it wanted.
-fn in_toml_s_words(message: &str) -> String {
+fn in_toml_s_words(message: &str) -> Message {
     let Some((found, wanted)) = message.strip_prefix("invalid type: ").and_then(|it| it.rsplit_once(", expected "))
     else {
-        return message.replace("missing field", "missing key");
+        return message.replace("missing field", "missing key").into();
     };
     let found = match found {
         "map" => "a table",
@@ -203,13 +201,13 @@ fn in_toml_s_words(message: &str) -> String {
         other => other,
     };
     let (wanted, hint) = match wanted {
-        "a sequence" => ("a list", ""),
-        "a string" if !found.starts_with("a ") => (wanted, "\nhint: put it in quotes"),
-        "a boolean" => (wanted, "\nhint: write true or false, with no quotes"),
-        _ if wanted == "a map" || wanted.starts_with("struct ") => ("a table", ""),
-        _ => (wanted, ""),
+        "a sequence" => ("a list", None),
+        "a string" if !found.starts_with("a ") => (wanted, Some("put it in quotes")),
+        "a boolean" => (wanted, Some("write true or false, with no quotes")),
+        _ if wanted == "a map" || wanted.starts_with("struct ") => ("a table", None),
+        _ => (wanted, None),
     };
-    format!("expected {wanted}, and found {found}{hint}")
+    message!("expected {wanted}, and found {found}").with_hints(hint)
 }
 
 fn shifted<T>(item: Spanned<T>, by: usize, shift_inside: impl FnOnce(T) -> T) -> Spanned<T> {

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::report::errors;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Os {
     Linux,
@@ -25,9 +27,14 @@ pub struct Platform {
     pub arch: Arch,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("`{0}` is not a platform\nhint: write linux, windows or android, then `-x86_64` or `-aarch64`")]
-pub struct UnknownPlatform(String);
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    #[error("`{text}` is not a platform{told}")]
+    #[hint("write linux, windows or android, then `-x86_64` or `-aarch64`")]
+    pub struct UnknownPlatform {
+        text: String,
+    }
+);
 
 impl Os {
     pub const ALL: [Self; 3] = [Self::Linux, Self::Windows, Self::Android];
@@ -101,7 +108,7 @@ impl FromStr for Platform {
                 arch: Arch::ALL.into_iter().find(|it| it.name() == arch || it.debian_name() == arch)?,
             })
         };
-        known().ok_or_else(|| UnknownPlatform(text.to_owned()))
+        known().ok_or_else(|| UnknownPlatform { text: text.to_owned() })
     }
 }
 

@@ -4,18 +4,21 @@ use std::io::{self, ErrorKind};
 
 use super::MAX_EXPANDED_BYTES;
 use super::compression::WindowTooLarge;
+use crate::report::errors;
 use crate::store::StoreError;
 use crate::tree::{TreeError, TreePath};
 
-const FETCH_AGAIN: &str = "hint: fetch it again; if it stays the same, the publisher's copy is bad";
-const KEEP_WHOLE: &str = "hint: repack it, or keep the file whole with `unpack = false`";
+const FETCH_AGAIN: &str = "fetch it again; if it stays the same, the publisher's copy is bad";
+const KEEP_WHOLE: &str = "repack it, or keep the file whole with `unpack = false`";
 
-#[derive(Debug, thiserror::Error)]
-#[error("cannot unpack {name}: {fault}")]
-pub struct ArchiveError {
-    pub name: String,
-    pub fault: Fault,
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    #[error("cannot unpack {name}: {fault}")]
+    pub struct ArchiveError {
+        pub name: String,
+        pub fault: Fault,
+    }
+);
 
 impl ArchiveError {
     pub(super) fn new(name: &str, fault: Fault) -> Self {
@@ -23,50 +26,55 @@ impl ArchiveError {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Fault {
-    /// The reader failed, with this very error. The archive may be sound.
-    #[error(transparent)]
-    Input(io::Error),
-    #[error(transparent)]
-    Store(StoreError),
-    #[error("it is empty\nhint: check that the address or path names the archive")]
-    Empty,
-    #[error(
-        "it is an HTML page, not an archive\n\
-         hint: open the address in a browser; it may be a login, licence or error page"
-    )]
-    Html,
-    #[error(
-        "it is a Git LFS pointer, not the archive itself\n\
-         hint: run `git lfs pull`, or use the address that serves the file's contents"
-    )]
-    LfsPointer,
-    #[error(
-        "it is not a zip, a tar or a deb; it begins with `{0}`\n\
-         hint: to keep a file as it is, say `unpack = false`"
-    )]
-    Unknown(String),
-    #[error("it is cut short{}\n{FETCH_AGAIN}", at(.entry))]
-    Truncated { entry: Option<TreePath> },
-    #[error("it is damaged{}: {why}\n{FETCH_AGAIN}", at(.entry))]
-    Damaged { entry: Option<TreePath>, why: String },
-    #[error("`{entry}` {what}, which forge does not read\n{KEEP_WHOLE}")]
-    Unsupported { entry: String, what: String },
-    #[error("{0}\n{KEEP_WHOLE}")]
-    Entry(#[from] TreeError),
-    #[error("`{path}` would be written through `{link}`, a symlink that leaves the tree\n{KEEP_WHOLE}")]
-    Escapes { path: TreePath, link: TreePath },
-    #[error("`{path}` is a hard link to `{target}`, and no such file comes before it\n{KEEP_WHOLE}")]
-    BrokenHardLink { path: TreePath, target: TreePath },
-    #[error(
-        "it expands to more than {} GiB, which is forge's limit for one archive\nhint: split it",
-        MAX_EXPANDED_BYTES >> 30
-    )]
-    TooLarge,
-    #[error("{0}\n{KEEP_WHOLE}")]
-    Window(WindowTooLarge),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum Fault {
+        /// The reader failed, with this very error. The archive may be sound.
+        #[error(transparent)]
+        Input(io::Error),
+        #[error(transparent)]
+        Store(StoreError),
+        #[error("it is empty{told}")]
+        #[hint("check that the address or path names the archive")]
+        Empty,
+        #[error("it is an HTML page, not an archive{told}")]
+        #[hint("open the address in a browser; it may be a login, licence or error page")]
+        Html,
+        #[error("it is a Git LFS pointer, not the archive itself{told}")]
+        #[hint("run `git lfs pull`, or use the address that serves the file's contents")]
+        LfsPointer,
+        #[error("it is not a zip, a tar or a deb; it begins with `{0}`{told}")]
+        #[hint("to keep a file as it is, say `unpack = false`")]
+        Unknown(String),
+        #[error("it is cut short{}{told}", at(.entry))]
+        #[hint("{FETCH_AGAIN}")]
+        Truncated { entry: Option<TreePath> },
+        #[error("it is damaged{}: {why}{told}", at(.entry))]
+        #[hint("{FETCH_AGAIN}")]
+        Damaged { entry: Option<TreePath>, why: String },
+        #[error("`{entry}` {what}, which forge does not read{told}")]
+        #[hint("{KEEP_WHOLE}")]
+        Unsupported { entry: String, what: String },
+        #[error("{0}{told}")]
+        #[hint("{KEEP_WHOLE}")]
+        Entry(#[from] TreeError),
+        #[error("`{path}` would be written through `{link}`, a symlink that leaves the tree{told}")]
+        #[hint("{KEEP_WHOLE}")]
+        Escapes { path: TreePath, link: TreePath },
+        #[error("`{path}` is a hard link to `{target}`, and no such file comes before it{told}")]
+        #[hint("{KEEP_WHOLE}")]
+        BrokenHardLink { path: TreePath, target: TreePath },
+        #[error(
+            "it expands to more than {} GiB, which is forge's limit for one archive{told}",
+            MAX_EXPANDED_BYTES >> 30
+        )]
+        #[hint("split it")]
+        TooLarge,
+        #[error("{0}{told}")]
+        #[hint("{KEEP_WHOLE}")]
+        Window(WindowTooLarge),
+    }
+);
 
 fn at(entry: &Option<TreePath>) -> String {
     entry.as_ref().map(|path| format!(" at `{path}`")).unwrap_or_default()

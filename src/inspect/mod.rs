@@ -22,20 +22,25 @@ pub use report::{Report, report};
 pub use target::GpuTarget;
 
 use crate::relocate::RelocateError;
+use crate::report::errors;
 use crate::store::StoreError;
 use crate::tree::TreePath;
 
-#[derive(Debug, thiserror::Error)]
-pub enum InspectError {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Relocate(#[from] RelocateError),
-    #[error("cannot read `{path}`: {source}\nhint: run `forge verify --repair`")]
-    Io { path: TreePath, source: io::Error },
-    #[error("`{0}` is not a GPU target\nhint: write it like `sm_89`, `gfx1031` or `gfx90a:xnack-`")]
-    BadTarget(String),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum InspectError {
+        #[error(transparent)]
+        Store(#[from] StoreError),
+        #[error(transparent)]
+        Relocate(#[from] RelocateError),
+        #[error("cannot read `{path}`: {source}{told}")]
+        #[hint("run `forge verify --repair`")]
+        Io { path: TreePath, source: io::Error },
+        #[error("`{0}` is not a GPU target{told}")]
+        #[hint("write it like `sm_89`, `gfx1031` or `gfx90a:xnack-`")]
+        BadTarget(String),
+    }
+);
 
 impl InspectError {
     fn io(path: &TreePath) -> impl Fn(io::Error) -> Self {

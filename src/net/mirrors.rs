@@ -6,6 +6,7 @@ use serde::Deserialize;
 use url::{Position, Url};
 
 use super::public_url;
+use crate::report::{Message, message};
 
 /// From a URL prefix, or from a bare host, to what replaces it.
 #[derive(Clone, Default, Deserialize)]
@@ -41,15 +42,14 @@ fn rest_after<'a>(origin: &str, url: &'a str) -> Option<&'a str> {
 }
 
 impl TryFrom<BTreeMap<String, String>> for Mirrors {
-    type Error = String;
+    type Error = Message;
 
-    fn try_from(table: BTreeMap<String, String>) -> Result<Self, String> {
+    fn try_from(table: BTreeMap<String, String>) -> Result<Self, Message> {
         let entry = |(origin, mirror): (&String, &String)| {
             let (origin, mirror) = (public_url(origin.trim()), mirror.trim());
             if !mirror.contains("://") || Url::parse(mirror).is_err() {
-                return Err(format!(
-                    "the mirror of `{origin}` is not a URL\nhint: begin it with https://, http:// or file://"
-                ));
+                return Err(message!("the mirror of `{origin}` is not a URL")
+                    .hint("begin it with https://, http:// or file://"));
             }
             let host = origin.trim_end_matches('/');
             if origin.contains("://") {
@@ -58,7 +58,7 @@ impl TryFrom<BTreeMap<String, String>> for Mirrors {
                 let mirror = format!("{}{slash}", mirror.strip_suffix('/').unwrap_or(mirror));
                 Ok((origin, mirror))
             } else if host.is_empty() || host.contains('/') {
-                Err(format!("`{origin}` is neither a host nor a URL\nhint: begin a URL prefix with https://"))
+                Err(message!("`{origin}` is neither a host nor a URL").hint("begin a URL prefix with https://"))
             } else {
                 Ok((host.to_ascii_lowercase(), mirror.to_owned()))
             }

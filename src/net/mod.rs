@@ -27,6 +27,7 @@ pub use mirrors::Mirrors;
 
 use crate::environment::Environment;
 use crate::parallel::{Permit, Semaphore};
+use crate::report::errors;
 
 /// How many downloads run at once.
 pub const DOWNLOADS: usize = 8;
@@ -37,40 +38,48 @@ pub enum Connectivity {
     Offline,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum NetError {
-    #[error("{url} is needed, and forge is offline\nhint: run the command once without --offline")]
-    Offline { url: String },
-    #[error("`{url}` is not a URL that forge can fetch: {why}\nhint: write it with https://, http:// or file://")]
-    BadUrl { url: String, why: String },
-    #[error("cannot make a request: {0}\nhint: check the address, and any token for stray characters")]
-    BadRequest(String),
-    #[error(
-        "cannot reach {url}: {cause}\n\
-         hint: check the address, the network and any proxy; [mirrors] in forge.toml can name another server"
-    )]
-    Unreachable { url: String, cause: String },
-    #[error(
-        "the certificate of {url} is not trusted: {cause}\n\
-         hint: if your network has its own certificate authority, set SSL_CERT_FILE to a PEM file that holds it"
-    )]
-    Untrusted { url: String, cause: String },
-    #[error("{url} answered {status}\nhint: {}", status_hint(*status))]
-    Status { url: String, status: StatusCode },
-    #[error("{url} redirects {why}\nhint: use the address where the file really is")]
-    Redirect { url: String, why: &'static str },
-    #[error("the download of {url} broke off after {received} bytes: {cause}\nhint: run the command again")]
-    Interrupted { url: String, received: u64, cause: String },
-    #[error("{url} changed while it was being downloaded\nhint: run the command again")]
-    Changed { url: String },
-    #[error("{url} is longer than {limit} bytes, which is forge's limit for such a file\nhint: check the address")]
-    TooLong { url: String, limit: u64 },
-    /// A `file://` URL; the message names the path.
-    #[error("{0}\nhint: check the path in the URL")]
-    File(io::Error),
-    #[error("cannot use {name}: {why}\nhint: {hint}")]
-    Setting { name: String, why: String, hint: &'static str },
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum NetError {
+        #[error("{url} is needed, and forge is offline{told}")]
+        #[hint("run the command once without --offline")]
+        Offline { url: String },
+        #[error("`{url}` is not a URL that forge can fetch: {why}{told}")]
+        #[hint("write it with https://, http:// or file://")]
+        BadUrl { url: String, why: String },
+        #[error("cannot make a request: {0}{told}")]
+        #[hint("check the address, and any token for stray characters")]
+        BadRequest(String),
+        #[error("cannot reach {url}: {cause}{told}")]
+        #[hint("check the address, the network and any proxy; [mirrors] in forge.toml can name another server")]
+        Unreachable { url: String, cause: String },
+        #[error("the certificate of {url} is not trusted: {cause}{told}")]
+        #[hint("if your network has its own certificate authority, set SSL_CERT_FILE to a PEM file that holds it")]
+        Untrusted { url: String, cause: String },
+        #[error("{url} answered {status}{told}")]
+        #[hint("{}", status_hint(*status))]
+        Status { url: String, status: StatusCode },
+        #[error("{url} redirects {why}{told}")]
+        #[hint("use the address where the file really is")]
+        Redirect { url: String, why: &'static str },
+        #[error("the download of {url} broke off after {received} bytes: {cause}{told}")]
+        #[hint("run the command again")]
+        Interrupted { url: String, received: u64, cause: String },
+        #[error("{url} changed while it was being downloaded{told}")]
+        #[hint("run the command again")]
+        Changed { url: String },
+        #[error("{url} is longer than {limit} bytes, which is forge's limit for such a file{told}")]
+        #[hint("check the address")]
+        TooLong { url: String, limit: u64 },
+        /// A `file://` URL; the message names the path.
+        #[error("{0}{told}")]
+        #[hint("check the path in the URL")]
+        File(io::Error),
+        #[error("cannot use {name}: {why}{told}")]
+        #[hint("{hint}")]
+        Setting { name: String, why: String, hint: &'static str },
+    }
+);
 
 fn status_hint(status: StatusCode) -> &'static str {
     match status.as_u16() {

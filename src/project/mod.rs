@@ -17,20 +17,24 @@ pub use new_recipes::NewRecipes;
 use crate::document::{Diagnostic, Document};
 use crate::lockfile::{LockfileError, Locking, Pins};
 use crate::recipe::{Graph, HOST, RecipeError, Shelf, Template};
-use crate::report::did_you_mean;
+use crate::report::{errors, suggestion};
 use crate::tree::TreePath;
 
-#[derive(Debug, thiserror::Error)]
-pub enum ProjectError {
-    #[error(transparent)]
-    Invalid(#[from] Diagnostic),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("`{0}` cannot name a recipe\nhint: use letters, digits and `-_.+`; `{HOST}` means this machine")]
-    BadName(String),
-    #[error("recipes/{0}.toml exists already\nhint: choose another name with --name, or edit that recipe")]
-    Taken(String),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum ProjectError {
+        #[error(transparent)]
+        Invalid(#[from] Diagnostic),
+        #[error(transparent)]
+        Io(#[from] io::Error),
+        #[error("`{0}` cannot name a recipe{told}")]
+        #[hint("use letters, digits and `-_.+`; `{HOST}` means this machine")]
+        BadName(String),
+        #[error("recipes/{0}.toml exists already{told}")]
+        #[hint("choose another name with --name, or edit that recipe")]
+        Taken(String),
+    }
+);
 
 pub struct Project {
     root: PathBuf,
@@ -118,18 +122,15 @@ impl Project {
         let unknown = |hint| RecipeError::Unknown { name: name.to_owned(), hint };
         if !is_name(name) {
             let rule = "a recipe is named by its file in recipes/, less `.toml`, in letters, digits and `-_.+`";
-            return Err(unknown(format!("\nhint: {rule}; `{HOST}` means this machine")));
+            return Err(unknown(format!("{rule}; `{HOST}` means this machine")));
         }
         let path = self.recipe_path(name);
         if let Some(document) = self.read(&path)? {
             return Ok(document);
         }
-        Err(unknown(match did_you_mean(name, self.names().unwrap_or_default().into_iter().chain(catalog::names())) {
-            none if none.is_empty() => {
-                format!("\nhint: write {}, run `forge add URL`, or see `forge list --catalog`", path.display())
-            }
-            near => near,
-        }))
+        let near = suggestion(name, self.names().unwrap_or_default().into_iter().chain(catalog::names()));
+        let elsewhere = || format!("write {}, run `forge add URL`, or see `forge list --catalog`", path.display());
+        Err(unknown(near.unwrap_or_else(elsewhere)))
     }
 }
 

@@ -49,7 +49,7 @@ pub const HOST: &str = "host";
 pub enum RecipeError {
     #[error(transparent)]
     Invalid(#[from] Diagnostic),
-    #[error("there is no recipe `{name}`{hint}")]
+    #[error("there is no recipe `{name}`\nhint: {hint}")]
     Unknown { name: String, hint: String },
     /// A recipe does not serve a platform. `forge lock` passes over these.
     #[error("{0}")]

@@ -32,6 +32,7 @@ pub use patch::patch;
 pub use roots::Root;
 pub use unpadded::unpadded_result;
 
+use crate::report::errors;
 use crate::store::StoreError;
 use crate::tree::{TreeError, TreePath};
 
@@ -50,30 +51,31 @@ const BUILD_DIRECTORIES: [&str; 3] = ["src", "build", "tools"];
 /// A text file above this size is not parsed: its mentions are patched, not made relative.
 const MAX_PARSED_BYTES: u64 = 8 << 20;
 
-#[derive(Debug, thiserror::Error)]
-pub enum RelocateError {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Tree(#[from] TreeError),
-    #[error("cannot relocate `{path}`: {source}")]
-    Io { path: TreePath, source: io::Error },
-    #[error(
-        "cannot build in {}: {why}\nhint: set FORGE_STORE to a directory with a short, plain path",
-        directory.display()
-    )]
-    BuildDirectory { directory: PathBuf, why: &'static str },
-    #[error(
-        "`{path}` has its prefix compiled in, with room for {} bytes, but {} takes {}\n\
-         hint: choose a shorter directory with --prefix",
-        PREFIX.len(), prefix.display(), prefix.as_os_str().len()
-    )]
-    PrefixTooLong { path: TreePath, prefix: PathBuf },
-    #[error(
-        "the install root `{0}` is not an absolute path\nhint: write it as the vendor's files do, such as `/opt/rocm`"
-    )]
-    BadRoot(String),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum RelocateError {
+        #[error(transparent)]
+        Store(#[from] StoreError),
+        #[error(transparent)]
+        Tree(#[from] TreeError),
+        #[error("cannot relocate `{path}`: {source}")]
+        Io { path: TreePath, source: io::Error },
+        #[error("cannot build in {}: {why}{told}", directory.display())]
+        #[hint("set FORGE_STORE to a directory with a short, plain path")]
+        BuildDirectory { directory: PathBuf, why: &'static str },
+        #[error(
+            "`{path}` has its prefix compiled in, with room for {} bytes, but {} takes {}{told}",
+            PREFIX.len(),
+            prefix.display(),
+            prefix.as_os_str().len()
+        )]
+        #[hint("choose a shorter directory with --prefix")]
+        PrefixTooLong { path: TreePath, prefix: PathBuf },
+        #[error("the install root `{0}` is not an absolute path{told}")]
+        #[hint("write it as the vendor's files do, such as `/opt/rocm`")]
+        BadRoot(String),
+    }
+);
 
 impl RelocateError {
     fn io(path: &TreePath) -> impl Fn(io::Error) -> Self {

@@ -13,6 +13,7 @@ use crate::platform::{real_path, with_slashes};
 use crate::project::{Project, is_name};
 use crate::recipe::Handling;
 use crate::registry::Reference;
+use crate::report::{Message, message};
 
 /// Hosts whose `host/owner/name` is a repository. Their images have hosts of their own.
 const GIT_HOSTS: [&str; 4] = ["github.com/", "gitlab.com/", "codeberg.org/", "bitbucket.org/"];
@@ -97,13 +98,11 @@ impl Address {
         }
     }
 
-    pub fn login_warning(&self) -> Option<String> {
+    pub fn login_warning(&self) -> Option<Message> {
         let (Self::Url { url, .. } | Self::Git { url, .. }) = self else { return None };
         (public_url(url) != *url).then(|| {
-            format!(
-                "the login or token for {self} is left out of the recipe\n\
-                 hint: another machine needs it in ~/.netrc, or a cache filled by `forge push --sources`"
-            )
+            message!("the login or token for {self} is left out of the recipe")
+                .hint("another machine needs it in ~/.netrc, or a cache filled by `forge push --sources`")
         })
     }
 }

@@ -6,6 +6,7 @@ use super::cmake_project::CMakeProject;
 use super::contents::{Files, is_plain};
 use super::names::extension;
 use super::packages::{self, Package};
+use crate::report::{Message, message};
 use crate::tree::{Links, Mode};
 
 /// Where projects keep their top `CMakeLists.txt`, as ONNX Runtime, zstd and KataGo do.
@@ -50,7 +51,7 @@ pub(super) struct Plan {
     pub build: Option<Build>,
     /// Those that the build is expected to install.
     pub packages: Vec<Package>,
-    pub warning: Option<String>,
+    pub warning: Option<Message>,
 }
 
 /// `None` for files that need no build. An SDK may have a build file for its samples.
@@ -100,10 +101,8 @@ fn with_cmake(files: &Files, recipe: &str) -> Option<Plan> {
 fn with_other_system(files: &Files, recipe: &str) -> Option<Plan> {
     let is_native = ["configure.ac", "Makefile.in", "meson.build"].iter().any(|name| files.has(name));
     let (_, system) = OTHERS.iter().find(|(file, _)| files.has(file) && !is_native && !make_installs(files))?;
-    let warning = format!(
-        "`{recipe}` is built with {system}, so its recipe only brings the sources\n\
-         hint: give recipes/{recipe}.toml a [build] whose `script` installs into $PREFIX"
-    );
+    let warning = message!("`{recipe}` is built with {system}, so its recipe only brings the sources")
+        .hint(format!("give recipes/{recipe}.toml a [build] whose `script` installs into $PREFIX"));
     Some(Plan { warning: Some(warning), ..Plan::default() })
 }
 
@@ -121,10 +120,10 @@ fn make_installs(files: &Files) -> bool {
 
 fn with_script(files: &Files, recipe: &str) -> Option<Plan> {
     let needs = |programs: &str| {
-        Some(format!(
-            "the build of `{recipe}` needs {programs} on this machine\n\
-             hint: or give its [build] a `base`, and list them in `apt`"
-        ))
+        Some(
+            message!("the build of `{recipe}` needs {programs} on this machine")
+                .hint("or give its [build] a `base`, and list them in `apt`"),
+        )
     };
     let configure = files.tree.follow_file("configure", Links::Contained);
     let (tools, script, warning) = if let Some(configure) = configure {
@@ -142,18 +141,14 @@ fn with_script(files: &Files, recipe: &str) -> Option<Plan> {
         (vec![], MAKE.to_owned(), Some(installs_nothing(recipe, "the end of its `script`")))
     };
     let for_sh = cfg!(windows).then(|| {
-        format!(
-            "the script of `{recipe}` is written for sh, and on Windows cmd runs it\n\
-             hint: rewrite `script` in recipes/{recipe}.toml, or build on Linux with --platform"
-        )
+        message!("the script of `{recipe}` is written for sh, and on Windows cmd runs it")
+            .hint(format!("rewrite `script` in recipes/{recipe}.toml, or build on Linux with --platform"))
     });
     let warning = for_sh.or(warning);
     Some(Plan { build: Some(Build { tools, command: Command::Script(script) }), packages: Vec::new(), warning })
 }
 
-fn installs_nothing(recipe: &str, place: &str) -> String {
-    format!(
-        "`{recipe}` has no rule to install anything, so its prefix will be empty\n\
-         hint: in recipes/{recipe}.toml, copy what you need to $PREFIX with {place}"
-    )
+fn installs_nothing(recipe: &str, place: &str) -> Message {
+    message!("`{recipe}` has no rule to install anything, so its prefix will be empty")
+        .hint(format!("in recipes/{recipe}.toml, copy what you need to $PREFIX with {place}"))
 }

@@ -31,6 +31,7 @@ use crate::platform::{Os, Platform};
 use crate::project::{Project, ProjectError};
 use crate::recipe::Handling;
 use crate::relocate::{self, RelocateError};
+use crate::report::{AnyError, Message, errors, message};
 use crate::source::Fetcher;
 use crate::source::reshape::ReshapeError;
 use crate::store::StoreError;
@@ -41,42 +42,47 @@ use identity::Identity;
 use obtain::Obtained;
 use outline::Outline;
 
-#[derive(Debug, thiserror::Error)]
-pub enum ScaffoldError {
-    #[error("`{url}` is not a URL that forge can add: {why}\nhint: write it with https://, http://, ssh:// or file://")]
-    BadUrl { url: String, why: String },
-    #[error("the address holds a password\nhint: leave it out; logins belong in ~/.netrc or Docker's config.json")]
-    Password,
-    #[error(
-        "there is no file or directory {}\n\
-         hint: a URL begins with https://, and an image has a registry or a tag; --kind settles what is meant",
-        .0.display()
-    )]
-    NoSuchPath(PathBuf),
-    #[error("`{address}` is not {wanted}\nhint: choose another --kind, or none")]
-    WrongKind { address: String, wanted: &'static str },
-    #[error("--locked forbids pinning {0}\nhint: run the command without --locked or FORGE_LOCKED")]
-    Locked(String),
-    #[error("{address} is neither a download nor a git repository{failures}\nhint: --kind says which it should be")]
-    Neither { address: String, failures: String },
-    #[error("{0} suggests no name for its recipe\nhint: choose one with --name")]
-    Nameless(String),
-    #[error("--subdir does not fit {address}")]
-    Subdir { address: String, source: ReshapeError },
-    /// The source's own error, from pinning or fetching it.
-    #[error(transparent)]
-    Source(Box<dyn std::error::Error + Send + Sync>),
-    #[error(transparent)]
-    Inspect(#[from] InspectError),
-    #[error(transparent)]
-    Lockfile(#[from] LockfileError),
-    #[error(transparent)]
-    Project(#[from] ProjectError),
-    #[error(transparent)]
-    Relocate(#[from] RelocateError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum ScaffoldError {
+        #[error("`{url}` is not a URL that forge can add: {why}{told}")]
+        #[hint("write it with https://, http://, ssh:// or file://")]
+        BadUrl { url: String, why: String },
+        #[error("the address holds a password{told}")]
+        #[hint("leave it out; logins belong in ~/.netrc or Docker's config.json")]
+        Password,
+        #[error("there is no file or directory {}{told}", .0.display())]
+        #[hint("a URL begins with https://, and an image has a registry or a tag; --kind settles what is meant")]
+        NoSuchPath(PathBuf),
+        #[error("`{address}` is not {wanted}{told}")]
+        #[hint("choose another --kind, or none")]
+        WrongKind { address: String, wanted: &'static str },
+        #[error("--locked forbids pinning {0}{told}")]
+        #[hint("run the command without --locked or FORGE_LOCKED")]
+        Locked(String),
+        #[error("{address} is neither a download nor a git repository{failures}{told}")]
+        #[hint("--kind says which it should be")]
+        Neither { address: String, failures: Message },
+        #[error("{0} suggests no name for its recipe{told}")]
+        #[hint("choose one with --name")]
+        Nameless(String),
+        #[error("--subdir does not fit {address}")]
+        Subdir { address: String, source: ReshapeError },
+        /// The source's own error, from pinning or fetching it.
+        #[error(transparent)]
+        Source(AnyError),
+        #[error(transparent)]
+        Inspect(#[from] InspectError),
+        #[error(transparent)]
+        Lockfile(#[from] LockfileError),
+        #[error(transparent)]
+        Project(#[from] ProjectError),
+        #[error(transparent)]
+        Relocate(#[from] RelocateError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+    }
+);
 
 /// A recipe that is ready to write, and how its result is used.
 pub struct Draft {
@@ -92,7 +98,7 @@ pub struct Draft {
     /// What the recipe puts on `PATH`.
     pub programs: Vec<String>,
     /// What the user may have to do about it.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Message>,
 }
 
 pub struct Scaffolder<'a> {
@@ -227,16 +233,14 @@ fn names_other_places(files: &Files, package: &Package) -> Result<bool, Scaffold
 }
 
 /// A warning that linking may fail, which is usual for a `-dev` deb on its own.
-fn missing_files(files: &Files, address: &Address) -> Result<Option<String>, RelocateError> {
+fn missing_files(files: &Files, address: &Address) -> Result<Option<Message>, RelocateError> {
     let findings = relocate::dangling(files.store, &files.tree)?;
     let named = findings.iter().find(|finding| finding.problem == relocate::Problem::Missing).map(ToString::to_string);
     let is_broken = |path: &&TreePath| path.as_str().ends_with(".so") && !files.has(path.as_str());
     let mut links = files.tree.iter().filter(|(_, entry)| matches!(entry, Entry::Symlink(_))).map(|(path, _)| path);
     let linked = links.find(is_broken).map(|path| format!("`{path}` links to a library that is not there"));
     Ok(named.or(linked).map(|missing| {
-        format!(
-            "{address} is not complete: {missing}\n\
-             hint: add a [[source]] that has the rest; an `apt` source brings a deb with its dependencies"
-        )
+        message!("{address} is not complete: {missing}")
+            .hint("add a [[source]] that has the rest; an `apt` source brings a deb with its dependencies")
     }))
 }

@@ -9,7 +9,7 @@ use crate::digest::Fields;
 use crate::lockfile::{Freshness, GitPin, LockfileError, Pin};
 use crate::net::NetError;
 use crate::recipe::{GitSource, Handling, PathSource, Reshape, UrlSource};
-use crate::report::describe;
+use crate::report::Message;
 use crate::source::git::{self, GitError};
 use crate::source::path::{self, PathError};
 use crate::source::url::{self, UrlError};
@@ -78,11 +78,12 @@ impl Scaffolder<'_> {
             return Err(failures.pop().expect("a reading was tried").1);
         }
         failures.sort_by_key(|(what, _)| *what);
-        let described: Vec<_> = failures.iter().map(|(what, error)| (what, describe(error))).collect();
-        let lines =
-            described.iter().map(|(what, text)| format!("\n  as a {what}: {}", text.lines().next().unwrap_or(text)));
-        let hints = described[0].1.lines().filter(|line| line.starts_with("hint: ")).map(|hint| format!("\n{hint}"));
-        Err(ScaffoldError::Neither { address: shown, failures: lines.chain(hints).collect() })
+        let described: Vec<_> = failures.iter().map(|(what, error)| (what, Message::of(error))).collect();
+        let lines = described
+            .iter()
+            .map(|(what, why)| format!("\n  as a {what}: {}", why.text().lines().next().unwrap_or_default()));
+        let failures = Message::from(String::from_iter(lines)).with_hints(described[0].1.hints());
+        Err(ScaffoldError::Neither { address: shown, failures })
     }
 
     fn fetch(&self, address: Address) -> Result<Obtained, ScaffoldError> {

@@ -82,9 +82,7 @@ impl Context {
     fn with_name_of_file(&self, given: &str, error: RecipeError) -> RecipeError {
         let stem = Path::new(given).file_name().and_then(|file| file.to_str()?.strip_suffix(".toml"));
         match stem.filter(|stem| self.project.template(stem).is_ok()) {
-            Some(stem) => {
-                RecipeError::Unknown { name: given.to_owned(), hint: format!("\nhint: did you mean `{stem}`?") }
-            }
+            Some(stem) => RecipeError::Unknown { name: given.to_owned(), hint: format!("did you mean `{stem}`?") },
             None => error,
         }
     }

@@ -1,7 +1,15 @@
 //! How the library tells its caller what it is doing. The library itself never prints.
 
+mod failure;
+mod message;
+
 use std::io::{self, Read};
 use std::time::Duration;
+
+pub use failure::AnyError;
+pub(crate) use failure::errors;
+pub use message::Message;
+pub(crate) use message::message;
 
 /// Receives status, warnings and progress, from any thread.
 pub trait Reporter: Send + Sync {
@@ -113,12 +121,15 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// A hint line naming the candidate that `wrong` is most likely a misspelling of, or nothing.
+/// [`suggestion`] as a line of text, or nothing.
 pub fn did_you_mean<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> String {
+    suggestion(wrong, candidates).map(|hint| format!("\nhint: {hint}")).unwrap_or_default()
+}
+
+/// A hint that names the candidate that `wrong` is most likely a misspelling of.
+pub fn suggestion<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
     let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &name.to_lowercase());
     let scored = candidates.into_iter().map(|name| (likeness(name.as_ref()), name));
-    match scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((_, near)) => format!("\nhint: did you mean `{}`?", near.as_ref()),
-        None => String::new(),
-    }
+    let (_, near) = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some(format!("did you mean `{}`?", near.as_ref()))
 }
