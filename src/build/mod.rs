@@ -116,6 +116,7 @@ pub struct Builder {
     first_failure: OnceLock<Arc<BuildError>>,
     history: OnceLock<HashMap<String, Vec<Record>>>,
     pushes: Mutex<PushLog>,
+    local_files: crate::source::LocalFiles,
 }
 
 impl Builder {
@@ -130,6 +131,7 @@ impl Builder {
             first_failure: OnceLock::new(),
             history: OnceLock::new(),
             pushes: Mutex::default(),
+            local_files: Default::default(),
             services,
             settings,
         }

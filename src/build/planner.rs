@@ -4,14 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::sources::{self, Material, PinnedSource};
+use super::sources::{Material, PinnedSource};
 use super::step::{list, reachable};
 use super::{BuildError, Builder, Stage, Step, TestStep, Work, closure};
 use crate::digest::Fields;
 use crate::lockfile::{Freshness, Pins};
 use crate::parallel;
 use crate::platform::Platform;
-use crate::recipe::{Command, Graph, Inputs, Kind, Node, Origin, Recipe, Setting, Source};
+use crate::recipe::{Command, Graph, Inputs, Kind, Node, Recipe, Setting};
+use crate::source::{Origin, Source};
 
 /// How many sources are pinned at once.
 const WIDTH: usize = 16;
@@ -149,12 +150,12 @@ impl Planner<'_> {
         let mut from_recipes = inputs.sources.iter().map(|id| Material::Recipe(steps[*id].clone()));
         let resolve = |source: &Source| {
             let pin = self.builder.pin(self.pins, &recipe.name, &source.origin, node.platform, freshness)?;
-            let material = match (pin, &source.origin) {
+            let material = match (pin, source.origin.recipe()) {
                 (Some(pin), _) => Material::Pinned(Arc::new(pin)),
-                (None, Origin::Path(local)) => self.builder.read_path(recipe, source, local)?,
-                (None, _) => from_recipes.next().expect("the graph has an input for each recipe source"),
+                (None, None) => Material::Local,
+                (None, Some(_)) => from_recipes.next().expect("the graph has an input for each recipe source"),
             };
-            let mut pinned = PinnedSource::new(recipe, source, material)?;
+            let mut pinned = PinnedSource::new(source, self.builder.load(recipe, source)?, material);
             self.builder.pin_prefetch(self.pins, recipe, &mut pinned, freshness)?;
             Ok(pinned)
         };
@@ -212,8 +213,8 @@ fn requests(graph: &Graph) -> impl Iterator<Item = (Fields, &Node, Origin)> {
         let sources = recipe.sources.iter().chain(test.into_iter().flat_map(|test| &test.sources));
         let image = if let Kind::Base(base) = &recipe.kind { base.image.clone() } else { None };
         let origins =
-            sources.map(|source| source.origin.clone()).chain(image.map(|image| Origin::Image(image.into_inner())));
-        origins.filter_map(move |origin| Some((sources::request(&origin, node.platform)?, node, origin)))
+            sources.map(|source| source.origin.clone()).chain(image.map(|image| Origin::image(image.into_inner())));
+        origins.filter_map(move |origin| Some((origin.request(node.platform)?, node, origin)))
     })
 }
 

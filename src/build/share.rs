@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::sources::pin_fields;
 use super::step::reachable;
 use super::survey::QUESTIONS;
 use super::why::CONTENT_KEY;
@@ -11,6 +10,7 @@ use super::{BuildError, Builder, Outcome, PinnedSource, Plan, Step, closure};
 use crate::cache::Pushed;
 use crate::digest::{Fields, Key, TreeId};
 use crate::parallel;
+use crate::source::{Pin, Pinned};
 use crate::store::{Maker, Record, StepKind, StoredTree};
 use crate::tree::Tree;
 
@@ -179,8 +179,8 @@ fn holders(plan: &Plan) -> Vec<(&Arc<Step>, Option<&PinnedSource>)> {
 /// Names the list of a source's or a layer's downloads. It outlasts edits to the rest of the recipe.
 fn list_key(step: &Step, source: Option<&PinnedSource>) -> Key {
     let Some(source) = source else { return Fields::default().with("base", step.key).key("downloads") };
-    let mut fields = source.pin().map(pin_fields).unwrap_or_default();
+    let mut fields = source.pin().map(Pin::fields).unwrap_or_default();
     source.fields.get("origin").iter().for_each(|origin| fields.set("origin", origin));
-    source.prefetch.iter().for_each(|pin| fields.nest("prefetch.", &pin_fields(&pin.clone().into())));
+    source.prefetch.iter().for_each(|pin| fields.nest("prefetch.", &pin.fields()));
     fields.key("downloads")
 }

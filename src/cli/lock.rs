@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use super::context::{Context, Selection};
 use super::{Result, print_json};
 use crate::build::{Builder, Plan, Planner, Refresh};
-use crate::lockfile::{Pin, Pins};
+use crate::lockfile::Pins;
 use crate::platform::{Os, Platform};
 use crate::recipe::{Graph, RecipeError, Shelf, Variant};
 use crate::report::Reporter;
+use crate::source::Pin;
 
 /// Pin the sources of every variant and platform, without building
 #[derive(Args)]

@@ -1,6 +1,6 @@
 //! `forge update`: moving pins, and showing what that does.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::process::ExitCode;
 
@@ -12,11 +12,12 @@ use super::context::{Context, Selection};
 use super::lock::{every_form, plan_all};
 use super::{Result, print, print_json};
 use crate::build::{Plan, Refresh, Step};
-use crate::digest::{Checksum, Key};
-use crate::lockfile::{AptPin, Locking, Pin};
+use crate::digest::Key;
+use crate::lockfile::Locking;
 use crate::platform::Platform;
 use crate::recipe::{Shelf, Variant};
 use crate::report::{Reporter, count};
+use crate::source::Pin;
 
 /// Move pins to what their origins have now, and show what moved
 #[derive(Args)]
@@ -91,7 +92,7 @@ impl Update {
         let is_replaced = |pin: &Pin| changes.iter().any(|(old, new)| old.is_none() && pin.succeeded_by(new));
         let is_dropped = |pin: &Pin| !unused_before.contains(pin) && (self.names.is_empty() || is_replaced(pin));
         let dropped: Vec<_> = pins.unused().into_iter().filter(is_dropped).collect();
-        let moved = changes.iter().filter(|(old, new)| old.as_ref().map(undated) != Some(undated(new)));
+        let moved = changes.iter().filter(|(old, new)| old.as_ref().map(Pin::undated) != Some(new.undated()));
         let movements: Vec<_> = moved.map(|(old, new)| movement(old.as_ref(), new, &dropped)).collect();
         if !self.dry_run && !movements.is_empty() {
             pins.save(&dropped)?;
@@ -145,32 +146,18 @@ impl fmt::Display for Rebuild {
     }
 }
 
-/// A repository's index gets a new date whenever any package in it changes.
-fn undated(pin: &Pin) -> Pin {
-    match pin {
-        Pin::Apt(pin) => AptPin { date: None, ..pin.clone() }.into(),
-        other => other.clone(),
-    }
-}
-
 /// A pin on top of a moved base is filed anew; what it replaces is then among the `dropped`.
 fn movement(old: Option<&Pin>, new: &Pin, dropped: &[Pin]) -> Movement {
     let old = old.or_else(|| dropped.iter().find(|pin| pin.succeeded_by(new)));
     let (before, after) = (old.map(|pin| pin.versions()).unwrap_or_default(), new.versions());
-    let (old_hashes, hashes) = (old.map(package_hashes).unwrap_or_default(), package_hashes(new));
-    let differs = |name: &&String| before.get(*name) != after.get(*name) || old_hashes.get(name) != hashes.get(name);
+    let (old_hashes, hashes) = (old.map(Pin::hashes).unwrap_or_default(), new.hashes());
+    let differs = |name: &&String| {
+        before.get(*name) != after.get(*name) || old_hashes.get(name.as_str()) != hashes.get(name.as_str())
+    };
     let names: BTreeSet<_> = before.keys().chain(after.keys()).filter(differs).collect();
     let change =
         |name: &String| Change { name: name.clone(), old: before.get(name).cloned(), new: after.get(name).cloned() };
     Movement { kind: new.section(), source: new.label(), changes: names.into_iter().map(change).collect() }
-}
-
-fn package_hashes(pin: &Pin) -> BTreeMap<&String, &Checksum> {
-    match pin {
-        Pin::Apt(pin) => pin.packages.iter().map(|package| (&package.name, &package.hash)).collect(),
-        Pin::Pip(pin) => pin.packages.iter().map(|package| (&package.name, &package.hash)).collect(),
-        _ => BTreeMap::new(),
-    }
 }
 
 /// The builds whose keys are not `known`.

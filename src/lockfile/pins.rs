@@ -7,9 +7,10 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 
-use super::{Lockfile, Pin};
+use super::Lockfile;
 use crate::digest::Fields;
 use crate::document::Diagnostic;
+use crate::source::Pin;
 use crate::store::Lock;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,9 +1,9 @@
 //! What a recipe's keys mean before its tables are typed, which merging and rendering must know.
 
+use crate::source::SourceTable;
+
 /// These are read before any option has a value, so they cannot depend on one.
 pub(super) const FIXED: [&str; 6] = ["format", "extends", "options", "matrix", "platforms", "when"];
-/// The keys that name a source's origin.
-pub(super) const ORIGINS: [&str; 7] = ["url", "git", "apt", "image", "pip", "recipe", "path"];
 /// What says nothing about a recipe's result.
 pub(super) const INCIDENTAL: [&str; 12] = [
     "extends",
@@ -19,19 +19,11 @@ pub(super) const INCIDENTAL: [&str; 12] = [
     "confirm",
     "from-host",
 ];
-/// Where one value may stand for a list of one.
-const LISTS: [&str; 23] = [
+/// Where one value may stand for a list of one. Sources have more.
+const LISTS: [&str; 15] = [
     "source",
-    "url",
     "apt",
     "pip",
-    "without",
-    "include",
-    "exclude",
-    "patches",
-    "substitute",
-    "skip",
-    "components",
     "needs",
     "tools",
     "pass-env",
@@ -79,9 +71,10 @@ impl Keys {
     }
 
     pub(super) fn is_list(self, key: &str) -> bool {
+        let is_listed = || LISTS.contains(&key) || SourceTable::is_list(key);
         match self {
-            Self::Forge | Self::Export => LISTS.contains(&key),
-            Self::Repository => key != "url" && LISTS.contains(&key),
+            Self::Forge | Self::Export => is_listed(),
+            Self::Repository => key != "url" && is_listed(),
             Self::NamedLists => true,
             Self::NamedTables | Self::NamedValues => false,
         }

@@ -4,8 +4,9 @@
 use toml::Spanned;
 use toml::de::{DeArray, DeString, DeTable, DeValue};
 
-use super::keys::{FIXED, INCIDENTAL, Keys, ORIGINS};
+use super::keys::{FIXED, INCIDENTAL, Keys};
 use crate::document::{Diagnostic, Document};
+use crate::source::SourceTable;
 
 const FORMAT: u32 = 1;
 
@@ -109,7 +110,7 @@ pub(super) fn merge<'i>(table: &mut DeTable<'i>, changes: DeTable<'i>) {
                 let mut more = more.into_iter().peekable();
                 if let (Some(DeValue::Table(last)), "source") = (present.last_mut().map(Spanned::get_mut), name)
                     && let Some(DeValue::Table(first)) = more.peek().map(Spanned::get_ref)
-                    && !(has_origin(last) && has_origin(first))
+                    && !(SourceTable::has_origin(last) && SourceTable::has_origin(first))
                 {
                     merge(last, first.clone());
                     more.next();
@@ -119,8 +120,4 @@ pub(super) fn merge<'i>(table: &mut DeTable<'i>, changes: DeTable<'i>) {
             (_, value) => drop(table.insert(key, Spanned::new(span, value))),
         }
     }
-}
-
-fn has_origin(source: &DeTable) -> bool {
-    ORIGINS.iter().any(|origin| source.contains_key(*origin))
 }

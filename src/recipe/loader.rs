@@ -9,10 +9,9 @@ use std::sync::Arc;
 
 use toml::Spanned;
 
-use super::{
-    Choices, Graph, Inputs, Kind, Node, NodeId, Origin, Recipe, RecipeError, Setting, Shelf, Source, Target, Value,
-};
+use super::{Choices, Graph, Inputs, Kind, Node, NodeId, Recipe, RecipeError, Setting, Shelf, Target, Value};
 use crate::platform::{Os, Platform};
+use crate::source::Source;
 
 const MAX_DEPTH: usize = 5000;
 const MAX_ROUNDS: usize = 16;
@@ -153,8 +152,12 @@ impl Loader<'_> {
     ) -> Result<Inputs, RecipeError> {
         let mut inputs = Inputs::default();
         for source in sources {
-            if let Origin::Recipe(name) = &source.origin {
-                inputs.sources.push(self.follow(recipe, &Spanned::new(source.span.clone(), name.clone()), platform)?);
+            if let Some(name) = source.origin.recipe() {
+                inputs.sources.push(self.follow(
+                    recipe,
+                    &Spanned::new(source.span.clone(), name.to_owned()),
+                    platform,
+                )?);
             }
         }
         if let Some(setting) = setting {

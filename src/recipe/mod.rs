@@ -14,7 +14,6 @@ mod options;
 #[cfg(test)]
 pub mod schema;
 mod scope;
-mod source;
 mod tables;
 mod template;
 #[cfg(test)]
@@ -32,15 +31,13 @@ pub use graph::{Graph, Inputs, Node, NodeId, Shelf, Target};
 pub use matrix::Variant;
 pub use options::Choices;
 pub use scope::Places;
-pub use source::{
-    AptSource, GitSource, Handling, ListFormat, Origin, PathSource, PipSource, Prefetch, Repository, Reshape, Source,
-    Substitution, UrlSource,
-};
 pub use template::Template;
-pub use values::{Globs, Value};
+pub use values::Globs;
 pub use version::{Requirement, Version};
 
+pub use crate::document::Value;
 use crate::document::{Diagnostic, Document, Span};
+use crate::source::{Repository, Source};
 
 /// The base that means this machine.
 pub const HOST: &str = "host";

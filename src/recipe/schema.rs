@@ -13,8 +13,9 @@ use serde_json::{Value as Json, json};
 
 use super::keys::{FIXED, Keys};
 use super::tables::RecipeTable;
-use super::values::{Bytes, Given, List, Text, VariableName};
+use super::values::{Bytes, VariableName};
 use super::{Globs, Value};
+use crate::document::{Given, List, Text};
 use crate::platform::{Arch, Os, Platform};
 
 /// The schema of a type that reads itself. It is written out wherever the type is used.

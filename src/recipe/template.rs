@@ -13,7 +13,7 @@ use super::keys::{FIXED, Keys};
 use super::layers::{self, Layers};
 use super::matrix::{Matrix, MatrixTable};
 use super::scope::{Places, Scope, may_have_templates};
-use super::tables::RecipeTable;
+use super::tables::{RecipeTable, SourceTables};
 use super::{Recipe, Value, options};
 use crate::document::{Diagnostic, Document, Span};
 use crate::platform::Platform;
@@ -110,17 +110,19 @@ impl Template {
 
     /// A misspelt key is an error on every platform, not only where its condition holds.
     fn check_keys(&self, changes: &DeTable) -> Result<(), Diagnostic> {
-        match self.typed(changes.clone()) {
+        match self.typed(changes.clone()).and_then(|(_, sources)| sources.check_types(&self.document)) {
             Err(error) if error.to_string().starts_with("unknown key") => Err(error),
             _ => Ok(()),
         }
     }
 
     fn recipe(&self, table: DeTable, options: BTreeMap<String, Value>) -> Result<Arc<Recipe>, Diagnostic> {
-        self.typed(table)?.validate(&self.name, &self.document, options, self.wording.clone()).map(Arc::new)
+        let (table, sources) = self.typed(table)?;
+        table.validate(sources, &self.name, &self.document, options, self.wording.clone()).map(Arc::new)
     }
 
-    fn typed(&self, table: DeTable) -> Result<RecipeTable, Diagnostic> {
-        self.document.deserialize(Spanned::new(Span::default(), table))
+    fn typed<'i>(&self, mut table: DeTable<'i>) -> Result<(RecipeTable, SourceTables<'i>), Diagnostic> {
+        let sources = SourceTables::take(&mut table, &self.document)?;
+        Ok((self.document.deserialize(Spanned::new(Span::default(), table))?, sources))
     }
 }

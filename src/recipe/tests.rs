@@ -3,6 +3,7 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use super::*;
+use crate::source::Origin;
 use crate::tree::tests::seeded;
 
 struct Files<'a>(&'a [(&'a str, &'a str)]);
@@ -277,7 +278,8 @@ fn a_compiler_requirement_is_held_against_the_base_of_the_build() {
 
 #[test]
 fn versions_compare_by_their_numbers() {
-    let allows = |bounds: &str, version| Requirement::try_from(values::Text(bounds.into())).unwrap().allows(version);
+    let allows =
+        |bounds: &str, version| Requirement::try_from(crate::document::Text(bounds.into())).unwrap().allows(version);
     assert!(
         allows(">7.2", "7.14") && allows(">=10, <11", "10.9.0.34") && allows("<=12.8", "12.8.1.012") && allows("*", "")
     );

@@ -31,7 +31,7 @@ impl fmt::Display for Version {
 
 /// Bounds that must all hold, such as `>=10, <11`. A bare `12.8` is any 12.8, and `*` is anything.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "super::values::Text")]
+#[serde(try_from = "crate::document::Text")]
 pub struct Requirement {
     text: String,
     bounds: Vec<(&'static [Ordering], Version)>,
@@ -46,10 +46,10 @@ impl Requirement {
     }
 }
 
-impl TryFrom<super::values::Text> for Requirement {
+impl TryFrom<crate::document::Text> for Requirement {
     type Error = String;
 
-    fn try_from(text: super::values::Text) -> Result<Self, String> {
+    fn try_from(text: crate::document::Text) -> Result<Self, String> {
         use Ordering::{Equal, Greater, Less};
         let text = text.0.trim().to_owned();
         let bound = |part: &str| {

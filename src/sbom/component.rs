@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::purl::Purl;
 use crate::digest::{Algorithm, Checksum};
+use crate::source::Purl;
 
 #[derive(Default, Serialize)]
 pub(super) struct Component {

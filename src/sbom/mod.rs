@@ -5,7 +5,6 @@
 
 mod component;
 mod packages;
-mod purl;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -14,8 +13,8 @@ use serde_json::{Value, json};
 
 use crate::build::{Material, Plan, Step};
 use crate::digest::Key;
+use crate::source::Purl;
 use component::Component;
-use purl::Purl;
 
 /// How a recipe's files get into the prefix.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,9 +11,9 @@ use crate::digest::{Algorithm, Checksum};
 use crate::net::public_url;
 use crate::platform::{real_path, with_slashes};
 use crate::project::{Project, is_name};
-use crate::recipe::Handling;
 use crate::registry::Reference;
 use crate::report::{Message, message};
+use crate::source::Handling;
 
 /// Hosts whose `host/owner/name` is a repository. Their images have hosts of their own.
 const GIT_HOSTS: [&str; 4] = ["github.com/", "gitlab.com/", "codeberg.org/", "bitbucket.org/"];

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::contents::{Files, is_aside, is_plain};
 use super::names::{HEADER_EXTENSIONS, extension, is_commit};
 use super::template::{glob, literal, versioned};
-use crate::recipe::Handling;
 use crate::relocate::{self, RelocateError};
+use crate::source::Handling;
 use crate::tree::{Entry, Links, Mode, Tree, TreePath};
 
 /// What a deb holds for the system, wherever the software itself goes.

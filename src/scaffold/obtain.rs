@@ -1,19 +1,16 @@
 //! Trying each reading of an address until one gives files.
 
-use toml::Spanned;
-
 use super::address::Address;
 use super::{ScaffoldError, Scaffolder};
 use crate::archive::{self, ArchiveError, Fault};
 use crate::digest::Fields;
-use crate::lockfile::{Freshness, GitPin, LockfileError, Pin};
+use crate::lockfile::{Freshness, LockfileError};
 use crate::net::NetError;
-use crate::recipe::{GitSource, Handling, PathSource, Reshape, UrlSource};
 use crate::report::Message;
-use crate::source::git::{self, GitError};
-use crate::source::path::{self, PathError};
-use crate::source::url::{self, UrlError};
-use crate::source::{image, reshape};
+use crate::source::git::{self, GitError, GitSource};
+use crate::source::path::{self, PathError, PathSource};
+use crate::source::url::{self, UrlError, UrlSource};
+use crate::source::{GitPin, Handling, Pin, image, reshape};
 use crate::store::{Contents, Store};
 use crate::tree::{Entry, File, Links, Tree};
 
@@ -36,8 +33,7 @@ impl Obtained {
 
     /// The files as a recipe with this `subdir` has them.
     pub fn cut(&self, store: &Store, subdir: Option<&str>) -> Result<Tree, ScaffoldError> {
-        let rules = Reshape { subdir: subdir.map(|glob| Spanned::new(0..0, glob.to_owned())), ..Reshape::default() };
-        let reshaped = reshape::apply(&store.import()?, &self.tree, &rules, self.links);
+        let reshaped = reshape::Rules::subdir(subdir).apply(&store.import()?, &self.tree, self.links);
         Ok(reshaped.map_err(|source| ScaffoldError::Subdir { address: self.address.to_string(), source })?.tree)
     }
 }
@@ -104,8 +100,8 @@ impl Scaffolder<'_> {
                 ((*import.commit(deb.tree)?).clone(), Links::Rooted, control)
             }
             Address::Path { path, handling, .. } => {
-                let tree = path::import(store, &PathSource { path: path.clone(), handling: *handling });
-                ((*tree.map_err(of_source)?).clone(), Links::Contained, None)
+                let imported = path::import(store, &PathSource { path: path.clone(), handling: *handling });
+                ((*imported.map_err(of_source)?.tree).clone(), Links::Contained, None)
             }
             Address::Git { url, written, rev } => {
                 let rev = rev.clone().unwrap_or_else(|| "HEAD".to_owned());

@@ -10,7 +10,7 @@ use super::identity::Identity;
 use super::packages::{Finder, Package};
 use super::template::{glob, literal, versioned};
 use crate::net::public_url;
-use crate::recipe::Handling;
+use crate::source::Handling;
 use crate::tree::TreePath;
 
 /// Its strings are templates, but for those of the identity and the address.

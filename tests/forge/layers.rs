@@ -35,3 +35,43 @@ fn each_module_imports_only_from_the_rows_above_its_own() {
     }
     assert!(imports > 300, "only {imports} imports were found");
 }
+
+/// A kind of source is its folder and its line in `kinds.rs`. Nothing else may depend on which kinds there are.
+#[test]
+fn only_its_own_folder_and_the_list_name_a_kind_of_source() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/source");
+    let list = fs_err::read_to_string(source.join("kinds.rs")).unwrap();
+    let lines = list.split_once("\nkinds! {\n").unwrap().1.lines().take_while(|line| *line != "}");
+    let mut kinds = Vec::from_iter(lines.map(|line| line.trim().split('(').next().unwrap()));
+    assert!(kinds.contains(&"Git") && kinds.iter().all(|kind| source.join(kind.to_lowercase()).is_dir()), "{kinds:?}");
+    kinds.extend(["Recipe", "Path"]);
+
+    let src = source.parent().unwrap();
+    for file in walkdir::WalkDir::new(src).into_iter().map(Result::unwrap) {
+        let path = file.path().strip_prefix(src).unwrap().to_str().unwrap();
+        let Some(stem) = path.strip_suffix(".rs") else { continue };
+        let is_in = |folder: &str| stem.split('/').any(|name| name == folder);
+        // `forge add` guesses a kind from an address.
+        if ["source/kinds", "source/mod"].contains(&stem) || ["scaffold", "tests", "fuzz"].into_iter().any(is_in) {
+            continue;
+        }
+        let text = fs_err::read_to_string(file.path()).unwrap();
+        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let words = Vec::from_iter(code.split(|c: char| !c.is_alphanumeric() && !"_:".contains(c)));
+        let is_named = |name: &str| words.iter().any(|word| format!("::{word}::").contains(&format!("::{name}::")));
+        for kind in &kinds {
+            let is_own = stem.starts_with(&format!("source/{}/", kind.to_lowercase()));
+            // Bases are made of these, and `local` reads what lies on this machine.
+            let is_in_bases = ["Image", "Apt", "Pip"].contains(kind) && !stem.starts_with("source/");
+            let is_local = *kind == "Path" && stem == "source/local";
+            let mut names = vec![format!("Origin::{kind}"), format!("SourceError::{kind}")];
+            names.extend((!is_local).then(|| format!("{kind}Source")));
+            if !is_in_bases || ["recipe", "lockfile", "sbom", "project", "cli"].into_iter().any(is_in) {
+                names.extend([format!("Pin::{kind}"), format!("{kind}Pin")]);
+            }
+            for name in names.iter().filter(|_| !is_own) {
+                assert!(!is_named(name), "src/{path} names `{name}`");
+            }
+        }
+    }
+}

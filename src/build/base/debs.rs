@@ -13,12 +13,12 @@ use globset::{Glob, GlobSet};
 
 use super::installer::{self, Failure};
 use crate::archive::{self, ArchiveError};
-use crate::lockfile::{AptPin, DebPin};
 use crate::parallel;
 use crate::platform::{Arch, Platform};
 use crate::report::{Reporter, Unit, count};
 use crate::sandbox::{Job, Layer, Mount, Network, Root, Sandbox, SandboxError, User};
 use crate::source::apt::deb_file_name;
+use crate::source::{AptPin, DebPin};
 use crate::store::{Contents, Store, StoreError, StoredTree};
 use crate::tree::{Entry, Mode, Tree, TreeError, TreePath};
 

@@ -8,14 +8,12 @@ mod python;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::sources::pin_fields;
 use super::{BuildError, Builder, Planner, Step, Work};
 use crate::digest::Key;
-use crate::lockfile::{AptPin, ImagePin, Pin, Pinned, PipPin};
 use crate::platform::Platform;
-use crate::recipe::{Base, Kind, Origin, Recipe, Repository};
+use crate::recipe::{Base, Kind, Recipe};
 use crate::source::apt::{self, RootPackages};
-use crate::source::{Fetcher, image, pip};
+use crate::source::{AptPin, Fetcher, ImagePin, Origin, Pin, Pinned, PipPin, Repository, image, pip};
 use crate::store::StoredTree;
 
 #[expect(clippy::large_enum_variant, reason = "a step holds its layer in a box")]
@@ -101,7 +99,7 @@ impl Planner<'_> {
     pub(super) fn base(&self, recipe: &Arc<Recipe>, base: &Base, platform: Platform) -> Result<Arc<Step>, BuildError> {
         let mut below = None;
         if let Some(reference) = &base.image {
-            let origin = Origin::Image(reference.to_string());
+            let origin = Origin::image(reference.to_string());
             if let Some(Pin::Image(pin)) =
                 self.builder.pin(self.pins, &recipe.name, &origin, platform, self.freshness(recipe))?
             {
@@ -175,7 +173,7 @@ impl Planner<'_> {
 
     fn layer_step(&self, recipe: &Arc<Recipe>, platform: Platform, layer: Layer) -> Arc<Step> {
         let mut own = self.common_fields().with("platform", platform);
-        own.nest("", &pin_fields(&layer.pin()));
+        own.nest("", &layer.pin().fields());
         Arc::new(Step::new(recipe.clone(), platform, own, Vec::new(), Vec::new(), Work::Root(Box::new(layer))))
     }
 }

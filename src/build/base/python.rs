@@ -10,12 +10,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::installer::{self, Failure};
-use crate::lockfile::{PipFile, PipPin};
 use crate::platform::Platform;
 use crate::report::{Reporter, Unit, count};
 use crate::sandbox::{Job, Layer, Mount, Network, Root, Sandbox, SandboxError, User};
-use crate::source::Fetcher;
 use crate::source::pip::{self, Choice, Chooser, Libc, PipError};
+use crate::source::{Fetcher, PipFile, PipPin};
 use crate::store::{Scratch, Store, StoreError, StoredTree};
 use crate::tree::{Links, Tree};
 

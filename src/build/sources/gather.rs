@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cause, Material, PinnedSource, reshape_error};
+use super::{Material, PinnedSource, reshape_error};
 use crate::build::notices::number_notices;
 use crate::build::{BuildError, Builder, Member, Work, merge};
 use crate::digest::Key;
-use crate::lockfile::Pin;
-use crate::recipe::{Origin, Recipe};
+use crate::recipe::Recipe;
 use crate::relocate::Root;
-use crate::source::{Fetcher, apt, git, image, pip, prefetch, reshape, url};
+use crate::source::{Fetcher, Reshaped, SourceError, prefetch};
 use crate::store::{Import, StoredTree};
 use crate::tree::{Links, Tree, TreePath};
 
@@ -39,7 +38,10 @@ impl Builder {
     /// A source's files before reshaping, and those that it lists.
     fn original(&self, recipe: &Recipe, source: &PinnedSource) -> Result<Original, BuildError> {
         let (tree, links) = match &source.material {
-            Material::Local(tree, links) => ((**tree).clone(), *links),
+            Material::Local => {
+                let (tree, links) = source.loaded.files().expect("a `path` source has files");
+                ((**tree).clone(), *links)
+            }
             Material::Recipe(step) => {
                 let links = if matches!(step.work, Work::Root(_)) { Links::Rooted } else { Links::Contained };
                 ((*self.realize(step)?.tree).clone(), links)
@@ -47,7 +49,7 @@ impl Builder {
             Material::Pinned(pin) => {
                 let _open = self.open_steps.acquire();
                 let fetched =
-                    self.fetching_relocated(&recipe.relocate, |fetcher| fetch(fetcher, &source.source.origin, pin)).0;
+                    self.fetching_relocated(&recipe.relocate, |fetcher| source.source.origin.fetch(fetcher, pin)).0;
                 fetched.map_err(BuildError::of_source("fetch a source", &recipe.name))?
             }
         };
@@ -65,8 +67,8 @@ impl Builder {
         let mut keys = BTreeMap::new();
         for source in sources {
             let (fetched, used) = self.fetching_relocated(&recipe.relocate, |fetcher| {
-                source.pin().map(|pin| fetch(fetcher, &source.source.origin, pin)).transpose()?;
-                Ok::<_, Cause>(fetch_listed(fetcher, source)?)
+                source.pin().map(|pin| source.source.origin.fetch(fetcher, pin)).transpose()?;
+                Ok::<_, SourceError>(fetch_listed(fetcher, source)?)
             });
             fetched.map_err(BuildError::of_source("fetch a source", &recipe.name))?;
             let public = recipe.redistributable.unwrap_or(source.is_redistributable());
@@ -82,20 +84,6 @@ struct Original {
     listed: Option<Tree>,
 }
 
-fn fetch(fetcher: &Fetcher, origin: &Origin, pin: &Pin) -> Result<(Tree, Links), Cause> {
-    let (tree, links) = match (origin, pin) {
-        (Origin::Url(source), Pin::Url(pin)) => {
-            return Ok(url::fetch(fetcher, source, pin).map(|it| (it.tree, it.links))?);
-        }
-        (Origin::Git(source), Pin::Git(pin)) => (git::fetch(fetcher, source, pin)?, Links::Contained),
-        (Origin::Apt(source), Pin::Apt(pin)) => (apt::fetch(fetcher, source, pin)?, Links::Rooted),
-        (_, Pin::Image(pin)) => (image::fetch(fetcher, pin)?, Links::Rooted),
-        (_, Pin::Pip(pin)) => (pip::fetch(fetcher, pin)?, Links::Contained),
-        _ => unreachable!("a source's pin is of its own kind"),
-    };
-    Ok(((*tree).clone(), links))
-}
-
 fn fetch_listed(fetcher: &Fetcher, source: &PinnedSource) -> Result<Option<Tree>, prefetch::PrefetchError> {
     let listed = source.source.prefetch.as_ref().zip(source.prefetch.as_ref());
     listed.map(|(wanted, pin)| prefetch::fetch(fetcher, wanted, pin)).transpose()
@@ -107,8 +95,8 @@ fn shape(
     source: &PinnedSource,
     original: Original,
     roots: &mut Vec<Root>,
-) -> Result<reshape::Reshaped, BuildError> {
-    let reshaped = reshape::apply(import, &original.tree, &source.source.reshape, original.links);
+) -> Result<Reshaped, BuildError> {
+    let reshaped = source.loaded.reshape(import, &original.tree, original.links);
     let mut reshaped = reshaped.map_err(|error| reshape_error(recipe, &error))?;
     if original.links == Links::Rooted {
         let whole = reshaped.roots.is_empty().then_some(TreePath::ROOT);

@@ -1,29 +1,21 @@
 //! One face for every kind of source: naming it in a key, pinning it, and gathering its tree.
 
 mod gather;
-mod naming;
 mod pinning;
 
 use std::sync::Arc;
 
 use super::{BuildError, Builder, Step};
 use crate::digest::{Fields, Key};
-use crate::lockfile::{Pin, PrefetchPin};
-use crate::recipe::{Origin, Recipe, Source};
-use crate::source::{Fetcher, reshape};
-use crate::store::StoredTree;
-use crate::tree::Links;
+use crate::recipe::Recipe;
+use crate::source::{Fetcher, Loaded, ReshapeError};
+use crate::source::{Pin, PrefetchPin, Source};
 pub(super) use gather::Gathered;
-use naming::identify;
-pub(super) use naming::{describe, pin_fields};
-pub(super) use pinning::request;
-
-/// The error of any kind of source.
-type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone)]
 pub struct PinnedSource {
     pub source: Source,
+    pub loaded: Loaded,
     pub material: Material,
     pub prefetch: Option<PrefetchPin>,
     /// `origin` is what the recipe asks for, and those that begin with `pin` are what it got.
@@ -34,54 +26,38 @@ pub struct PinnedSource {
 pub enum Material {
     Pinned(Arc<Pin>),
     Recipe(Arc<Step>),
-    /// A `path` source, as it is now.
-    Local(StoredTree, Links),
+    /// A `path` source, whose files are loaded.
+    Local,
 }
 
 impl PinnedSource {
-    pub(super) fn new(recipe: &Recipe, source: &Source, material: Material) -> Result<Self, BuildError> {
-        let mut fields = reshape::fields(&source.reshape).map_err(|error| reshape_error(recipe, &error))?;
-        fields.set("origin", identify(&source.origin));
-        match &material {
-            Material::Pinned(pin) => fields.nest("", &pin_fields(pin)),
-            // A directory is edited all day, and often only a part of it is taken.
-            Material::Local(tree, _) if matches!(&source.origin, Origin::Path(local) if local.path.is_dir()) => {
-                let selected = reshape::selection_id(tree, &source.reshape);
-                fields.set("files", selected.map_err(|error| reshape_error(recipe, &error))?)
-            }
-            Material::Local(tree, links) => {
-                fields.set("files", format!("{}{}", tree.id(), if *links == Links::Rooted { " rooted" } else { "" }))
-            }
-            Material::Recipe(_) => {}
+    pub(super) fn new(source: &Source, loaded: Loaded, material: Material) -> Self {
+        let mut fields = loaded.fields().clone();
+        if let Material::Pinned(pin) = &material {
+            fields.nest("", &pin.fields());
         }
-        Ok(Self { source: source.clone(), material, prefetch: None, fields })
+        Self { source: source.clone(), loaded, material, prefetch: None, fields }
     }
 
     pub fn pin(&self) -> Option<&Pin> {
         if let Material::Pinned(pin) = &self.material { Some(pin) } else { None }
     }
 
-    /// The id of the files that a `path` source takes.
-    pub fn local_files(&self) -> Option<&str> {
-        self.fields.get("files")?.split(' ').next()
-    }
-
     /// The packages that its debs expect of the system.
     pub fn system_needs(&self) -> &[String] {
-        if let Some(Pin::Apt(pin)) = self.pin() { &pin.system_needs } else { &[] }
+        self.pin().map_or(&[], Pin::system_needs)
     }
 
     pub(super) fn is_redistributable(&self) -> bool {
-        match (&self.material, self.pin()) {
-            (Material::Recipe(step), _) => step.redistributable,
-            (_, Some(Pin::Image(_))) => false,
-            (_, Some(Pin::Apt(pin))) => pin.url.is_none(),
-            _ => true,
+        match &self.material {
+            Material::Recipe(step) => step.redistributable,
+            Material::Pinned(pin) => pin.is_redistributable(),
+            Material::Local => true,
         }
     }
 }
 
-fn reshape_error(recipe: &Recipe, error: &reshape::ReshapeError) -> BuildError {
+fn reshape_error(recipe: &Recipe, error: &ReshapeError) -> BuildError {
     recipe.error(error.span(), crate::report::describe(error)).into()
 }
 

@@ -1,7 +1,6 @@
 //! A recipe's tables as written, and the checks that make a [`Recipe`] of them. The comment on
 //! each field is what editors show for its key, by way of `schemas/recipe.json`.
 
-mod source;
 mod steps;
 
 use std::collections::BTreeMap;
@@ -10,11 +9,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
-use super::values::{Given, List, Text, VariableName, texts, variables};
-use super::{Base, Bundle, Evidence, Export, Globs, Kind, Recipe, Repository, Requirement, Value};
-use crate::document::{Diagnostic, Document};
-use source::{SourceTable, sources};
+use super::values::{VariableName, texts, variables};
+use super::{Base, Bundle, Evidence, Export, Globs, Kind, Recipe, Requirement, Value};
+use crate::document::{Diagnostic, Document, Given, List, Text};
+use crate::source::{Repository, SourceTable};
 use steps::{BuildTable, TestTable};
 
 /// A recipe for forge: sources, a build or a base, and what it needs.
@@ -65,8 +65,9 @@ pub(super) struct RecipeTable {
     #[cfg_attr(test, schemars(with = "BTreeMap<String, EvidenceTable>"))]
     confirm: BTreeMap<Spanned<String>, EvidenceTable>,
     /// Where its files come from. With no `[build]`, they are the result.
+    #[serde(rename = "source")]
     #[cfg_attr(test, schemars(with = "Vec<SourceTable>"))]
-    source: Vec<Spanned<SourceTable>>,
+    _source: IgnoredAny,
     /// How it is built. The result is what the build adds to `$PREFIX`.
     build: Given<BuildTable>,
     /// Makes this recipe a root file system, for builds to run in.
@@ -144,15 +145,40 @@ struct EvidenceTable {
     script: Option<String>,
 }
 
+/// The sources of a recipe and of its test. They are read apart, since their keys depend on their kinds.
+pub(super) struct SourceTables<'i> {
+    own: Vec<SourceTable<'i>>,
+    of_test: Option<Vec<SourceTable<'i>>>,
+}
+
+impl<'i> SourceTables<'i> {
+    pub(super) fn take(recipe: &mut DeTable<'i>, document: &Document) -> Result<Self, Diagnostic> {
+        let take = |table: &mut DeTable<'i>| table.remove("source").map(|list| SourceTable::all(list, document));
+        let of_test = match recipe.get_mut("test").map(Spanned::get_mut) {
+            Some(DeValue::Table(test)) => take(test).transpose()?,
+            _ => None,
+        };
+        Ok(Self { own: take(recipe).transpose()?.unwrap_or_default(), of_test })
+    }
+
+    /// For tables that may lack their origin.
+    pub(super) fn check_types(self, document: &Document) -> Result<(), Diagnostic> {
+        self.own.into_iter().chain(self.of_test.into_iter().flatten()).try_for_each(|it| it.check_types(document))
+    }
+}
+
 impl RecipeTable {
     pub(super) fn validate(
         self,
+        tables: SourceTables,
         name: &str,
         document: &Arc<Document>,
         options: BTreeMap<String, Value>,
         wording: String,
     ) -> Result<Recipe, Diagnostic> {
-        let sources = sources(self.source, document)?;
+        let read = |tables: Vec<SourceTable>| tables.into_iter().map(|table| table.read(document)).collect();
+        let sources: Result<Vec<_>, _> = read(tables.own);
+        let (sources, test_sources) = (sources?, tables.of_test.map(read).transpose()?);
         let kind = match (self.build.0, self.base.0) {
             (None, None) => Kind::Sources,
             (Some(build), None) => Kind::Build(Box::new(BuildTable::validate(build, document)?)),
@@ -186,7 +212,11 @@ impl RecipeTable {
             needs: self.needs.names(),
             requires: self.requires,
             confirm: self.confirm.into_iter().map(evidence).collect::<Result<_, _>>()?,
-            test: self.test.0.map(|test| TestTable::validate(test, &kind, &sources, document)).transpose()?,
+            test: self
+                .test
+                .0
+                .map(|test| TestTable::validate(test, &kind, &sources, test_sources, document))
+                .transpose()?,
             export: Export {
                 cmake: variables(cmake),
                 env: variables(env),

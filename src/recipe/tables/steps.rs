@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::source::{SourceTable, sources};
-use crate::document::{Diagnostic, Document};
-use crate::recipe::values::{Bytes, Given, List, Text, VariableName, texts, variables};
-use crate::recipe::{Build, CMake, Command, HOST, Kind, Setting, Source, Test};
+use crate::document::{Diagnostic, Document, Given, List, Text};
+use crate::recipe::values::{Bytes, VariableName, texts, variables};
+use crate::recipe::{Build, CMake, Command, HOST, Kind, Setting, Test};
+use crate::source::Source;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -71,8 +71,9 @@ pub(super) struct TestTable {
     /// Variables.
     env: BTreeMap<VariableName, Text>,
     /// The files to run among; by default the build's. `[]` gives none.
-    #[cfg_attr(test, schemars(with = "Vec<SourceTable>"))]
-    source: Option<Vec<Spanned<SourceTable>>>,
+    #[serde(rename = "source")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::source::SourceTable>"))]
+    _source: serde::de::IgnoredAny,
     /// Whether it takes this machine's GPUs. On a machine with none, it is not run.
     gpu: bool,
     /// From a file of the prefix to the most bytes that it may have.
@@ -127,6 +128,7 @@ impl TestTable {
         table: Spanned<Self>,
         kind: &Kind,
         built_from: &[Source],
+        own_sources: Option<Vec<Source>>,
         document: &Document,
     ) -> Result<Test, Diagnostic> {
         let (span, table) = (table.span(), table.into_inner());
@@ -152,7 +154,7 @@ impl TestTable {
         Ok(Test {
             setting,
             script: table.script,
-            sources: table.source.map_or_else(|| Ok(inherited.to_vec()), |tables| sources(tables, document))?,
+            sources: own_sources.unwrap_or_else(|| inherited.to_vec()),
             gpu: table.gpu,
             max_size: table.max_size.into_iter().map(|(path, bytes)| (path, bytes.0)).collect(),
         })

@@ -13,12 +13,11 @@ use super::sources::with_architecture;
 use super::transport::Transport;
 use crate::archive;
 use crate::digest::{Algorithm, ChecksumReader, Fields};
-use crate::lockfile::{AptPin, DebPin, Pinned};
 use crate::net::{DOWNLOADS, NetError};
 use crate::parallel;
-use crate::recipe::{AptSource, Repository};
 use crate::report::{Progress, ProgressReader, Unit, count};
-use crate::source::{Download, Fetcher};
+use crate::source::apt::AptSource;
+use crate::source::{AptPin, DebPin, Download, Fetcher, Pinned, Repository};
 use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Entry, Mode, Tree, TreePath};
 

@@ -8,7 +8,7 @@ use super::relation::{Relation, Version};
 use super::release::paragraphs;
 use super::sources::MAX_FILE_BYTES;
 use crate::archive;
-use crate::lockfile::DebPin;
+use crate::source::DebPin;
 use crate::source::Fetcher;
 use crate::store::Contents;
 use crate::tree::{Entry, File, Tree, TreePath};

@@ -4,10 +4,10 @@
 //! chain: a pin holds the debs' hashes, so fetching needs no index and no key.
 //!
 //! ```text
-//! pin ── listing ── release, keyring, index      what a repository offers
-//!  │        └────── transport ── machine         forge's HTTP, or this machine's apt
-//!  ├──── root ───── sources                      what a root has, and the repositories that it lists
-//!  └──── solve ──── universe, relation           which packages
+//! resolve ── listing ── release, keyring, index  what a repository offers
+//!  │            └────── transport ── machine     forge's HTTP, or this machine's apt
+//!  ├──────── root ───── sources                  what a root has, and the repositories that it lists
+//!  └──────── solve ──── universe, relation       which packages
 //! fetch ── merge                                 the debs, unpacked or whole
 //! ```
 
@@ -20,9 +20,11 @@ mod keyring;
 mod listing;
 mod machine;
 mod merge;
+mod origin;
 mod pin;
 mod relation;
 mod release;
+mod resolve;
 mod root;
 mod solve;
 mod sources;
@@ -34,4 +36,6 @@ mod universe;
 pub use error::AptError;
 pub use fetch::{deb_file_name, fetch, fetch_debs};
 pub use keyring::Distrust;
-pub use pin::{RootPackages, pin, pin_root, request, root_request};
+pub use origin::{AptSource, Repository};
+pub use pin::{AptPin, DebPin};
+pub use resolve::{RootPackages, pin, pin_root, request, root_request};

@@ -1,216 +1,141 @@
-//! From a request to a pin, for a source or for a root file system.
+use std::collections::BTreeMap;
 
-use std::collections::BTreeSet;
-use std::io::Read;
+use serde::{Deserialize, Serialize};
 
-use globset::{Glob, GlobSetBuilder};
+use crate::digest::{Checksum, Fields};
+use crate::platform::Platform;
+use crate::source::package::remote;
+use crate::source::{Package, Pin, Pinned, Purl};
 
-use super::AptError;
-use super::index::{Field, Index};
-use super::keyring::Keyring;
-use super::listing::{NamedBy, Suite, Trust, is_flat};
-use super::relation::{Relation, is_package_name};
-use super::root::Root;
-use super::solve::{Purpose, solve};
-use super::sources::{MAX_FILE_BYTES, with_architecture};
-use super::transport::{Transport, normal_url};
-use super::universe::{Package, Standing, Universe};
-use crate::digest::{Algorithm, Fields};
-use crate::lockfile::{AptPin, DebPin, Pinned};
-use crate::net::public_url;
-use crate::parallel;
-use crate::platform::{Os, Platform};
-use crate::recipe::{AptSource, Repository};
-use crate::source::Fetcher;
-use crate::tree::{Tree, TreePath};
-
-/// Packages to install in a root file system.
-#[derive(Clone, Copy, Debug)]
-pub struct RootPackages<'a> {
-    /// Each is a name, `name=version`, or a Debian relation such as a source's system need.
-    pub packages: &'a [String],
-    /// It comes before the repositories that the root below lists.
-    pub repository: Option<&'a Repository>,
-    /// Text that identifies the pinned root below. With none, the packages make a new root.
-    pub below: Option<&'a str>,
+/// The debs that satisfy a request. The fields up to `root` are the question.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct AptPin {
+    /// Sorted.
+    pub request: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub without: Vec<String>,
     pub platform: Platform,
+    /// Without credentials. With none, the machine's own mirror.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// With none, the repositories that the root itself lists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub components: Vec<String>,
+    /// What the packages are installed on, or `nothing`. A source's packages are only unpacked, and have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<String>,
+    /// Who publishes the repository, such as `Debian`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distribution: Option<String>,
+    /// When the index was published, in RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<String>,
+    /// The fingerprints of the keys that forge checked the indexes against.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub signed_by: Vec<String>,
+    /// What the packages depend on and the repository does not hold, as Debian relations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub system_needs: Vec<String>,
+    /// Sorted by name.
+    #[serde(default)]
+    pub packages: Vec<DebPin>,
 }
 
-/// What the source's pin is filed under.
-pub fn request(source: &AptSource, platform: Platform) -> Fields {
-    source_question(source, platform).request()
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DebPin {
+    pub name: String,
+    pub version: String,
+    /// Relative to the repository's URL.
+    pub file: String,
+    pub size: u64,
+    pub hash: Checksum,
+    /// Which of the root's own repositories holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// When it is installed in a root: each round is configured before the next is unpacked, as
+    /// `Pre-Depends` demands. Round 0 is what a new root needs before dpkg can run in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub round: Option<u32>,
 }
 
-/// What the pin of these packages is filed under.
-pub fn root_request(wanted: &RootPackages<'_>) -> Fields {
-    root_question(wanted).request()
-}
-
-/// Resolves a source within its repository alone.
-pub fn pin(fetcher: &Fetcher<'_>, source: &AptSource, platform: Platform) -> Result<AptPin, AptError> {
-    let question = source_question(source, platform);
-    check(&question)?;
-    let mut without = GlobSetBuilder::new();
-    for pattern in &question.without {
-        without.add(Glob::new(pattern).map_err(AptError::BadPattern)?);
+impl Pinned for AptPin {
+    fn request(&self) -> Fields {
+        Fields::default()
+            .with("apt", self.request.join("\n"))
+            .with("without", self.without.join("\n"))
+            .with("platform", self.platform)
+            .with("url", self.url.as_deref().unwrap_or_default())
+            .with("suite", self.suite.as_deref().unwrap_or_default())
+            .with("components", self.components.join("\n"))
+            .with("root", self.root.as_deref().unwrap_or_default())
     }
-    let purpose = Purpose::Source { without: &without.build().map_err(AptError::BadPattern)? };
-    answer(fetcher, question, &[suite(fetcher, &source.repository, platform)?], &Index::default(), purpose)
-}
 
-/// Resolves packages for a root. `lower` is the tree that `wanted.below` identifies.
-pub fn pin_root(fetcher: &Fetcher<'_>, wanted: &RootPackages<'_>, lower: Option<&Tree>) -> Result<AptPin, AptError> {
-    let question = root_question(wanted);
-    check(&question)?;
-    let named = wanted.repository.map(|repository| move || suite(fetcher, repository, wanted.platform));
-    let Some(tree) = lower else {
-        let named = named.ok_or_else(|| AptError::UnfitBase("has neither an image nor a repository".to_owned()))?;
-        return answer(fetcher, question, &[named()?], &Index::default(), Purpose::NewRoot);
-    };
-    let root = Root { store: fetcher.store, tree };
-    let installed = root.installed()?;
-    let from = |suites: &[Suite]| answer(fetcher, question.clone(), suites, &installed, Purpose::ExistingRoot);
-    // No index is read that is not needed: an old image's own sources are often gone.
-    if let Ok(complete) = from(&[]) {
-        return Ok(complete);
-    }
-    let own = || root.suites(wanted.platform.arch.debian_name());
-    let Some(named) = named else { return from(&own()?) };
-    let mut suites = vec![named()?];
-    match from(&suites) {
-        Err(lack @ (AptError::NoSuchPackage { .. } | AptError::Unsatisfiable { .. })) => {
-            suites.extend(own().map_err(|_| lack)?);
-            from(&suites)
+    fn label(&self) -> String {
+        let packages = if self.request.is_empty() { "the essential packages" } else { &self.request.join(", ") };
+        match self.url.as_ref().or(self.suite.as_ref()) {
+            Some(repository) => format!("{packages} from {repository}"),
+            None => packages.to_owned(),
         }
-        answer => answer,
+    }
+
+    fn versions(&self) -> BTreeMap<String, String> {
+        self.packages.iter().map(|package| (package.name.clone(), package.version.clone())).collect()
+    }
+
+    fn subject(&self) -> Option<Fields> {
+        Some(Fields::default().with("apt", self.request.join("\n")).with("platform", self.platform))
+    }
+
+    fn platform(&self) -> Option<Platform> {
+        Some(self.platform)
+    }
+
+    fn fields(&self) -> Fields {
+        let mut fields = Fields::default();
+        for DebPin { name, version, hash, file: _, size: _, url: _, round: _ } in &self.packages {
+            fields.set(format!("pin.{name}"), format!("{version} {hash}"));
+        }
+        fields
+    }
+
+    fn hashes(&self) -> BTreeMap<&str, &Checksum> {
+        self.packages.iter().map(|package| (&*package.name, &package.hash)).collect()
+    }
+
+    fn undated(&self) -> Pin {
+        // A repository's index gets a new date whenever any package in it changes.
+        Self { date: None, ..self.clone() }.into()
+    }
+
+    fn repeats_recipe(&self) -> bool {
+        false
+    }
+
+    fn is_redistributable(&self) -> bool {
+        self.url.is_none()
+    }
+
+    fn system_needs(&self) -> &[String] {
+        &self.system_needs
+    }
+
+    fn packages(&self, _: Option<&str>) -> Vec<Package> {
+        self.packages.iter().map(|package| entry(self, package)).collect()
     }
 }
 
-fn source_question(source: &AptSource, platform: Platform) -> AptPin {
-    AptPin { without: sorted(&source.without), ..question(&source.packages, Some(&source.repository), platform) }
-}
-
-fn root_question(wanted: &RootPackages<'_>) -> AptPin {
-    let root = Some(wanted.below.unwrap_or("nothing").to_owned());
-    AptPin { root, ..question(wanted.packages, wanted.repository, wanted.platform) }
-}
-
-/// A pin with no answer yet.
-fn question(packages: &[String], repository: Option<&Repository>, platform: Platform) -> AptPin {
-    let with_components = repository.filter(|repository| !is_flat(repository.suite.trim()));
-    AptPin {
-        request: sorted(packages),
-        without: Vec::new(),
-        platform,
-        url: repository.and_then(|repository| repository.url.as_deref()).map(normal_url),
-        suite: repository.map(|repository| repository.suite.trim().to_owned()),
-        components: with_components.map(|repository| sorted(&repository.components)).unwrap_or_default(),
-        root: None,
-        distribution: None,
-        date: None,
-        signed_by: Vec::new(),
-        system_needs: Vec::new(),
-        packages: Vec::new(),
-    }
-}
-
-fn sorted(texts: &[String]) -> Vec<String> {
-    texts.iter().map(|text| text.trim().to_owned()).collect::<BTreeSet<_>>().into_iter().collect()
-}
-
-/// Refuses what is wrong whatever the repository holds, before the network is touched.
-fn check(question: &AptPin) -> Result<(), AptError> {
-    if question.platform.os != Os::Linux {
-        return Err(AptError::NotLinux(question.platform));
-    }
-    relations(&question.request).map(drop)
-}
-
-fn relations(request: &[String]) -> Result<Vec<Relation<'_>>, AptError> {
-    request.iter().map(|text| Relation::parse(text).ok_or_else(|| AptError::BadRequest(text.clone()))).collect()
-}
-
-fn suite(fetcher: &Fetcher<'_>, repository: &Repository, platform: Platform) -> Result<Suite, AptError> {
-    let trust = match (&repository.key, &repository.url) {
-        _ if repository.trusted => Trust::Unchecked,
-        (Some(key), _) => Trust::Keys(keyring(fetcher, key.trim())?),
-        (None, Some(_)) => Trust::Keys(Keyring::default()),
-        (None, None) => Trust::MachineKeys,
-    };
-    let architecture = platform.arch.debian_name();
-    Ok(Suite {
-        transport: Transport::to(fetcher, repository, architecture)?,
-        name: with_architecture(repository.suite.trim(), architecture),
-        components: sorted(&repository.components),
-        trust,
-        named_by: NamedBy::Recipe,
-    })
-}
-
-fn keyring(fetcher: &Fetcher<'_>, place: &str) -> Result<Keyring, AptError> {
-    let mut bytes = Vec::new();
-    if place.contains("://") {
-        bytes = fetcher.net.read(place, MAX_FILE_BYTES)?;
-    } else {
-        let read = fs_err::File::open(place).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-        read.map_err(AptError::KeyFile)?;
-    }
-    let mut keyring = Keyring::default();
-    keyring.add(&bytes);
-    if keyring.is_empty() { Err(AptError::NoKey(public_url(place))) } else { Ok(keyring) }
-}
-
-fn answer(
-    fetcher: &Fetcher<'_>,
-    mut pin: AptPin,
-    suites: &[Suite],
-    installed: &Index,
-    purpose: Purpose<'_>,
-) -> Result<AptPin, AptError> {
-    let architecture = pin.platform.arch.debian_name();
-    let listings = parallel::try_map(suites, 4, |suite| suite.list(fetcher, architecture))?;
-    let mut universe = Universe::new(architecture);
-    universe.add(installed, Standing::Installed, 0);
-    for (number, listing) in listings.iter().enumerate() {
-        let standing = Standing::of_suite(pin.suite.is_some() && number > 0, listing.release.not_automatic);
-        listing.indexes.iter().for_each(|index| universe.add(index, standing, number));
-    }
-    let place = if let [suite] = suites { suite.label() } else { "the base's apt".to_owned() };
-    let solution = solve(&universe, &relations(&pin.request)?, purpose, &place)?;
-
-    for (_, pattern) in pin.without.iter().enumerate().filter(|(number, _)| !solution.used_patterns.contains(number)) {
-        fetcher.reporter.warn(&format!("`{pattern}` in `without` matches no dependency of {}", pin.label()));
-    }
-    for (&id, &round) in &solution.packages {
-        let number = universe[id].repository;
-        let url = (pin.suite.is_none() || number > 0).then(|| suites[number].transport.public_url());
-        pin.packages.push(deb(&universe[id], url, round)?);
-    }
-    pin.packages.sort_by(|a, b| a.name.cmp(&b.name));
-    pin.system_needs = solution.system_needs.into_iter().collect();
-    pin.signed_by = sorted(&listings.iter().filter_map(|listing| listing.signer.clone()).collect::<Vec<_>>());
-    if let Some(listing) = listings.first().filter(|_| listings.len() == 1 || pin.suite.is_some()) {
-        pin.distribution = listing.release.origin.clone();
-        pin.date = listing.release.date.map(|date| humantime::format_rfc3339_seconds(date).to_string());
-    }
-    Ok(pin)
-}
-
-fn deb(package: &Package<'_>, url: Option<String>, round: Option<u32>) -> Result<DebPin, AptError> {
-    let field = |field| package.stanza.get(field);
-    let bad = |defect| AptError::BadPackage { package: package.label(), defect };
-    if !is_package_name(package.name) || package.version().is_none() {
-        return Err(bad("a name or a version that Debian does not allow"));
-    }
-    let file = TreePath::new(field(Field::Filename)).ok().filter(|path| !path.is_root());
-    let hash = Algorithm::Sha256.parse(field(Field::Sha256)).or_else(|_| Algorithm::Sha512.parse(field(Field::Sha512)));
-    Ok(DebPin {
-        name: package.name.to_owned(),
-        version: field(Field::Version).to_owned(),
-        file: file.ok_or_else(|| bad("no Filename inside the repository"))?.to_string(),
-        size: field(Field::Size).parse().map_err(|_| bad("no Size"))?,
-        hash: hash.map_err(|_| bad("no SHA256 or SHA512"))?,
-        url,
-        round,
-    })
+fn entry(pin: &AptPin, package: &DebPin) -> Package {
+    let repository = package.url.as_ref().or(pin.url.as_ref()).and_then(|url| remote(url));
+    let vendor = pin.distribution.as_deref().or(repository.as_ref().and_then(url::Url::host_str)).unwrap_or("unknown");
+    let architecture = if package.file.ends_with("_all.deb") { "all" } else { pin.platform.arch.debian_name() };
+    let purl = Purl::new("deb", [&*vendor.to_lowercase(), &*package.name], Some(&package.version))
+        .with("arch", Some(architecture))
+        .with("distro", pin.suite.as_ref().filter(|suite| !suite.ends_with('/')))
+        .with("repository_url", repository.as_ref());
+    let is_named = pin.request.iter().any(|wanted| wanted.split(['=', ' ']).next() == Some(&package.name));
+    Package { is_named, ..Package::new(&package.name, Some(&package.version), purl, Some(&package.hash)) }
 }

@@ -8,8 +8,8 @@ use super::AptError;
 use super::machine::MachineMirror;
 use super::sources::with_architecture;
 use crate::net::{NetError, public_url};
-use crate::recipe::Repository;
 use crate::source::Fetcher;
+use crate::source::Repository;
 
 /// `+` is escaped as apt escapes it, because S3 reads it as a space.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');

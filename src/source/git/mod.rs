@@ -6,6 +6,8 @@
 mod error;
 mod lfs;
 mod location;
+mod origin;
+mod pin;
 mod program;
 mod refs;
 mod remote;
@@ -19,15 +21,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Download, Fetcher};
 use crate::digest::Fields;
-use crate::lockfile::GitPin;
 use crate::net::{DOWNLOADS, public_url};
 use crate::parallel;
-use crate::recipe::GitSource;
 use crate::report::Unit;
 use crate::store::StoredTree;
 use crate::tree::{Tree, TreePath};
 pub use error::{Failure, GitError};
 use location::Location;
+pub use origin::GitSource;
+pub use pin::GitPin;
 use remote::Remote;
 pub(super) use remote::initialize;
 

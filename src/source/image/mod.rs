@@ -7,6 +7,8 @@
 mod flatten;
 mod layer;
 mod metadata;
+mod origin;
+mod pin;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +21,6 @@ pub use metadata::ImageConfig;
 use super::Fetcher;
 use crate::archive::Fault;
 use crate::digest::{Checksum, Fields};
-use crate::lockfile::ImagePin;
 use crate::net::{DOWNLOADS, NetError};
 use crate::parallel;
 use crate::platform::Platform;
@@ -27,6 +28,8 @@ use crate::registry::{BadReference, Descriptor, Reference, RegistryError, Reposi
 use crate::report::{Progress, Silent, Unit};
 use crate::store::{StoreError, StoredTree};
 use crate::tree::{Tree, TreeError};
+pub use origin::ImageSource;
+pub use pin::ImagePin;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImageError {

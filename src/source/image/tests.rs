@@ -3,8 +3,8 @@ use serde_json::json;
 
 use super::*;
 use crate::environment::Environment;
-use crate::lockfile::Pinned;
 use crate::net::{Connectivity, Mirrors, Net};
+use crate::source::Pinned;
 use crate::store::tests::TestStore;
 use crate::support::archives::{tar, tar_gz};
 use crate::support::registry::{Contents, PASSWORD, Registry, USER, debian_image, sha256, with_tokens};

@@ -9,10 +9,9 @@ use std::time::Duration;
 use super::target::Target;
 use super::{FileName, PipError, hash_of, without_secrets};
 use crate::digest::Algorithm;
-use crate::lockfile::PipFile;
 use crate::report::{Progress, Unit};
 use crate::sandbox::start_tied;
-use crate::source::Fetcher;
+use crate::source::{Fetcher, PipFile};
 use crate::store::StoreError;
 
 const RUN_PIP: &str = include_str!("run_pip.py");

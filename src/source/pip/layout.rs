@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 
 use super::PipError;
-use crate::lockfile::PipFile;
+use crate::source::PipFile;
 use crate::store::{Contents, Import, Store, StoreError, StoredTree};
 use crate::tree::{Entry, File, Mode, Tree, TreeError, TreePath};
 

@@ -6,6 +6,8 @@
 mod client;
 mod layout;
 mod name;
+mod origin;
+mod pin;
 mod root;
 mod target;
 #[cfg(test)]
@@ -14,18 +16,19 @@ mod tests;
 use std::io;
 use std::path::Path;
 
+use super::Pinned;
 use super::{Download, Fetcher};
 use crate::archive::{self, ArchiveError};
 use crate::digest::{Algorithm, Checksum, ChecksumReader, Fields};
-use crate::lockfile::{Pinned, PipFile, PipPin};
 use crate::net::public_url;
 use crate::parallel;
 use crate::platform::Platform;
-use crate::recipe::PipSource;
 use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Tree, TreePath};
 use client::Pip;
 use name::FileName;
+pub use origin::PipSource;
+pub use pin::{PipFile, PipPin};
 pub use root::{Choice, Chooser, fetch_files, root_question};
 pub use target::Libc;
 use target::Target;

@@ -6,11 +6,11 @@ use std::path::Path;
 use super::client::{Pip, Saved};
 use super::{Libc, PipError, Target, WIDTH, check_requirements, pinned_file, unanswered};
 use crate::digest::Fields;
-use crate::lockfile::{PipFile, PipPin};
 use crate::parallel;
 use crate::platform::Platform;
-use crate::recipe::PipSource;
+use crate::source::pip::PipSource;
 use crate::source::{Download, Fetcher};
+use crate::source::{PipFile, PipPin};
 use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Entry, Mode, Tree, TreePath};
 

@@ -4,6 +4,8 @@
 //! ONNX Runtime lists them in `cmake/deps.txt`, and looks for `https://HOST/PATH` at
 //! `MIRROR/HOST/PATH`. The archives stay packed: it checks, unpacks and patches them itself.
 
+mod pin;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -13,14 +15,15 @@ use globset::{Glob, GlobSet};
 
 use super::Fetcher;
 use super::url::{Transfer, UrlError};
+use super::{Handling, Pinned};
 use crate::digest::{Algorithm, Checksum, Fields};
-use crate::lockfile::{Pinned, PrefetchFile, PrefetchPin};
 use crate::net::{DOWNLOADS, public_url};
 use crate::parallel;
-use crate::recipe::{Handling, ListFormat, Prefetch};
 use crate::report::did_you_mean;
 use crate::store::{Contents, StoreError};
 use crate::tree::{Links, Tree, TreeError, TreePath};
+pub use pin::{PrefetchFile, PrefetchPin};
+pub use table::{ListFormat, Prefetch};
 
 /// ONNX Runtime's list has about 10 KiB.
 const MAX_LIST_BYTES: u64 = 1 << 20;

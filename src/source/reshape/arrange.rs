@@ -7,7 +7,7 @@ use toml::Spanned;
 
 use super::pattern::{self, Matches};
 use super::{Fault, ReshapeError, rule};
-use crate::recipe::Reshape;
+use crate::source::Reshape;
 use crate::tree::{Entry, Links, Tree, TreePath};
 
 /// From the path of a match to its destination.

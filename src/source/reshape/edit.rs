@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use memchr::memmem;
 
 use super::{Fault, pattern};
-use crate::recipe::Substitution;
+use crate::source::reshape::Substitution;
 use crate::store::{Contents, Import};
 use crate::tree::{Entry, File, Links, Tree, TreePath};
 

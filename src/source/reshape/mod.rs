@@ -10,13 +10,49 @@ mod select;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
 use toml::Spanned;
+
+pub(super) use patch::read_patch;
 
 use crate::digest::{Fields, TreeId};
 use crate::document::Span;
-use crate::recipe::Reshape;
 use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Entry, Links, Tree, TreeError, TreePath};
+
+/// The reshaping keys, in the order that they apply.
+#[derive(Clone, Debug, Default)]
+pub struct Reshape {
+    pub subdir: Option<Spanned<String>>,
+    pub include: Vec<Spanned<String>>,
+    pub exclude: Vec<Spanned<String>>,
+    /// Absolute paths.
+    pub patches: Vec<Spanned<PathBuf>>,
+    pub substitute: Vec<Substitution>,
+    /// From a glob to a path.
+    pub moves: BTreeMap<Spanned<String>, String>,
+    pub copies: BTreeMap<Spanned<String>, String>,
+    /// From a name to its target.
+    pub links: BTreeMap<Spanned<String>, String>,
+    pub into: Option<Spanned<String>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "substitution"))]
+pub struct Substitution {
+    /// A glob of the files to change.
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub file: Spanned<String>,
+    /// The literal text to replace, wherever it occurs.
+    pub from: String,
+    /// What replaces it.
+    pub to: String,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{fault}")]
@@ -33,7 +69,7 @@ impl ReshapeError {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+pub(super) enum Fault {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("{0}\nhint: paths are relative to the top of the source, and stay inside it")]
@@ -72,56 +108,79 @@ pub struct Reshaped {
     pub into: TreePath,
 }
 
-/// Edited files are added to `import`, through which those of `tree` must be readable.
-pub fn apply(import: &Import, tree: &Tree, reshape: &Reshape, links: Links) -> Result<Reshaped, ReshapeError> {
-    let (mut tree, roots) = select::select(tree, reshape, links)?;
-    for patch in &reshape.patches {
-        rule(patch, |path| patch::apply(import, &mut tree, path))?;
-    }
-    for substitution in &reshape.substitute {
-        rule(&substitution.file, |_| edit::substitute(import, &mut tree, substitution))?;
-    }
-    let mut tree = arrange::move_and_copy(tree, reshape)?;
-    for (name, target) in &reshape.links {
-        rule(name, |name| {
-            let place = arrange::through_links(&tree, TreePath::new(name)?)?;
-            arrange::put(&mut tree, place, Entry::Symlink(target.clone()))
-        })?;
-    }
-    let Some(into) = &reshape.into else { return Ok(Reshaped { tree, roots, into: TreePath::ROOT }) };
-    rule(into, |into| {
-        let (into, mut outer) = (TreePath::new(into)?, Tree::default());
-        outer.graft(&into, &tree)?;
-        Ok(Reshaped { tree: outer, roots, into })
-    })
+/// The reshaping keys, with the text of each patch.
+pub struct Rules {
+    reshape: Reshape,
+    patches: Vec<Arc<[u8]>>,
 }
 
-/// The id of what `subdir`, `include` and `exclude` take from a directory. No later rule sees more.
-pub fn selection_id(directory: &StoredTree, reshape: &Reshape) -> Result<TreeId, ReshapeError> {
-    if reshape.subdir.is_none() && reshape.include.is_empty() && reshape.exclude.is_empty() {
-        return Ok(directory.id());
+impl Rules {
+    pub(super) fn load(
+        reshape: &Reshape,
+        read: impl Fn(&Path) -> Result<Arc<[u8]>, Fault>,
+    ) -> Result<Self, ReshapeError> {
+        let patches = reshape.patches.iter().map(|patch| rule(patch, |path| read(path)));
+        Ok(Self { reshape: reshape.clone(), patches: patches.collect::<Result<_, _>>()? })
     }
-    Ok(select::select(directory, reshape, Links::Contained)?.0.id())
-}
 
-/// The rules as fields of a key. A patch counts by its name and contents, not by where it lies.
-pub fn fields(reshape: &Reshape) -> Result<Fields, ReshapeError> {
-    let mut fields = Fields::default();
-    for (key, value) in [("subdir", &reshape.subdir), ("into", &reshape.into)] {
-        value.iter().for_each(|value| fields.set(key, value.get_ref()));
+    pub fn subdir(glob: Option<&str>) -> Self {
+        let subdir = glob.map(|glob| Spanned::new(Span::default(), glob.to_owned()));
+        Self { reshape: Reshape { subdir, ..Reshape::default() }, patches: Vec::new() }
     }
-    for (key, globs) in [("include", &reshape.include), ("exclude", &reshape.exclude)] {
-        globs.iter().for_each(|glob| fields.set(format!("{key} {}", glob.get_ref()), true));
+
+    /// Edited files are added to `import`, through which those of `tree` must be readable.
+    pub fn apply(&self, import: &Import, tree: &Tree, links: Links) -> Result<Reshaped, ReshapeError> {
+        let Self { reshape, patches } = self;
+        let (mut tree, roots) = select::select(tree, reshape, links)?;
+        for (patch, text) in reshape.patches.iter().zip(patches) {
+            rule(patch, |path| patch::apply(import, &mut tree, path, text))?;
+        }
+        for substitution in &reshape.substitute {
+            rule(&substitution.file, |_| edit::substitute(import, &mut tree, substitution))?;
+        }
+        let mut tree = arrange::move_and_copy(tree, reshape)?;
+        for (name, target) in &reshape.links {
+            rule(name, |name| {
+                let place = arrange::through_links(&tree, TreePath::new(name)?)?;
+                arrange::put(&mut tree, place, Entry::Symlink(target.clone()))
+            })?;
+        }
+        let Some(into) = &reshape.into else { return Ok(Reshaped { tree, roots, into: TreePath::ROOT }) };
+        rule(into, |into| {
+            let (into, mut outer) = (TreePath::new(into)?, Tree::default());
+            outer.graft(&into, &tree)?;
+            Ok(Reshaped { tree: outer, roots, into })
+        })
     }
-    for (index, patch) in reshape.patches.iter().enumerate() {
-        let hash = blake3::hash(&rule(patch, |path| patch::load(path))?);
-        fields.set(format!("patch.{index} {}", patch::name(patch.get_ref())), hash);
+
+    /// The id of what `subdir`, `include` and `exclude` take from a directory. No later rule sees more.
+    pub(super) fn selection_id(&self, directory: &StoredTree) -> Result<TreeId, ReshapeError> {
+        let reshape = &self.reshape;
+        if reshape.subdir.is_none() && reshape.include.is_empty() && reshape.exclude.is_empty() {
+            return Ok(directory.id());
+        }
+        Ok(select::select(directory, reshape, Links::Contained)?.0.id())
     }
-    for (index, rule) in reshape.substitute.iter().enumerate() {
-        fields.set(format!("substitute.{index} {}", rule.file.get_ref()), serde_json::json!([rule.from, rule.to]));
+
+    /// The rules as fields of a key. A patch counts by its name and contents, not by where it lies.
+    pub(super) fn fields(&self) -> Fields {
+        let Reshape { subdir, include, exclude, patches, substitute, moves, copies, links, into } = &self.reshape;
+        let mut fields = Fields::default();
+        for (key, value) in [("subdir", subdir), ("into", into)] {
+            value.iter().for_each(|value| fields.set(key, value.get_ref()));
+        }
+        for (key, globs) in [("include", include), ("exclude", exclude)] {
+            globs.iter().for_each(|glob| fields.set(format!("{key} {}", glob.get_ref()), true));
+        }
+        for (index, (patch, text)) in patches.iter().zip(&self.patches).enumerate() {
+            fields.set(format!("patch.{index} {}", patch::name(patch.get_ref())), blake3::hash(text));
+        }
+        for (index, Substitution { file, from, to }) in substitute.iter().enumerate() {
+            fields.set(format!("substitute.{index} {}", file.get_ref()), serde_json::json!([from, to]));
+        }
+        for (key, pairs) in [("move", moves), ("copy", copies), ("link", links)] {
+            pairs.iter().for_each(|(from, to)| fields.set(format!("{key} {}", from.get_ref()), to));
+        }
+        fields
     }
-    for (key, pairs) in [("move", &reshape.moves), ("copy", &reshape.copies), ("link", &reshape.links)] {
-        pairs.iter().for_each(|(from, to)| fields.set(format!("{key} {}", from.get_ref()), to));
-    }
-    Ok(fields)
 }

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchSet};
 use memchr::memmem;
@@ -18,26 +19,26 @@ pub(super) fn name(path: &Path) -> String {
 }
 
 /// The patch's bytes, less a byte order mark.
-pub(super) fn load(path: &Path) -> Result<Vec<u8>, Fault> {
+pub(in crate::source) fn read_patch(path: &Path) -> Result<Arc<[u8]>, Fault> {
     let mut bytes = vec![];
     let read = fs_err::File::open(path).and_then(|file| file.take(MAX_EDITED_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(Fault::UnreadablePatch)? as u64 > MAX_EDITED_BYTES {
         return Err(Fault::TooLarge(name(path)));
     }
     let bytes = crate::source::checkout::as_on_linux(path, bytes);
-    Ok(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).to_vec())
+    Ok(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).into())
 }
 
-pub(super) fn apply(import: &Import, tree: &mut Tree, path: &Path) -> Result<(), Fault> {
-    let (text, patcher) = (load(path)?, Patcher { import, name: name(path) });
-    let fault = match patcher.apply(tree, &text) {
+pub(super) fn apply(import: &Import, tree: &mut Tree, path: &Path, text: &[u8]) -> Result<(), Fault> {
+    let patcher = Patcher { import, name: name(path) };
+    let fault = match patcher.apply(tree, text) {
         Ok(patched) => {
             *tree = patched;
             return Ok(());
         }
         Err(fault) => fault,
     };
-    if patcher.apply(tree, &with_lf(&text)).is_ok() {
+    if patcher.apply(tree, &with_lf(text)).is_ok() {
         let hint = "convert it to LF, and put `*.patch -text` in .gitattributes so that git leaves it so";
         return Err(patcher.fault("its line endings are CRLF, and those of the files are LF", hint));
     }

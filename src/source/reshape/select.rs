@@ -6,7 +6,7 @@ use globset::GlobMatcher;
 
 use super::pattern::{self, Matches};
 use super::{Fault, ReshapeError, rule};
-use crate::recipe::Reshape;
+use crate::source::Reshape;
 use crate::tree::{Entry, Links, Tree, TreePath};
 
 /// The selected tree, and the names of its root in the source.

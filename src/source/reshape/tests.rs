@@ -1,7 +1,6 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::recipe::Substitution;
 use crate::store::tests::TestStore;
 use crate::tree::tests::{any_tree, path, seeded, tree};
 
@@ -11,6 +10,10 @@ fn given(text: &str) -> Spanned<String> {
 
 fn pairs(pairs: &[(&str, &str)]) -> std::collections::BTreeMap<Spanned<String>, String> {
     pairs.iter().map(|(from, to)| (given(from), (*to).to_owned())).collect()
+}
+
+fn apply(import: &Import, tree: &Tree, reshape: &Reshape, links: Links) -> Result<Reshaped, ReshapeError> {
+    Rules::load(reshape, read_patch)?.apply(import, tree, links)
 }
 
 fn reshaped(lines: &[&str], reshape: &Reshape, links: Links) -> Result<Reshaped, String> {
@@ -106,7 +109,8 @@ fn a_patch_is_keyed_by_name_and_contents() {
         let directory = tempfile::tempdir().unwrap();
         let patch = directory.path().join("fix.patch");
         fs_err::write(&patch, text).unwrap();
-        fields(&Reshape { patches: vec![Spanned::new(0..0, patch)], ..Default::default() }).unwrap()
+        let reshape = Reshape { patches: vec![Spanned::new(0..0, patch)], ..Default::default() };
+        Rules::load(&reshape, read_patch).unwrap().fields()
     };
     assert_eq!(keyed("a"), keyed("a"));
     assert_ne!(keyed("a").get("patch.0 fix.patch"), keyed("b").get("patch.0 fix.patch"));

@@ -3,6 +3,8 @@
 //! The download's key holds the URL as well as the hash, so a changed URL with a stale hash is
 //! fetched, and fails, instead of quietly giving the old files.
 
+mod origin;
+mod pin;
 #[cfg(test)]
 pub(super) mod tests;
 mod transfer;
@@ -12,12 +14,12 @@ pub(super) use transfer::Transfer;
 use super::Fetcher;
 use crate::archive::ArchiveError;
 use crate::digest::{Algorithm, Checksum, Fields};
-use crate::lockfile::UrlPin;
 use crate::net::{NetError, public_url};
-use crate::recipe::UrlSource;
 use crate::report::causes_and_hints;
 use crate::store::StoreError;
 use crate::tree::{File, Links, Tree};
+pub use origin::UrlSource;
+pub use pin::UrlPin;
 
 #[derive(Debug, thiserror::Error)]
 pub enum UrlError {

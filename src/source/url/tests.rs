@@ -5,10 +5,9 @@ use parking_lot::Mutex;
 
 use super::*;
 use crate::environment::Environment;
-use crate::lockfile::Pinned;
 use crate::net::{Connectivity, Net};
-use crate::recipe::Handling;
 use crate::report::{Progress, Reporter, Silent, Unit, describe};
+use crate::source::{Handling, Pinned};
 use crate::store::tests::TestStore;
 use crate::support::archives::{self, Compression, Item, tar_gz};
 use crate::support::server::{Response, Server};

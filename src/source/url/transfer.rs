@@ -9,9 +9,8 @@ use super::{Authority, Fetched, UrlError};
 use crate::archive::{self, ArchiveError, Fault, Format};
 use crate::digest::{Algorithm, Checksum, ChecksumReader, Fields};
 use crate::net::{NetError, public_url};
-use crate::recipe::Handling;
 use crate::report::{ProgressReader, Unit, causes_and_hints};
-use crate::source::{Download, Fetcher};
+use crate::source::{Download, Fetcher, Handling};
 use crate::store::{Contents, Import, StoreError};
 use crate::tree::{Entry, File, Links, Mode, Tree, TreePath};
 
@@ -57,12 +56,8 @@ impl Transfer<'_> {
     }
 
     fn download(&self, hash: &Checksum) -> Download {
-        let handling = match self.handling {
-            Handling::Unpack => "unpack",
-            Handling::Keep => "keep",
-            Handling::KeepExecutable => "keep executable",
-        };
-        let mut fields = Fields::default().with("url", public_url(&self.urls[0])).with("handling", handling);
+        let mut fields =
+            Fields::default().with("url", public_url(&self.urls[0])).with("handling", self.handling.name());
         fields.set("hash", hash);
         for stated in self.stated.iter().filter(|stated| *stated != hash) {
             fields.set(stated.algorithm().name(), stated.hex());

@@ -1,6 +1,6 @@
 use super::*;
-use crate::recipe::Repository;
 use crate::report::Silent;
+use crate::source::Repository;
 use crate::source::apt::tests::{World, file_url, mirrored, signed, strings};
 use crate::source::apt::{RootPackages, fetch_debs, pin_root};
 use crate::support::repository::{Deb, Repository as Served, Signer};

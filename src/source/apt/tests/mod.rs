@@ -12,12 +12,11 @@ use parking_lot::Mutex;
 
 use super::*;
 use crate::environment::Environment;
-use crate::lockfile::{AptPin, Pinned};
 use crate::net::{Connectivity, Mirrors, Net};
 use crate::platform::Platform;
-use crate::recipe::{AptSource, Repository};
 use crate::report::{Progress, Reporter, Silent, Unit, describe};
-use crate::source::Fetcher;
+use crate::source::apt::AptSource;
+use crate::source::{AptPin, Fetcher, Pinned, Repository};
 use crate::store::tests::TestStore;
 use crate::store::{Store, StoredTree};
 use crate::support::repository::ARCHITECTURE;

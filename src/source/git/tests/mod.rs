@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicBool;
 
 use super::*;
 use crate::environment::Environment;
-use crate::lockfile::Pinned;
 use crate::net::{Connectivity, Mirrors, Net};
 use crate::report::Silent;
+use crate::source::Pinned;
 use crate::store::tests::TestStore;
 use crate::support::git::{Repositories, Sshd};
 use crate::support::server::{Response, Server};

@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~').remove(b':');
 
-pub(super) struct Purl {
+pub struct Purl {
     /// All before the qualifiers.
     start: String,
     qualifiers: BTreeMap<&'static str, String>,

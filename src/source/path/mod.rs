@@ -3,6 +3,8 @@
 //! A memo keeps the last tree, and a stamp of each file in it. A file whose stamp is the same is
 //! not read again, so an unchanged source costs one walk and writes nothing.
 
+mod origin;
+
 use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
@@ -11,12 +13,14 @@ use std::time::{Duration, SystemTime};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+pub use origin::{PathSource, Reading, package};
+
+use super::Handling;
 use super::checkout::{Checkouts, Tracked};
-use crate::archive::{self, ArchiveError};
+use crate::archive::{self, ArchiveError, Format};
 use crate::digest::{Fields, TreeId};
-use crate::recipe::{Handling, PathSource};
 use crate::store::{Contents, Import, Store, StoreError, StoredTree};
-use crate::tree::{Entry, MAX_ENTRIES, Mode, Tree, TreeError, TreePath};
+use crate::tree::{Entry, Links, MAX_ENTRIES, Mode, Tree, TreeError, TreePath};
 
 /// Within one tick of the file system's clock, a file can change again and keep its stamp.
 const FINE_TICK: Duration = Duration::from_millis(20);
@@ -60,10 +64,19 @@ type Stamps = BTreeMap<TreePath, Option<Stamp>>;
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Memo {
     tree: TreeId,
+    is_deb: bool,
     stamps: Stamps,
 }
 
-pub fn import(store: &Store, source: &PathSource) -> Result<StoredTree, PathError> {
+/// A source's files, and what was learned by reading them.
+#[derive(Clone)]
+pub struct Imported {
+    pub tree: StoredTree,
+    pub links: Links,
+    pub is_directory: bool,
+}
+
+pub fn import(store: &Store, source: &PathSource) -> Result<Imported, PathError> {
     let started = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let path = fs_err::canonicalize(&source.path).map_err(PathError::Unreadable)?;
     let metadata = fs_err::metadata(&path).map_err(PathError::Unreadable)?;
@@ -75,28 +88,32 @@ pub fn import(store: &Store, source: &PathSource) -> Result<StoredTree, PathErro
         }
         _ => return Err(PathError::Special(source.path.clone())),
     };
+    let imported = |tree, is_deb| {
+        let links = if is_deb { Links::Rooted } else { Links::Contained };
+        Imported { tree, links, is_directory: metadata.is_dir() }
+    };
     let fields = Fields::default().with("path", source.path.display()).with("handling", source.handling as u8);
-    let key = fields.key("path stamps 1");
+    let key = fields.key("path stamps 2");
     let last: Option<Memo> = store.memo(key).and_then(|bytes| serde_json::from_slice(&bytes).ok());
     if let Some(last) = &last
         && last.stamps == stamps
         && stamps.values().all(Option::is_some)
         && let Some(tree) = store.tree(last.tree)?
     {
-        return Ok(tree);
+        return Ok(imported(tree, last.is_deb));
     }
     let import = store.import()?;
-    let tree = if metadata.is_dir() {
-        add_directory(&import, &path, &mut checkouts, &stamps, last.as_ref())?
+    let (tree, is_deb) = if metadata.is_dir() {
+        (add_directory(&import, &path, &mut checkouts, &stamps, last.as_ref())?, false)
     } else {
         add_file(&import, source, &path)?
     };
     let tree = import.commit(tree)?;
-    let memo = Memo { tree: tree.id(), stamps };
+    let memo = Memo { tree: tree.id(), is_deb, stamps };
     if last.as_ref() != Some(&memo) {
         store.set_memo(key, &serde_json::to_vec(&memo).expect("a memo's keys are strings"))?;
     }
-    Ok(tree)
+    Ok(imported(tree, is_deb))
 }
 
 /// Only the `.gitignore` files inside the directory count, so every machine sees the same files.
@@ -156,13 +173,17 @@ fn add_directory(
     Ok(tree)
 }
 
-fn add_file(import: &Import, source: &PathSource, real: &Path) -> Result<Tree, PathError> {
+/// Also says whether the file was unpacked as a deb.
+fn add_file(import: &Import, source: &PathSource, real: &Path) -> Result<(Tree, bool), PathError> {
     let mode = match source.handling {
-        Handling::Unpack => return Ok(archive::unpack_file(import, &source.path, &source.path.to_string_lossy())?.tree),
+        Handling::Unpack => {
+            let unpacked = archive::unpack_file(import, real, &source.path.to_string_lossy())?;
+            return Ok((unpacked.tree, unpacked.format == Format::Deb));
+        }
         Handling::Keep => Mode::Plain,
         Handling::KeepExecutable => Mode::Executable,
     };
-    let mut file = import.add(fs_err::File::open(&source.path).map_err(PathError::Unreadable)?, mode)?;
+    let mut file = import.add(fs_err::File::open(real).map_err(PathError::Unreadable)?, mode)?;
     if let Some(tracked) = Checkouts::default().find(real)
         && let Entry::File(restored) = tracked.restore(import, Entry::File(file))?
     {
@@ -173,7 +194,7 @@ fn add_file(import: &Import, source: &PathSource, real: &Path) -> Result<Tree, P
     TreePath::from_native(source.path.file_name().unwrap_or_default().as_ref())
         .and_then(|name| tree.insert(name, Entry::File(file)))
         .map_err(|error| PathError::Entry(source.path.clone(), error))?;
-    Ok(tree)
+    Ok((tree, false))
 }
 
 #[cfg(test)]
@@ -188,9 +209,9 @@ mod tests {
         let store = TestStore::default();
         let source = PathSource { path: store.beside(""), handling: Handling::Unpack };
         bash(&source.path, "mkdir .git .forge out; touch .git/x out/x; printf out/ >.gitignore; printf 1 >a");
-        assert_eq!(*import(&store, &source).unwrap(), tree(&[".gitignore = out/", "a = 1"]));
+        assert_eq!(*import(&store, &source).unwrap().tree, tree(&[".gitignore = out/", "a = 1"]));
         bash(&source.path, "touch -r a out/x; printf 2 >a; touch -r out/x a");
-        assert_eq!(*import(&store, &source).unwrap(), tree(&[".gitignore = out/", "a = 2"]));
+        assert_eq!(*import(&store, &source).unwrap().tree, tree(&[".gitignore = out/", "a = 2"]));
     }
 
     #[test]
@@ -206,7 +227,7 @@ mod tests {
         let state = || bash(store.root(), "stat -c '%n %i %z' tmp/* memos/* trees/*");
         import(&store, &source).unwrap();
         let before = state();
-        assert_eq!(*import(&store, &source).unwrap(), tree(&["a = 1"]));
+        assert_eq!(*import(&store, &source).unwrap().tree, tree(&["a = 1"]));
         assert_eq!(state(), before);
     }
 }

@@ -1,5 +1,7 @@
 //! A TOML file as people save it, and errors that point into it.
 
+mod values;
+
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -8,6 +10,8 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+
+pub use values::{Given, List, Text, Value};
 
 use crate::report::{Message, errors, message, suggestion};
 
@@ -183,8 +187,11 @@ impl Document {
         };
         let mut quoted = rest.split('`').skip(1).step_by(2);
         let wrong = quoted.next().unwrap_or_default();
-        let known: Vec<_> = quoted.collect();
-        let hint = suggestion(wrong, &known).unwrap_or_else(|| format!("the keys here are {}", known.join(", ")));
+        self.unknown_key(span, wrong, &Vec::from_iter(quoted))
+    }
+
+    pub fn unknown_key(&self, span: Span, wrong: &str, known: &[&str]) -> Diagnostic {
+        let hint = suggestion(wrong, known).unwrap_or_else(|| format!("the keys here are {}", known.join(", ")));
         self.error(span, message!("unknown key `{wrong}`").hint(hint))
     }
 }

@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Pinned;
 use crate::digest::{Checksum, Fields};
 use crate::platform::Platform;
+use crate::source::{Package, Pin, Pinned, Purl};
 
 /// The files that pip chose for some requirements.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,4 +62,55 @@ impl Pinned for PipPin {
     fn versions(&self) -> BTreeMap<String, String> {
         self.files().map(|(name, file)| (name, file.version.clone())).collect()
     }
+
+    fn subject(&self) -> Option<Fields> {
+        Some(Fields::default().with("pip", self.requirements.join("\n")).with("platform", self.platform))
+    }
+
+    fn platform(&self) -> Option<Platform> {
+        Some(self.platform)
+    }
+
+    fn fields(&self) -> Fields {
+        let mut fields = Fields::default();
+        for (name, PipFile { version, hash, name: _, file: _, builds: _ }) in self.files() {
+            fields.set(format!("pin.{name}"), format!("{version} {hash}"));
+        }
+        fields
+    }
+
+    fn hashes(&self) -> BTreeMap<&str, &Checksum> {
+        self.packages.iter().map(|package| (&*package.name, &package.hash)).collect()
+    }
+
+    fn undated(&self) -> Pin {
+        self.clone().into()
+    }
+
+    fn repeats_recipe(&self) -> bool {
+        false
+    }
+
+    fn is_redistributable(&self) -> bool {
+        true
+    }
+
+    fn system_needs(&self) -> &[String] {
+        &[]
+    }
+
+    fn packages(&self, _: Option<&str>) -> Vec<Package> {
+        self.packages.iter().map(|package| entry(self, package)).collect()
+    }
+}
+
+fn entry(pin: &PipPin, package: &PipFile) -> Package {
+    let normal_name = |requirement: &str| {
+        let mut words = requirement.trim().split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+        words.next().unwrap_or_default().to_ascii_lowercase().replace(['_', '.'], "-")
+    };
+    let name = normal_name(&package.name);
+    let purl = Purl::new("pypi", [&*name], Some(&package.version)).with("file_name", Some(&package.file));
+    let is_named = pin.requirements.iter().any(|wanted| normal_name(wanted) == name);
+    Package { is_named, ..Package::new(&package.name, Some(&package.version), purl, Some(&package.hash)) }
 }

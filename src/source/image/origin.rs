@@ -1,0 +1,67 @@
+//! The keys of a source with `image`.
+
+use serde::Deserialize;
+
+use super::{ImageError, ImagePin};
+use crate::digest::Fields;
+use crate::document::{Diagnostic, Given};
+use crate::platform::Platform;
+use crate::source::Fetcher;
+use crate::source::kind::{Kind, Pinnable};
+use crate::source::table::Place;
+use crate::tree::{Links, Tree};
+
+#[derive(Clone, Debug)]
+pub struct ImageSource {
+    /// Such as `ubuntu:24.04`.
+    pub reference: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Table {
+    /// A container image, such as `ubuntu:24.04`.
+    image: Given<String>,
+}
+
+impl Kind for ImageSource {
+    const NAME: &str = "image";
+    const LISTS: &[&str] = &[];
+    type Table = Table;
+
+    fn read(table: Table, place: &Place) -> Result<Self, Diagnostic> {
+        let Table { image } = table;
+        Ok(Self { reference: place.text(&image)? })
+    }
+
+    fn describe(&self) -> String {
+        format!("image {}", self.reference)
+    }
+
+    fn identify(&self) -> String {
+        self.describe()
+    }
+
+    fn later_fields(&self) -> Fields {
+        let Self { reference: _ } = self;
+        Fields::default()
+    }
+}
+
+impl Pinnable for ImageSource {
+    type Pin = ImagePin;
+    type Error = ImageError;
+
+    fn request(&self, platform: Platform) -> Fields {
+        super::request(&self.reference, platform)
+    }
+
+    fn resolve(&self, fetcher: &Fetcher, platform: Platform) -> Result<ImagePin, ImageError> {
+        super::pin(fetcher, &self.reference, platform)
+    }
+
+    fn fetch(&self, fetcher: &Fetcher, pin: &ImagePin) -> Result<(Tree, Links), ImageError> {
+        Ok((Tree::clone(&*super::fetch(fetcher, pin)?), Links::Rooted))
+    }
+}

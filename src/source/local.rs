@@ -1,0 +1,173 @@
+//! What a source takes from this machine: its patches, and the files of a `path`.
+//!
+//! Each is read once in a run. The key and the result then come from the same bytes, whatever is
+//! edited in between.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::path::{self, Imported, PathError};
+use super::reshape::{self, Rules};
+use super::{Package, Prefetch, ReshapeError, Reshaped, Source};
+use crate::digest::{Fields, TreeId};
+use crate::document::Span;
+use crate::store::{Import, Store, StoredTree};
+use crate::tree::{Links, Tree};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Rule(#[from] ReshapeError),
+    #[error("{error}")]
+    Path { span: Span, error: Box<PathError> },
+}
+
+impl LoadError {
+    /// The key at fault, in the recipe.
+    pub fn span(&self) -> Span {
+        match self {
+            Self::Rule(error) => error.span(),
+            Self::Path { span, .. } => span.clone(),
+        }
+    }
+}
+
+/// All that one run has read.
+#[derive(Default)]
+pub struct LocalFiles {
+    patches: ReadOnce<PathBuf, Arc<[u8]>>,
+    paths: ReadOnce<(PathBuf, Option<path::Reading>), Imported>,
+}
+
+impl LocalFiles {
+    pub fn read(&self, store: &Store, source: &Source) -> Result<Loaded, LoadError> {
+        let Source { origin, reshape, prefetch, span } = source;
+        let import = |local: &path::PathSource| {
+            let imported = self.paths.get((real(&local.path), local.reading()), || path::import(store, local));
+            imported.map_err(|error| LoadError::Path { span: span.clone(), error: error.into() })
+        };
+        let imported = origin.path().map(import).transpose()?;
+        let rules = Rules::load(reshape, |patch| self.patches.get(real(patch), || reshape::read_patch(patch)))?;
+
+        let mut fields = rules.fields().with("origin", origin.identify());
+        let mut files = None;
+        if let Some(Imported { tree, links, is_directory }) = imported {
+            // A directory is edited all day, and often only a part of it is taken.
+            let taken = if is_directory { rules.selection_id(&tree)? } else { tree.id() };
+            fields.set("files", format!("{taken}{}", if links == Links::Rooted { " rooted" } else { "" }));
+            files = Some((taken, (tree, links)));
+        }
+        let mut later_fields = origin.later_fields();
+        later_fields.nest("prefetch.", &prefetch.as_ref().map(Prefetch::later_fields).unwrap_or_default());
+        Ok(Loaded(Arc::new(Contents { rules, files, fields, later_fields })))
+    }
+}
+
+/// One name for all the ways to spell a path. If there is no such file, reading it says so.
+fn real(path: &Path) -> PathBuf {
+    std::fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// A source, with all that it takes from this machine.
+#[derive(Clone)]
+pub struct Loaded(Arc<Contents>);
+
+struct Contents {
+    rules: Rules,
+    /// The id of the part that is taken, and the whole.
+    files: Option<(TreeId, (StoredTree, Links))>,
+    fields: Fields,
+    later_fields: Fields,
+}
+
+impl Loaded {
+    /// What a key holds of the source, but for its pins.
+    pub fn fields(&self) -> &Fields {
+        &self.0.fields
+    }
+
+    /// What the keys of builder 1 lack, and later ones hold too.
+    #[expect(dead_code, reason = "there is only builder 1")]
+    pub fn later_fields(&self) -> &Fields {
+        &self.0.later_fields
+    }
+
+    /// The files of a `path` source, before any reshaping.
+    pub fn files(&self) -> Option<&(StoredTree, Links)> {
+        self.0.files.as_ref().map(|(_, whole)| whole)
+    }
+
+    /// Their entry in the bill of materials of `recipe`.
+    pub fn package(&self, recipe: &str) -> Option<Package> {
+        self.0.files.as_ref().map(|(taken, _)| path::package(recipe, *taken))
+    }
+
+    /// Edited files are added to `import`, through which those of `tree` must be readable.
+    pub fn reshape(&self, import: &Import, tree: &Tree, links: Links) -> Result<Reshaped, ReshapeError> {
+        self.0.rules.apply(import, tree, links)
+    }
+}
+
+struct ReadOnce<K, V>(Mutex<HashMap<K, Arc<Mutex<Option<V>>>>>);
+
+impl<K, V> Default for ReadOnce<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> ReadOnce<K, V> {
+    /// Only threads that ask for the same key wait for each other. A failure is not kept.
+    fn get<E>(&self, key: K, read: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
+        let slot = self.0.lock().entry(key).or_default().clone();
+        let mut slot = slot.lock();
+        match &*slot {
+            Some(value) => Ok(value.clone()),
+            None => Ok(slot.insert(read()?).clone()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use toml::Spanned;
+
+    use super::*;
+    use crate::source::{Handling, Reshape};
+    use crate::store::tests::TestStore;
+    use crate::support::material::bash;
+    use crate::tree::tests::tree;
+
+    #[test]
+    fn a_run_sees_no_edit_however_it_spells_a_path() {
+        let store = TestStore::default();
+        let write = |file: &str, added: &str| {
+            let patch = format!("--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+{added}\n");
+            bash(&store.beside(""), &format!("mkdir -p d; printf {file} >d/old; printf -- '{patch}' >p"));
+        };
+        let read = |local: &LocalFiles, way: &str| {
+            let path = path::PathSource { path: store.beside(&format!("{way}d")), handling: Handling::Unpack };
+            let patches = vec![Spanned::new(0..0, store.beside(&format!("{way}p")))];
+            let reshape = Reshape { patches, ..Reshape::default() };
+            local.read(&store, &Source { origin: path.into(), reshape, prefetch: None, span: 0..0 }).unwrap()
+        };
+        let reshaped = |loaded: &Loaded| {
+            let (files, links) = loaded.files().unwrap();
+            loaded.reshape(&store.import().unwrap(), files, *links).unwrap().tree
+        };
+        let run = LocalFiles::default();
+        write("1", "A");
+        let first = read(&run, "");
+        write("2", "B");
+        for same in [&first, &read(&run, "d/../")] {
+            assert_eq!((same.fields(), reshaped(same)), (first.fields(), tree(&["old = 1", "new = A\n"])));
+        }
+        let next = read(&LocalFiles::default(), "");
+        assert_eq!(reshaped(&next), tree(&["old = 2", "new = B\n"]));
+        assert!(["files", "patch.0 p"].iter().all(|name| next.fields().get(name) != first.fields().get(name)));
+    }
+}

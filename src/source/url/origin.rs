@@ -1,0 +1,101 @@
+//! The keys of a source with `url`.
+
+use serde::Deserialize;
+
+use super::{UrlError, UrlPin};
+use crate::digest::{Algorithm, Checksum, Fields};
+use crate::document::{Diagnostic, Given, List};
+use crate::net::public_url;
+use crate::platform::Platform;
+use crate::source::kind::{Kind, Pinnable};
+use crate::source::table::Place;
+use crate::source::{Fetcher, Handling};
+use crate::tree::{Links, Tree};
+
+#[derive(Clone, Debug)]
+pub struct UrlSource {
+    /// Alternates that serve the same bytes. There is at least one, and the first names the pin.
+    pub urls: Vec<String>,
+    /// The hashes that the recipe states, weakest first.
+    pub stated: Vec<Checksum>,
+    pub handling: Handling,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Table {
+    /// The URL of an archive or a file. A list gives alternates that serve the same bytes.
+    url: Given<List>,
+    /// For `url`: a hash that is checked, and is never the pin.
+    sha1: Given<String>,
+    /// For `url`: the file's hash, which pins it with no download.
+    sha256: Given<String>,
+    /// For `url`: the file's hash, which pins it with no download.
+    sha512: Given<String>,
+    /// For `url` and `path`: `false` keeps the file whole.
+    unpack: Given<bool>,
+    /// With `unpack = false`: makes the file a program.
+    executable: Given<bool>,
+}
+
+impl Kind for UrlSource {
+    const NAME: &str = "url";
+    const LISTS: &[&str] = &["url"];
+    type Table = Table;
+
+    fn read(table: Table, place: &Place) -> Result<Self, Diagnostic> {
+        let Table { url, sha1, sha256, sha512, unpack, executable } = table;
+        let (urls, mut stated) = (place.texts(&url)?, Vec::new());
+        for (algorithm, given) in [(Algorithm::Sha1, sha1), (Algorithm::Sha256, sha256), (Algorithm::Sha512, sha512)] {
+            // An empty hash lets a template say that this version has no published one.
+            if let Some(text) = given.0.filter(|text| !text.get_ref().trim().is_empty()) {
+                stated.push(algorithm.parse(text.get_ref()).map_err(|error| place.document.error(text.span(), error))?);
+            }
+        }
+        Ok(Self { urls, stated, handling: Handling::read(&unpack, &executable, place.document)? })
+    }
+
+    fn describe(&self) -> String {
+        self.describe_at(&public_url(&self.urls[0]))
+    }
+
+    fn identify(&self) -> String {
+        let name = super::local_path(self).and_then(|path| Some(path.file_name()?.display().to_string()));
+        name.map_or_else(|| self.describe(), |name| self.describe_at(&name))
+    }
+
+    fn later_fields(&self) -> Fields {
+        let Self { urls: _, stated, handling } = self;
+        // A hash that is not the pin is still checked, so an edit to it must not find the old result.
+        let fields = Fields::default().with("handling", handling.name());
+        stated.iter().fold(fields, |fields, hash| fields.with(hash.algorithm().name(), hash.hex()))
+    }
+}
+
+impl Pinnable for UrlSource {
+    type Pin = UrlPin;
+    type Error = UrlError;
+
+    fn request(&self, _: Platform) -> Fields {
+        super::request(self)
+    }
+
+    fn resolve(&self, fetcher: &Fetcher, _: Platform) -> Result<UrlPin, UrlError> {
+        super::pin(fetcher, self)
+    }
+
+    fn fetch(&self, fetcher: &Fetcher, pin: &UrlPin) -> Result<(Tree, Links), UrlError> {
+        super::fetch(fetcher, self, pin).map(|fetched| (fetched.tree, fetched.links))
+    }
+}
+
+impl UrlSource {
+    fn describe_at(&self, place: &str) -> String {
+        match self.handling {
+            Handling::Unpack => place.to_owned(),
+            Handling::Keep => format!("{place}, kept whole"),
+            Handling::KeepExecutable => format!("{place}, kept as a program"),
+        }
+    }
+}
