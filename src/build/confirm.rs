@@ -3,7 +3,7 @@
 use super::{BuildError, Builder, Step};
 use crate::digest::Fields;
 use crate::recipe::{Evidence, Version};
-use crate::sandbox::{Job, Network, Root, Sandbox, User};
+use crate::sandbox::{Job, Network, RootFs, Sandbox, User};
 use crate::store::{Contents, StoredTree};
 use crate::tree::Links;
 
@@ -72,7 +72,7 @@ impl Builder {
             return Ok(Ok(String::from_utf8_lossy(&memo).into_owned()));
         }
         self.require_sandbox(step.name())?;
-        let root = Root::Base(self.store().checkout(tree, &step.recipe.label())?);
+        let root = RootFs::Base(self.store().checkout(tree, &step.recipe.label())?);
         let sandbox = Some(Sandbox { root, mounts: Vec::new(), user: User::Builder, network: Network::None });
         let job = Job {
             program: "sh".into(),

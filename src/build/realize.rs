@@ -11,7 +11,7 @@ use super::why::CONTENT_KEY;
 use super::{AfterFailure, BuildError, Builder, Stage, Step, Work, closure};
 use crate::digest::{Key, TreeId};
 use crate::parallel;
-use crate::relocate::{self, Root};
+use crate::relocate::{self, InstallRoot};
 use crate::store::{Lock, Maker, Record, StoredTree};
 use crate::tree::TreePath;
 
@@ -279,6 +279,6 @@ impl Builder {
     }
 }
 
-pub(super) fn declared_roots(step: &Step) -> impl Iterator<Item = Root> {
-    step.recipe.relocate.iter().map(|path| Root { path: path.clone(), into: TreePath::ROOT })
+pub(super) fn declared_roots(step: &Step) -> impl Iterator<Item = InstallRoot> {
+    step.recipe.relocate.iter().map(|path| InstallRoot { path: path.clone(), into: TreePath::ROOT })
 }

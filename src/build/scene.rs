@@ -12,7 +12,7 @@ use super::{BuildError, Builder, Exports, Location, PinnedSource, Stage, Step, c
 use crate::platform::{Os, Platform, with_slashes};
 use crate::recipe::Places;
 use crate::relocate::{self, PREFIX};
-use crate::sandbox::{Gpu, Job, Mount, Network, Root, Sandbox, User};
+use crate::sandbox::{Gpu, Job, Mount, Network, RootFs, Sandbox, User};
 use crate::store::{FIXED_MTIME, Sharing};
 
 const INSIDE: &str = "/forge";
@@ -89,7 +89,7 @@ impl Builder {
         let sandbox = root.map(|root| {
             let own = [(directory.to_owned(), INSIDE), (directory.join("tmp"), "/tmp")];
             let mut mounts = Vec::from(own.map(|(from, to)| Mount::Writable { from, to: to.into() }));
-            if matches!(root, Root::Host) {
+            if matches!(root, RootFs::Host) {
                 mounts.extend(self.host_mounts(stage));
             }
             let network = if attendance == Attendance::Interactive { Network::Host } else { Network::None };
@@ -111,16 +111,20 @@ impl Builder {
     }
 
     /// The root, unless there is no sandbox, and the variables that come with it.
-    fn root_and_env(&self, step: &Step, stage: &Stage) -> Result<(Option<Root>, BTreeMap<String, String>), BuildError> {
+    fn root_and_env(
+        &self,
+        step: &Step,
+        stage: &Stage,
+    ) -> Result<(Option<RootFs>, BTreeMap<String, String>), BuildError> {
         let Some(base) = &stage.base else {
             self.prefer_sandbox()?;
             let path = std::env::join_paths(&self.host().path).unwrap_or_default().to_string_lossy().into_owned();
             let env = self.host().variables.clone().into_iter().chain([("PATH".to_owned(), path)]);
-            return Ok((self.has_sandbox().then_some(Root::Host), env.collect()));
+            return Ok((self.has_sandbox().then_some(RootFs::Host), env.collect()));
         };
         self.require_sandbox(step.name())?;
         let root = self.store().checkout(&self.realize(base)?.tree, &base.recipe.label())?;
-        Ok((Some(Root::Base(root)), self.base_env(base)?))
+        Ok((Some(RootFs::Base(root)), self.base_env(base)?))
     }
 
     pub(super) fn base_env(&self, base: &Step) -> Result<BTreeMap<String, String>, BuildError> {

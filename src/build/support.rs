@@ -44,6 +44,6 @@ impl Builder {
     }
 
     pub(super) fn has_layers(&self) -> bool {
-        self.has_sandbox() && *self.support.layers.get_or_init(|| sandbox::probe_layers(self.store()).is_ok())
+        self.has_sandbox() && *self.support.layers.get_or_init(|| sandbox::probe_overlays(self.store()).is_ok())
     }
 }

@@ -10,7 +10,7 @@ use super::script::{self, JOBSERVER};
 use super::step::source_fields;
 use super::{Access, Attendance, BuildError, Builder, Exports, Scene, Stage, Step};
 use crate::digest::Key;
-use crate::sandbox::{Layer, Mount};
+use crate::sandbox::{Mount, Overlay};
 use crate::store::{self, Import, Lock, READY, Sharing, StoreError, StoredTree};
 use crate::tree::Tree;
 
@@ -31,7 +31,7 @@ pub(super) enum Purpose {
 
 /// Where a build's changes to its prefix end up.
 enum Changes {
-    Layer(Layer),
+    Layer(Overlay),
     /// In a copy of the needs, which is compared with them afterwards.
     Directory(PathBuf),
 }
@@ -127,10 +127,10 @@ impl Builder {
 
     fn lay_out_prefix(&self, scene: &mut Scene, needs: &StoredTree, resumed: bool) -> Result<Changes, BuildError> {
         if !needs.is_empty() && self.has_layers() {
-            let layer = Layer::new(&scene.directory.join("layer"))?;
+            let layer = Overlay::new(&scene.directory.join("layer"))?;
             scene.show(Mount::Overlay {
                 lower: self.store().checkout(needs, "needs")?,
-                layer: layer.clone(),
+                overlay: layer.clone(),
                 to: scene.prefix.clone().into(),
             });
             return Ok(Changes::Layer(layer));

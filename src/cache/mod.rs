@@ -16,6 +16,7 @@ mod config;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod lookup;
 mod pack;
 mod prune;
 mod push;
@@ -34,15 +35,16 @@ use parking_lot::Mutex;
 
 pub use config::{CacheConfig, CacheUrl};
 pub use error::{CacheError, ConfigError};
-pub use prune::Retention;
+pub use prune::{Pruned, Retention};
 pub use push::Pushed;
 pub use signing::{PublicKey, SigningKey};
 
-use crate::digest::TreeId;
+use crate::digest::{Key, TreeId};
 use crate::environment::Environment;
 use crate::net::Net;
 use crate::parallel::Semaphore;
 use crate::report::Reporter;
+use crate::store::{Record, Store, StoreError, StoredTree};
 use remote::Remote;
 
 /// How many parts are downloaded, and how many uploaded, at once for all results together.
@@ -84,5 +86,52 @@ impl Caches {
 
     pub fn configs(&self) -> impl Iterator<Item = &CacheConfig> {
         self.remotes.iter().map(|remote| &remote.config)
+    }
+
+    /// The trusted records for `key`, in the order of the caches and of their keys, without
+    /// repeats. All are asked for at once, and no pack is looked at.
+    pub fn lookup(&self, key: Key) -> Vec<Record> {
+        lookup::records(self, key)
+    }
+
+    /// Whether some cache has every part of the tree's pack, at its full length. Only the parts'
+    /// headers are downloaded.
+    pub fn holds(&self, tree: TreeId) -> bool {
+        lookup::holds(self, tree)
+    }
+
+    /// Learns that a tree is not redistributable, so that a public cache whose records name it as a
+    /// need is not blamed for lacking it.
+    pub fn note_withheld(&self, tree: TreeId) {
+        self.withheld.lock().insert(tree);
+    }
+
+    /// The tree, from the store or else from the first cache that has it whole. `name` is for the
+    /// progress display. An error is the store's own, such as a full disk.
+    pub fn restore(&self, store: &Store, tree: TreeId, name: &str) -> Result<Option<StoredTree>, StoreError> {
+        restore::Restorer { caches: self, store, tree, name }.restore()
+    }
+
+    /// Saves a result in every cache that is pushed to, and says by name what happened at each.
+    /// A record that came from a cache is not signed again: its maker's signature is copied.
+    pub fn push(
+        &self,
+        store: &Store,
+        keys: &[Key],
+        record: &Record,
+        tree: &StoredTree,
+        signer: &SigningKey,
+    ) -> Vec<(String, Pushed)> {
+        push::Pusher { caches: self, store, keys, record, tree, signer }.push()
+    }
+
+    /// Prunes one of the caches, which must be a directory or a bucket.
+    pub fn prune(&self, cache: &CacheUrl, retention: &Retention) -> Result<Pruned, CacheError> {
+        let remote = self.remotes.iter().find(|remote| remote.config.url == *cache);
+        prune::prune(remote.ok_or(CacheError::NotConfigured)?, retention)
+    }
+
+    fn readable(&self) -> impl Iterator<Item = &Remote> {
+        self.remotes.iter().filter(|remote| remote.is_readable())
     }
 }

@@ -4,11 +4,11 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
+use super::CacheError;
 use super::backend::{Listed, UNFINISHED};
 use super::pack::PartId;
 use super::record::{self, SignedRecord};
 use super::remote::Remote;
-use super::{CacheError, CacheUrl, Caches};
 use crate::digest::{Key, TreeId};
 use crate::parallel;
 use crate::store::StepKind;
@@ -59,22 +59,18 @@ struct Pack<'a> {
     users: usize,
 }
 
-impl Caches {
-    /// Prunes one of the caches, which must be a directory or a bucket.
-    pub fn prune(&self, cache: &CacheUrl, retention: &Retention) -> Result<Pruned, CacheError> {
-        let remote = self.remotes.iter().find(|remote| remote.config.url == *cache).ok_or(CacheError::NotConfigured)?;
-        let inventory = remote.backend.inventory().ok_or(CacheError::NotPrunable)?;
-        remote.check_reachable()?;
-        let objects = inventory.list()?;
-        let entries = parallel::try_map(&objects.iter().collect::<Vec<_>>(), REQUESTS, |object| entry(remote, object))?;
-        let (pruned, rounds) = choose(&objects, entries.into_iter().flatten().collect(), retention);
-        if !retention.dry_run {
-            for round in rounds {
-                parallel::try_map(&round, REQUESTS, |object| inventory.delete(&object.name))?;
-            }
+pub(super) fn prune(remote: &Remote, retention: &Retention) -> Result<Pruned, CacheError> {
+    let inventory = remote.backend.inventory().ok_or(CacheError::NotPrunable)?;
+    remote.check_reachable()?;
+    let objects = inventory.list()?;
+    let entries = parallel::try_map(&objects.iter().collect::<Vec<_>>(), REQUESTS, |object| entry(remote, object))?;
+    let (pruned, rounds) = choose(&objects, entries.into_iter().flatten().collect(), retention);
+    if !retention.dry_run {
+        for round in rounds {
+            parallel::try_map(&round, REQUESTS, |object| inventory.delete(&object.name))?;
         }
-        Ok(pruned)
     }
+    Ok(pruned)
 }
 
 /// A record of a newer format is an error, as nothing then says which packs it needs.

@@ -9,7 +9,7 @@ use super::pack::{Encoder, Layout, PartId, TRANSFERS};
 use super::remote::{LAST_SIGNER, Remote, usable};
 use super::warnings::Cause;
 use super::{CacheError, Caches, PublicKey, SigningKey, record};
-use crate::digest::{Key, TreeId};
+use crate::digest::Key;
 use crate::parallel;
 use crate::report::Unit;
 use crate::store::{Maker, Record, StepKind, Store, StoredTree};
@@ -85,30 +85,29 @@ impl<'a> Target<'a> {
     }
 }
 
-impl Caches {
-    /// Saves a result in every cache that is pushed to, and says by name what happened at each.
-    /// A record that came from a cache is not signed again: its maker's signature is copied.
-    pub fn push(
-        &self,
-        store: &Store,
-        keys: &[Key],
-        record: &Record,
-        tree: &StoredTree,
-        signer: &SigningKey,
-    ) -> Vec<(String, Pushed)> {
+/// One result on its way to the caches.
+pub(super) struct Pusher<'a> {
+    pub caches: &'a Caches,
+    pub store: &'a Store,
+    pub keys: &'a [Key],
+    pub record: &'a Record,
+    pub tree: &'a StoredTree,
+    pub signer: &'a SigningKey,
+}
+
+impl Pusher<'_> {
+    pub fn push(&self) -> Vec<(String, Pushed)> {
+        let Self { caches, store, keys, record, tree, signer } = *self;
         assert_eq!(record.tree, tree.id(), "a record is pushed with its own tree");
-        let remotes = self.remotes.iter().filter(|remote| remote.config.push);
+        let remotes = caches.remotes.iter().filter(|remote| remote.config.push);
         let targets: Vec<_> = remotes.map(|remote| Target::new(remote, record, signer.public())).collect();
-        let subject = if record.step == StepKind::Test { "the test of " } else { "" };
-        self.push_pack(&targets, store, tree, &format!("{subject}{}", record.name));
+        self.push_pack(&targets);
         parallel::map(&targets, targets.len(), |target| {
             if record.maker == Maker::Cache {
-                return target.attempt(|| self.pass_on(target, store, keys, record, signer));
+                return target.attempt(|| self.pass_on(target));
             }
-            target.attempt(|| {
-                parallel::try_map(keys, keys.len(), |&key| push_record(target, store, key, record, signer))
-            })?;
-            target.remote.announce(store, &signer.public());
+            target.attempt(|| parallel::try_map(keys, keys.len(), |&key| self.push_record(target, key)))?;
+            announce(target.remote, store, &signer.public());
             Some(())
         });
         targets.into_iter().map(Target::outcome).collect()
@@ -116,14 +115,8 @@ impl Caches {
 
     /// Gives a cache that lacks them the records of another machine's result, as they were signed.
     /// Only one who has signed the tree under one of its keys signs it under the others.
-    fn pass_on(
-        &self,
-        target: &Target,
-        store: &Store,
-        keys: &[Key],
-        record: &Record,
-        signer: &SigningKey,
-    ) -> Result<(), CacheError> {
+    fn pass_on(&self, target: &Target) -> Result<(), CacheError> {
+        let Self { store, keys, record, signer, .. } = *self;
         for trusted in &target.remote.config.keys {
             if let Some(old) = usable(target.remote.record(keys[0], trusted))?.flatten()
                 && still_serves(target.remote, store, &old, record)?
@@ -131,13 +124,13 @@ impl Caches {
                 return Ok(());
             }
         }
-        let originals = self.originals(keys, record.tree);
+        let originals = self.originals();
         if originals.iter().any(|original| original.signer == signer.public()) {
-            return keys.iter().try_for_each(|&key| push_record(target, store, key, record, signer));
+            return keys.iter().try_for_each(|&key| self.push_record(target, key));
         }
         for Original { key, signer, bytes } in &originals {
             put_record(target, store, &record::name(*key, signer), bytes)?;
-            target.remote.announce(store, signer);
+            announce(target.remote, store, signer);
         }
         if originals.iter().all(|original| original.key != keys[0]) {
             target.stopped.set(Pushed::Unsigned).ok();
@@ -145,30 +138,43 @@ impl Caches {
         Ok(())
     }
 
-    /// The trusted records that the caches have for `tree` under these keys.
-    fn originals(&self, keys: &[Key], tree: TreeId) -> Vec<Original> {
-        let signers = self.readable().flat_map(|remote| remote.config.keys.iter().map(move |signer| (remote, *signer)));
+    /// The trusted records that the caches have for the tree under its keys.
+    fn originals(&self) -> Vec<Original> {
+        let Self { caches, keys, tree, .. } = *self;
+        let signers =
+            caches.readable().flat_map(|remote| remote.config.keys.iter().map(move |signer| (remote, *signer)));
         let questions: Vec<_> = signers.flat_map(|place| keys.iter().map(move |key| (place, *key))).collect();
         let answers = parallel::map(&questions, TRANSFERS, |&((remote, signer), key)| {
             let (record, bytes) = remote.or_miss(remote.signed_record(key, &signer))?;
-            (record.tree == tree).then_some(Original { key, signer, bytes })
+            (record.tree == tree.id()).then_some(Original { key, signer, bytes })
         });
         answers.into_iter().flatten().collect()
     }
 
-    fn push_pack(&self, targets: &[Target], store: &Store, tree: &StoredTree, name: &str) {
+    fn push_record(&self, target: &Target, key: Key) -> Result<(), CacheError> {
+        let Self { store, record: new, signer, .. } = *self;
+        if let Some(old) = usable(target.remote.record(key, &signer.public()))?.flatten()
+            && still_serves(target.remote, store, &old, new)?
+        {
+            return Ok(());
+        }
+        put_record(target, store, &record::name(key, &signer.public()), &record::sign(key, new, signer))
+    }
+
+    fn push_pack(&self, targets: &[Target]) {
         if targets.iter().any(Target::is_going)
-            && let Err(error) = self.push_parts(targets, store, tree, name)
+            && let Err(error) = self.push_parts(targets)
         {
             targets.iter().for_each(|target| target.fail(error.clone()));
         }
         for target in targets.iter().filter(|target| target.is_going()) {
-            target.remote.forget_damage(store, tree.id());
+            target.remote.forget_damage(self.store, self.tree.id());
         }
     }
 
     /// An error here is this machine's; a cache's own stops only its target.
-    fn push_parts(&self, targets: &[Target], store: &Store, tree: &StoredTree, name: &str) -> Result<(), CacheError> {
+    fn push_parts(&self, targets: &[Target]) -> Result<(), CacheError> {
+        let Self { caches, store, record, tree, .. } = *self;
         let layout = Layout::of(tree)?;
         let lacking = parallel::map(targets, targets.len(), |target| {
             target.attempt(|| target.remote.lacking_parts(store, tree.id(), layout.part_count())).unwrap_or_default()
@@ -183,9 +189,10 @@ impl Caches {
             return Ok(());
         }
 
-        let progress = self.reporter.start("Pushing", name, Unit::Bytes);
+        let subject = if record.step == StepKind::Test { "the test of " } else { "" };
+        let progress = caches.reporter.start("Pushing", &format!("{subject}{}", record.name), Unit::Bytes);
         progress.set_total(wanted.iter().map(|&index| layout.part_bytes(index)).sum());
-        let encoder = Encoder::new(store, tree, &layout, &wanted, &self.workers)?;
+        let encoder = Encoder::new(store, tree, &layout, &wanted, &caches.workers)?;
         let spool = store.scratch()?;
         let send = |&index: &u32| {
             let takers = takers(index);
@@ -196,25 +203,16 @@ impl Caches {
             let path = spool.path().join(&object);
             let bytes = encoder.write(index, &path)?;
             parallel::map(&takers, takers.len(), |target| {
-                let _upload = self.uploads.acquire();
+                let _upload = caches.uploads.acquire();
                 target.attempt(|| target.put(&object, &path, bytes))
             });
             progress.advance(layout.part_bytes(index));
             fs_err::remove_file(path).map_err(CacheError::in_store)
         };
         let (head, later) = wanted.split_at(usize::from(wanted[0] == 0));
-        parallel::try_map(later, TRANSFERS.max(self.workers.width()), send)?;
+        parallel::try_map(later, TRANSFERS.max(caches.workers.width()), send)?;
         head.iter().try_for_each(send)
     }
-}
-
-fn push_record(target: &Target, store: &Store, key: Key, new: &Record, signer: &SigningKey) -> Result<(), CacheError> {
-    if let Some(old) = usable(target.remote.record(key, &signer.public()))?.flatten()
-        && still_serves(target.remote, store, &old, new)?
-    {
-        return Ok(());
-    }
-    put_record(target, store, &record::name(key, &signer.public()), &record::sign(key, new, signer))
 }
 
 fn put_record(target: &Target, store: &Store, name: &str, signed: &[u8]) -> Result<(), CacheError> {
@@ -249,19 +247,17 @@ fn put_bytes(remote: &Remote, store: &Store, name: &str, bytes: &[u8]) -> Result
     remote.backend.put(name, &path)
 }
 
-impl Remote {
-    /// Tells this user and later readers, once in a run, of a signer that they may not trust.
-    fn announce(&self, store: &Store, signer: &PublicKey) {
-        if !self.config.keys.contains(signer) {
-            let predicate = format!(
-                "does not trust the key of the records that are copied to it\n\
+/// Tells this user and later readers, once in a run, of a signer that they may not trust.
+fn announce(remote: &Remote, store: &Store, signer: &PublicKey) {
+    if !remote.config.keys.contains(signer) {
+        let predicate = format!(
+            "does not trust the key of the records that are copied to it\n\
                  hint: its readers need \"{signer}\" among the cache's `keys`"
-            );
-            self.warnings.tell(Cause::UntrustedPush, &predicate);
-        }
-        if !self.announced.swap(true, Ordering::Relaxed) && self.last_signer() != Some(*signer) {
-            // The result is saved without it.
-            put_bytes(self, store, LAST_SIGNER, format!("{signer}\n").as_bytes()).ok();
-        }
+        );
+        remote.warnings.tell(Cause::UntrustedPush, &predicate);
+    }
+    if !remote.announced.swap(true, Ordering::Relaxed) && remote.last_signer() != Some(*signer) {
+        // The result is saved without it.
+        put_bytes(remote, store, LAST_SIGNER, format!("{signer}\n").as_bytes()).ok();
     }
 }

@@ -12,6 +12,7 @@ use crate::cache::CacheConfig;
 use crate::prefix;
 use crate::report::{Reporter, count, describe};
 use crate::sandbox;
+use crate::store::Audit;
 
 /// Rehash every file in the store and in its prefixes
 #[derive(Args)]
@@ -37,10 +38,10 @@ pub struct Doctor {
 impl Verify {
     pub fn run(self, context: &Context) -> Result {
         let store = context.store()?;
-        let mut audit = store.verify()?;
+        let mut audit = Audit::of(&store)?;
         prefix::verify(&store, &mut audit)?;
         if self.repair {
-            store.repair(&audit)?;
+            audit.repair()?;
         }
         if self.json {
             print_json(&audit)?;
@@ -114,7 +115,7 @@ fn examine(context: &Context, builder: &Builder) -> Vec<Check> {
     let mut checks = vec![Check::new("store", Ok(store.root().display().to_string()))];
     let without = "pinned bases cannot be used, and host builds are not isolated";
     let namespaces = sandbox::probe_namespaces().map_err(|error| format!("{without}:\n{}", describe(&error)));
-    let layers = namespaces.is_ok().then(|| sandbox::probe_layers(store));
+    let layers = namespaces.is_ok().then(|| sandbox::probe_overlays(store));
     checks.push(Check::new("sandbox", namespaces.map(|()| "user namespaces are allowed".to_owned())));
     checks.extend(layers.map(|layers| {
         let without =

@@ -119,7 +119,9 @@ impl Gc {
 }
 
 fn garbage(context: &Context, store: &Store, retention: Retention) -> Result<Garbage> {
-    Ok(store.garbage(retention, || context.terminal.status("Waiting", "for another process's import to finish"))?)
+    Ok(Garbage::find(store, retention, || {
+        context.terminal.status("Waiting", "for another process's import to finish")
+    })?)
 }
 
 /// "5 results, 2 failed builds".

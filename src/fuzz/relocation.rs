@@ -5,7 +5,7 @@
 
 use memchr::memmem;
 
-use crate::relocate::{PREFIX, Root, build_result, dangling, leftover, patch, vendor};
+use crate::relocate::{InstallRoot, PREFIX, build_result, dangling, leftover, patch, vendor};
 use crate::store::{Contents, Import};
 use crate::tree::{Entry, File, Mode, Tree, TreePath};
 
@@ -38,7 +38,10 @@ fn check(import: &Import, choice: usize, bytes: &[u8]) -> bool {
     if let Some(target) = String::from_utf8_lossy(bytes).lines().next().and_then(|line| line.strip_prefix('@')) {
         tree.insert(path("lib/link"), Entry::Symlink(target.to_owned())).ok();
     }
-    let roots = [Root { path: "/opt/x".into(), into: path("lib") }, Root { path: "/".into(), into: TreePath::ROOT }];
+    let roots = [
+        InstallRoot { path: "/opt/x".into(), into: path("lib") },
+        InstallRoot { path: "/".into(), into: TreePath::ROOT },
+    ];
     let is_vendors = choice >= 128;
     let moved =
         if is_vendors { vendor(import, &tree, &roots) } else { build_result(import, &tree, PREFIX, &tree, &roots) };

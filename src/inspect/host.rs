@@ -10,7 +10,7 @@ use crate::binary::{Elf, elf_machine};
 use crate::tree::TreePath;
 
 /// Where a machine's loader looks.
-pub struct Host {
+pub struct HostLibraries {
     /// `e_machine`. Files for any other are not meant to run here.
     machine: Option<u16>,
     library_path: Vec<PathBuf>,
@@ -18,7 +18,7 @@ pub struct Host {
     cache: Vec<u8>,
 }
 
-impl Host {
+impl HostLibraries {
     /// `library_path` is the `LD_LIBRARY_PATH` that programs will run with.
     pub fn this_machine(library_path: Vec<PathBuf>) -> Self {
         let machine = elf_machine(std::env::consts::ARCH).filter(|_| cfg!(target_os = "linux"));

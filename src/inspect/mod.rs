@@ -17,7 +17,7 @@ use std::io;
 
 pub use dll::DllOrigin;
 pub use gpu::{Answer, Service};
-pub use host::Host;
+pub use host::HostLibraries;
 pub use report::{Report, report};
 pub use target::GpuTarget;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Prefix, PrefixError};
 use crate::build::{BuildError, Builder, Outcome, PinnedSource, Plan, Step, merge_recipes};
-use crate::inspect::{Host, loader};
+use crate::inspect::{HostLibraries, loader};
 use crate::platform::Platform;
 use crate::relocate;
 use crate::tree::{Tree, TreePath};
@@ -101,5 +101,5 @@ fn obstacle(
         owners.any(|(step, _)| step.stage().is_some() || (step.key == plan.root.key && !is_plug_in(path)))
     };
     let library_path = builder.services.env.get("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
-    Host::this_machine(library_path.collect()).cannot_load(load, is_made)
+    HostLibraries::this_machine(library_path.collect()).cannot_load(load, is_made)
 }

@@ -10,7 +10,7 @@ pub fn verify(store: &Store, audit: &mut Audit) -> Result<(), StoreError> {
         let Some(directory) = description.ancestors().nth(2) else { continue };
         let _no_composer = store.lock(key_of_path(directory), || ())?;
         if let Some(prefix) = Previous::read(directory) {
-            store.verify_placed(&prefix.tree, directory, audit);
+            audit.check_placed(&prefix.tree, directory);
         }
     }
     Ok(())

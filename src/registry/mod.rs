@@ -6,10 +6,10 @@
 
 mod challenge;
 mod credentials;
+mod endpoint;
 mod error;
 mod manifest;
 mod reference;
-mod session;
 #[cfg(test)]
 mod tests;
 
@@ -26,7 +26,7 @@ pub use reference::{BadReference, Reference};
 use crate::digest::{Algorithm, Checksum};
 use crate::environment::Environment;
 use crate::net::{Body, Client, Net, NetError, Response, header_text};
-use session::{Access, Session};
+use endpoint::{Access, Endpoint};
 
 /// An upload that breaks leaves its session unusable, so it begins again.
 const UPLOAD_ATTEMPTS: usize = 3;
@@ -52,19 +52,19 @@ impl Selector<'_> {
 
 /// One repository of one registry. Making it sends nothing, and any number of threads may use it.
 pub struct Repository {
-    session: Session,
+    endpoint: Endpoint,
 }
 
 impl Repository {
     /// The repository that `reference` names; its tag and digest play no part.
     pub fn new(net: &Net, environment: &Environment, reference: &Reference) -> Self {
-        Self { session: Session::direct(net, environment, reference) }
+        Self { endpoint: Endpoint::direct(net, environment, reference) }
     }
 
     /// The same, but at the registry's mirror if it has one. For pulling only.
     pub fn mirrored(net: &Net, environment: &Environment, reference: &Reference) -> Result<Self, RegistryError> {
         Ok(match reference.host_names().into_iter().find_map(|host| net.registry_mirror(host)) {
-            Some(mirror) => Self { session: Session::at_mirror(net, environment, reference, mirror)? },
+            Some(mirror) => Self { endpoint: Endpoint::at_mirror(net, environment, reference, mirror)? },
             None => Self::new(net, environment, reference),
         })
     }
@@ -72,7 +72,7 @@ impl Repository {
     /// Uses these in place of whatever Docker has saved.
     #[must_use]
     pub fn with_credentials(mut self, credentials: Credentials) -> Self {
-        self.session.credentials = Some(credentials);
+        self.endpoint.credentials = Some(credentials);
         self
     }
 
@@ -80,13 +80,13 @@ impl Repository {
     pub fn manifest(&self, selector: Selector) -> Result<Option<RawManifest>, RegistryError> {
         let path = selector.path()?;
         let request =
-            |client: &Client| client.get(self.session.url(&path)).header(ACCEPT, manifest::ACCEPTED.join(", "));
-        let Some(response) = self.found(self.session.send(Access::Pull, request)?)? else { return Ok(None) };
+            |client: &Client| client.get(self.endpoint.url(&path)).header(ACCEPT, manifest::ACCEPTED.join(", "));
+        let Some(response) = self.found(self.endpoint.send(Access::Pull, request)?)? else { return Ok(None) };
         let mut bytes = Vec::new();
-        let mut body = self.session.resuming(response, request).take(MAX_MANIFEST_BYTES + 1);
+        let mut body = self.endpoint.resuming(response, request).take(MAX_MANIFEST_BYTES + 1);
         body.read_to_end(&mut bytes).map_err(NetError::from_read)?;
         if bytes.len() as u64 > MAX_MANIFEST_BYTES {
-            return Err(self.session.protocol("sent a manifest of more than 4 MiB"));
+            return Err(self.endpoint.protocol("sent a manifest of more than 4 MiB"));
         }
         let Selector::Digest(asked) = selector else {
             return Ok(Some(RawManifest { digest: Algorithm::Sha256.hash(&bytes), bytes }));
@@ -101,8 +101,8 @@ impl Repository {
     pub fn parse(&self, raw: &RawManifest) -> Result<Manifest, RegistryError> {
         match serde_json::from_slice::<Manifest>(&raw.bytes) {
             Ok(manifest) if manifest.schema_version == 2 => Ok(manifest),
-            Ok(old) => Err(self.session.protocol(format!("sent a manifest of schema {}, not 2", old.schema_version))),
-            Err(error) => Err(self.session.protocol(format!("sent something that is not a manifest: {error}"))),
+            Ok(old) => Err(self.endpoint.protocol(format!("sent a manifest of schema {}, not 2", old.schema_version))),
+            Err(error) => Err(self.endpoint.protocol(format!("sent something that is not a manifest: {error}"))),
         }
     }
 
@@ -111,27 +111,27 @@ impl Repository {
         let path = Selector::Tag(tag).path()?;
         let bytes = serde_json::to_vec(manifest).expect("a manifest is plain data");
         if bytes.len() as u64 > MAX_MANIFEST_BYTES {
-            return Err(self.session.protocol("cannot hold a manifest of more than 4 MiB"));
+            return Err(self.endpoint.protocol("cannot hold a manifest of more than 4 MiB"));
         }
         let media_type = manifest.media_type.as_deref().unwrap_or(OCI_MANIFEST);
-        let response = self.session.send(Access::Push, |client| {
-            client.put(self.session.url(&path)).header(CONTENT_TYPE, media_type).body(bytes.clone())
+        let response = self.endpoint.send(Access::Push, |client| {
+            client.put(self.endpoint.url(&path)).header(CONTENT_TYPE, media_type).body(bytes.clone())
         })?;
-        self.session.accepted(response).map(|_| Algorithm::Sha256.hash(&bytes))
+        self.endpoint.accepted(response).map(|_| Algorithm::Sha256.hash(&bytes))
     }
 
     pub fn has_blob(&self, digest: &Checksum) -> Result<bool, RegistryError> {
         let path = format!("blobs/{digest}");
-        let response = self.session.send(Access::Pull, |client| client.head(self.session.url(&path)))?;
+        let response = self.endpoint.send(Access::Pull, |client| client.head(self.endpoint.url(&path)))?;
         Ok(self.found(response)?.is_some())
     }
 
     /// The blob's bytes, which resume if the connection breaks. The caller checks their digest.
     pub fn blob(&self, digest: &Checksum) -> Result<Option<Body<'_>>, RegistryError> {
         let path = format!("blobs/{digest}");
-        let request = move |client: &Client| client.get(self.session.url(&path));
-        let response = self.found(self.session.send(Access::Pull, &request)?)?;
-        Ok(response.map(|response| self.session.resuming(response, request)))
+        let request = move |client: &Client| client.get(self.endpoint.url(&path));
+        let response = self.found(self.endpoint.send(Access::Pull, &request)?)?;
+        Ok(response.map(|response| self.endpoint.resuming(response, request)))
     }
 
     /// Uploads `size` bytes in one request, even if the registry has them. `open` gives them from
@@ -146,7 +146,7 @@ impl Repository {
         loop {
             let mut target = self.begin_upload()?;
             target.query_pairs_mut().append_pair("digest", &digest.to_string());
-            let sent = self.session.send(Access::Push, |client| {
+            let sent = self.endpoint.send(Access::Push, |client| {
                 let body = reqwest::blocking::Body::sized(open(), size);
                 client.put(target.clone()).header(CONTENT_TYPE, "application/octet-stream").body(body)
             });
@@ -155,33 +155,33 @@ impl Repository {
                 Err(error) => matches!(error, RegistryError::Net(NetError::Unreachable { .. })),
             };
             if !broke || attempt == UPLOAD_ATTEMPTS {
-                return self.session.accepted(sent?).map(drop);
+                return self.endpoint.accepted(sent?).map(drop);
             }
             attempt += 1;
         }
     }
 
     fn begin_upload(&self) -> Result<url::Url, RegistryError> {
-        let response = self.session.accepted(self.session.send(Access::Push, |client| {
-            client.post(self.session.url("blobs/uploads/")).header(CONTENT_LENGTH, 0)
+        let response = self.endpoint.accepted(self.endpoint.send(Access::Push, |client| {
+            client.post(self.endpoint.url("blobs/uploads/")).header(CONTENT_LENGTH, 0)
         })?)?;
         let mut target = header_text(&response, LOCATION)
             .and_then(|location| response.url().join(location).ok())
-            .ok_or_else(|| self.session.protocol("did not say where to upload"))?;
+            .ok_or_else(|| self.endpoint.protocol("did not say where to upload"))?;
         // A registry behind a proxy that ends TLS may not know that it is reached by HTTPS.
         if response.url().scheme() == "https" {
-            target.set_scheme("https").map_err(|()| self.session.protocol("asked for an upload that is not HTTP"))?;
+            target.set_scheme("https").map_err(|()| self.endpoint.protocol("asked for an upload that is not HTTP"))?;
         }
         Ok(target)
     }
 
     fn found(&self, response: Response) -> Result<Option<Response>, RegistryError> {
-        if response.status() == StatusCode::NOT_FOUND { Ok(None) } else { self.session.accepted(response).map(Some) }
+        if response.status() == StatusCode::NOT_FOUND { Ok(None) } else { self.endpoint.accepted(response).map(Some) }
     }
 }
 
 impl std::fmt::Display for Repository {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.session.label())
+        f.write_str(&self.endpoint.label())
     }
 }

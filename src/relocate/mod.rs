@@ -29,7 +29,7 @@ pub use dangling::{Finding, Problem, dangling};
 pub use leftover::{Leftover, leftover};
 pub use pass::{build_result, vendor};
 pub use patch::patch;
-pub use roots::Root;
+pub use roots::InstallRoot;
 pub use unpadded::unpadded_result;
 
 use crate::report::errors;

@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use rayon::prelude::*;
 
 use super::pieces::{Edit, Pieces, contains, overwrite};
-use super::roots::{self, Root, Roots, Standard};
+use super::roots::{self, InstallRoot, Roots, Standard};
 use super::{
     MAX_PARSED_BYTES, PREFIX, RelocateError, cmake, inside, linker_script, pkgconfig, run_path, shebang, way_to,
 };
@@ -21,7 +21,7 @@ pub fn build_result(
     tree: &Tree,
     built_at: &str,
     needs: &Tree,
-    roots: &[Root],
+    roots: &[InstallRoot],
 ) -> Result<Tree, RelocateError> {
     if built_at.len() != PREFIX.len() {
         return Err(RelocateError::BuildDirectory { directory: built_at.into(), why: "its path is not padded" });
@@ -30,7 +30,7 @@ pub fn build_result(
 }
 
 /// Relocates a tree that no build made. Binaries, and files that already carry a mention, stay as they are.
-pub fn vendor(import: &Import, tree: &Tree, roots: &[Root]) -> Result<Tree, RelocateError> {
+pub fn vendor(import: &Import, tree: &Tree, roots: &[InstallRoot]) -> Result<Tree, RelocateError> {
     relocate(import, tree, None, &Tree::default(), roots)
 }
 
@@ -39,7 +39,7 @@ fn relocate(
     tree: &Tree,
     built_at: Option<&str>,
     needs: &Tree,
-    roots: &[Root],
+    roots: &[InstallRoot],
 ) -> Result<Tree, RelocateError> {
     let roots = roots::ordered(roots)?;
     let mut tree = with_relative_links(tree, built_at.unwrap_or(PREFIX), needs, &roots)?;
@@ -66,7 +66,12 @@ fn relocate(
     Ok(tree)
 }
 
-fn with_relative_links(tree: &Tree, built_at: &str, needs: &Tree, roots: &[Root]) -> Result<Tree, RelocateError> {
+fn with_relative_links(
+    tree: &Tree,
+    built_at: &str,
+    needs: &Tree,
+    roots: &[InstallRoot],
+) -> Result<Tree, RelocateError> {
     let mut tree = tree.clone();
     // Whether a link's target exists can depend on another absolute link, so it takes rounds.
     loop {

@@ -9,7 +9,7 @@ use crate::tree::{Links, Tree, TreePath};
 
 /// A directory that a vendor's files expect to be installed in.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Root {
+pub struct InstallRoot {
     /// Such as `/opt/rocm-6.1.0`, or `/` for a deb or an image that is taken whole.
     pub path: String,
     /// Where that directory now is in the tree.
@@ -27,14 +27,16 @@ pub(super) enum Standard {
 
 pub(super) struct Roots<'a> {
     /// Longest first, with no slash at the end: `/` is the empty string.
-    roots: &'a [Root],
+    roots: &'a [InstallRoot],
     trees: [&'a Tree; 2],
 }
 
 /// Checks the roots, and puts them in the form that [`Roots`] takes.
-pub(super) fn ordered(roots: &[Root]) -> Result<Vec<Root>, RelocateError> {
-    let trimmed = |root: &Root| match root.path.trim() {
-        path if path.starts_with('/') => Ok(Root { path: path.trim_end_matches('/').into(), into: root.into.clone() }),
+pub(super) fn ordered(roots: &[InstallRoot]) -> Result<Vec<InstallRoot>, RelocateError> {
+    let trimmed = |root: &InstallRoot| match root.path.trim() {
+        path if path.starts_with('/') => {
+            Ok(InstallRoot { path: path.trim_end_matches('/').into(), into: root.into.clone() })
+        }
         _ => Err(RelocateError::BadRoot(root.path.clone())),
     };
     let mut roots = roots.iter().map(trimmed).collect::<Result<Vec<_>, _>>()?;
@@ -43,7 +45,7 @@ pub(super) fn ordered(roots: &[Root]) -> Result<Vec<Root>, RelocateError> {
 }
 
 impl<'a> Roots<'a> {
-    pub fn new(ordered: &'a [Root], tree: &'a Tree, needs: &'a Tree) -> Self {
+    pub fn new(ordered: &'a [InstallRoot], tree: &'a Tree, needs: &'a Tree) -> Self {
         Self { roots: ordered, trees: [tree, needs] }
     }
 

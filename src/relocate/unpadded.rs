@@ -7,7 +7,7 @@ use memchr::memmem;
 use rayon::prelude::*;
 
 use super::pieces::{Pieces, contains};
-use super::{MAX_PARSED_BYTES, PREFIX, RelocateError, Root, build_result, cmake, pkgconfig};
+use super::{InstallRoot, MAX_PARSED_BYTES, PREFIX, RelocateError, build_result, cmake, pkgconfig};
 use crate::store::{Contents, Import};
 use crate::tree::{Entry, File, Mention, Tree, TreePath};
 
@@ -21,7 +21,7 @@ pub fn unpadded_result(
     tree: &Tree,
     built_at: &str,
     needs: &Tree,
-    roots: &[Root],
+    roots: &[InstallRoot],
 ) -> Result<(Tree, Vec<TreePath>), RelocateError> {
     let files: Vec<_> = tree.files().collect();
     let found = files.par_iter().map(|(path, file)| examine(import, path, file, built_at));

@@ -5,7 +5,7 @@
 #![cfg_attr(windows, expect(dead_code, reason = "a sandbox is described there, and never made"))]
 
 mod gpu;
-mod layer;
+mod overlay;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
@@ -18,7 +18,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 pub use gpu::Gpu;
-pub use layer::Layer;
+pub use overlay::Overlay;
 pub use system::become_program;
 pub(crate) use system::start_tied;
 
@@ -71,7 +71,7 @@ pub struct Job {
 /// empty `/tmp` are always there.
 #[derive(Clone, Debug)]
 pub struct Sandbox {
-    pub root: Root,
+    pub root: RootFs,
     /// Made in order, with their mount points.
     pub mounts: Vec<Mount>,
     pub user: User,
@@ -79,20 +79,20 @@ pub struct Sandbox {
 }
 
 #[derive(Clone, Debug)]
-pub enum Root {
+pub enum RootFs {
     /// This machine's system directories, read-only: no home, no `/run`, no workspace.
     Host,
     /// A directory, read-only.
     Base(PathBuf),
-    /// A directory whose changes go to a layer. Mount points are among the changes.
-    Changing { lower: PathBuf, layer: Layer },
+    /// A directory whose changes go to an overlay. Mount points are among the changes.
+    Changing { lower: PathBuf, overlay: Overlay },
 }
 
 #[derive(Clone, Debug)]
 pub enum Mount {
     ReadOnly { from: PathBuf, to: PathBuf },
     Writable { from: PathBuf, to: PathBuf },
-    Overlay { lower: PathBuf, layer: Layer, to: PathBuf },
+    Overlay { lower: PathBuf, overlay: Overlay, to: PathBuf },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,15 +140,15 @@ pub fn probe_namespaces() -> Result<(), SandboxError> {
     probe(Vec::new())
 }
 
-/// Whether the store's file system can hold a [`Layer`]. NFS and a container's own root cannot.
-pub fn probe_layers(store: &Store) -> Result<(), SandboxError> {
+/// Whether the store's file system can hold an [`Overlay`]. NFS and a container's own root cannot.
+pub fn probe_overlays(store: &Store) -> Result<(), SandboxError> {
     let (lower, changes) = (store.scratch()?, store.scratch()?);
-    let layer = Layer::new(changes.path())?;
-    probe(vec![Mount::Overlay { lower: lower.path().to_owned(), layer, to: "/probe".into() }])
+    let overlay = Overlay::new(changes.path())?;
+    probe(vec![Mount::Overlay { lower: lower.path().to_owned(), overlay, to: "/probe".into() }])
 }
 
 fn probe(mounts: Vec<Mount>) -> Result<(), SandboxError> {
-    let sandbox = Some(Sandbox { root: Root::Host, mounts, user: User::Builder, network: Network::None });
+    let sandbox = Some(Sandbox { root: RootFs::Host, mounts, user: User::Builder, network: Network::None });
     let args = vec!["-c".into(), ":".into()];
     Job { program: "/bin/sh".into(), args, env: BTreeMap::new(), directory: "/".into(), sandbox }.run(|_| ()).map(drop)
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 
-use super::{FORMAT, disk};
+use super::disk;
+use super::layout::FORMAT;
 use crate::tree::TreeError;
 
 #[derive(Debug, thiserror::Error)]

@@ -9,8 +9,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::session::CollectionPaused;
-use super::{Contents, Scratch, Store, StoreError, StoredTree, blob_name, disk};
+use super::{CollectionPaused, Contents, Scratch, Store, StoreError, StoredTree, blob_name, disk};
 use crate::digest::FileId;
 use crate::platform::with_slashes;
 use crate::tree::{Entry, File, Mode, Tree, TreePath};
@@ -31,13 +30,6 @@ pub struct Import<'a> {
     paused: CollectionPaused,
 }
 
-impl Store {
-    pub fn import(&self) -> Result<Import<'_>, StoreError> {
-        let staging = self.session.unmade_scratch();
-        Ok(Import { store: self, staging, staged: Mutex::default(), paused: self.pause_collection()? })
-    }
-}
-
 impl Contents for Import<'_> {
     fn path_of(&self, file: &File) -> PathBuf {
         let staged = self.staged.lock().contains(&(file.id, file.mode));
@@ -46,6 +38,11 @@ impl Contents for Import<'_> {
 }
 
 impl<'a> Import<'a> {
+    pub(super) fn begin(store: &'a Store) -> Result<Self, StoreError> {
+        let staging = store.presence.unmade_scratch();
+        Ok(Self { store, staging, staged: Mutex::default(), paused: CollectionPaused::begin(&store.layout)? })
+    }
+
     pub fn store(&self) -> &'a Store {
         self.store
     }
@@ -82,7 +79,7 @@ impl<'a> Import<'a> {
 
     /// For a file whose bytes are pushed rather than pulled.
     pub fn writer(&self) -> Result<FileWriter<'_>, StoreError> {
-        let path = self.store.session.fresh_path();
+        let path = self.store.presence.fresh_path();
         let output = fs_err::File::create(&path)?;
         Ok(FileWriter {
             import: self,
@@ -157,7 +154,7 @@ impl<'a> Import<'a> {
         }
         for (shard, files) in shards {
             let name = hex::encode([shard]);
-            if std::fs::rename(self.staging.path().join(&name), self.store.root.join("files").join(&name)).is_err() {
+            if std::fs::rename(self.staging.path().join(&name), self.store.layout.path_in("files", &name)).is_err() {
                 files.iter().try_for_each(|file| self.move_in(file))?;
             }
         }
@@ -166,10 +163,10 @@ impl<'a> Import<'a> {
         if let Some(held) = self.store.held.lock().get(&id) {
             return Ok(held.clone());
         }
-        self.store.session.protect(&[id], &self.paused)?;
-        let path = self.store.manifest_path(id);
+        self.store.presence.protect(&[id], &self.paused)?;
+        let path = self.store.layout.manifest(id);
         if !std::fs::read(&path).is_ok_and(|present| present == manifest) {
-            self.store.write_atomically(&path, &manifest)?;
+            self.store.presence.write_atomically(&path, &manifest)?;
         }
         Ok(self.store.hold(id, tree))
     }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
 use super::disk::Directory;
-use super::{Contents, Store, StoreError, StoredTree, blob_name, disk};
+use super::{Contents, Store, StoreError, blob_name, disk};
 use crate::tree::{Entry, File, Mode, Tree, TreePath};
 
 /// Below this many entries, starting threads costs more than it saves.
@@ -23,49 +23,6 @@ pub enum Sharing {
     ReflinksElseHardLinks,
     /// For a build to change.
     WritableCopies,
-}
-
-impl Store {
-    /// Fills the empty `directory` with `tree`, whose files are in the store, leaving out the
-    /// files that `skip` names.
-    pub fn place(
-        &self,
-        tree: &Tree,
-        directory: &Path,
-        sharing: Sharing,
-        skip: &(dyn Fn(&TreePath) -> bool + Sync),
-    ) -> Result<(), StoreError> {
-        let tree = disk::as_placed(tree)?;
-        let placer = Placer { store: self, sharing, reflinks: AtomicBool::new(sharing != Sharing::HardLinks) };
-        let entries: Vec<_> = tree.iter().filter(|(path, _)| !skip(path)).collect();
-        let mut children = Children::new();
-        for siblings in entries.chunk_by(|(a, _), (b, _)| a.parent_str() == b.parent_str()) {
-            children.entry(siblings[0].0.parent_str()).or_default().extend(siblings);
-        }
-        Ok(placer.fill(directory, "", &children, tree.len() >= PARALLEL_FROM)?)
-    }
-
-    /// A directory that holds `tree`. It must never be written to: its files are the store's.
-    pub fn checkout(&self, tree: &StoredTree, label: &str) -> Result<PathBuf, StoreError> {
-        let label: String =
-            label.chars().take(100).map(|c| if c.is_ascii_alphanumeric() || c == '.' { c } else { '-' }).collect();
-        let path = self.root.join("checkouts").join(format!("{}-{label}", tree.id().short()));
-        if self.checked_out.lock().contains(&path) {
-            return Ok(path);
-        }
-        let key = crate::digest::Fields::default().with("tree", tree.id()).key("checkout");
-        let _only_maker = self.lock(key, || ())?;
-        if !is_placed(tree, &path, &BTreeMap::new(), &[]) {
-            let (fresh, damaged) = (self.scratch()?, self.session.unmade_scratch());
-            self.place(tree, fresh.path(), Sharing::HardLinks, &|_| false)?;
-            // As `/` of a sandbox, it must be open to the builder whatever the umask.
-            disk::open_to_all(fresh.path())?;
-            disk::optional(fs_err::rename(&path, damaged.path()))?;
-            fs_err::rename(fresh.path(), &path)?;
-        }
-        self.checked_out.lock().insert(path.clone());
-        Ok(path)
-    }
 }
 
 /// A file's size and mtime: what shows, without reading it, that nobody has written to it.
@@ -126,14 +83,28 @@ pub fn is_placed(tree: &Tree, directory: &Path, stamps: &BTreeMap<TreePath, Stam
 /// The entries directly inside each directory.
 type Children<'a> = HashMap<&'a str, Vec<(&'a TreePath, &'a Entry)>>;
 
-struct Placer<'a> {
+pub(super) struct Placer<'a> {
     store: &'a Store,
     sharing: Sharing,
     /// The first failure answers for all the files.
     reflinks: AtomicBool,
 }
 
-impl Placer<'_> {
+impl<'a> Placer<'a> {
+    pub fn new(store: &'a Store, sharing: Sharing) -> Self {
+        Self { store, sharing, reflinks: AtomicBool::new(sharing != Sharing::HardLinks) }
+    }
+
+    pub fn place(&self, tree: &Tree, directory: &Path, skip: &dyn Fn(&TreePath) -> bool) -> Result<(), StoreError> {
+        let tree = disk::as_placed(tree)?;
+        let entries: Vec<_> = tree.iter().filter(|(path, _)| !skip(path)).collect();
+        let mut children = Children::new();
+        for siblings in entries.chunk_by(|(a, _), (b, _)| a.parent_str() == b.parent_str()) {
+            children.entry(siblings[0].0.parent_str()).or_default().extend(siblings);
+        }
+        Ok(self.fill(directory, "", &children, tree.len() >= PARALLEL_FROM)?)
+    }
+
     /// One thread fills each directory, since the kernel locks a directory for each new name.
     fn fill(&self, root: &Path, parent: &str, children: &Children, parallel: bool) -> io::Result<()> {
         let Some(entries) = children.get(parent) else { return Ok(()) };

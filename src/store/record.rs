@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Store, StoreError, StoredTree, disk};
+use super::{CollectionPaused, Store, StoreError, StoredTree, collect, disk};
 use crate::digest::{Fields, Key, TreeId};
 use crate::parallel;
 
@@ -95,7 +95,9 @@ impl Record {
 impl Store {
     /// The record filed under `key`, whether or not its tree is still here.
     pub fn record(&self, key: Key) -> Result<Option<Record>, StoreError> {
-        let Some(mut file) = disk::optional(fs_err::File::open(self.keyed("records", key)))? else { return Ok(None) };
+        let Some(mut file) = disk::optional(fs_err::File::open(self.layout.keyed("records", key)))? else {
+            return Ok(None);
+        };
         let metadata = file.metadata()?;
         if metadata.modified()?.elapsed().is_ok_and(|idle| idle > USE_RESOLUTION) {
             // Another user's record cannot be touched, and then only looks older to `gc`.
@@ -113,7 +115,7 @@ impl Store {
         let mut ids: Vec<_> = records.iter().flatten().map(|record| record.tree).collect();
         ids.retain(|id| !self.held.lock().contains_key(id));
         if !ids.is_empty() {
-            self.session.protect(&ids, &self.pause_collection()?)?;
+            self.presence.protect(&ids, &CollectionPaused::begin(&self.layout)?)?;
             parallel::compute(&ids, |id| self.load_protected(*id)).into_iter().try_for_each(|tree| tree.map(drop))?;
         }
         Ok(records)
@@ -121,7 +123,7 @@ impl Store {
 
     /// Every record that can be read, the most recently used first.
     pub fn records(&self) -> Result<Vec<Record>, StoreError> {
-        Ok(self.records_by_last_use()?.into_iter().filter_map(|(_, record, _)| record).collect())
+        Ok(collect::by_last_use(&self.layout)?.into_iter().filter_map(|(_, record, _)| record).collect())
     }
 
     /// The record filed under `key` and its tree, if both are whole.
@@ -133,7 +135,8 @@ impl Store {
     /// Files `record` under each key, once it and its committed tree are on the disk.
     pub fn publish(&self, keys: &[Key], record: &Record) -> Result<(), StoreError> {
         let json = record.to_json();
-        let drafts: Vec<_> = keys.iter().map(|key| (self.session.fresh_path(), self.keyed("records", *key))).collect();
+        let drafts: Vec<_> =
+            keys.iter().map(|key| (self.presence.fresh_path(), self.layout.keyed("records", *key))).collect();
         drafts.iter().try_for_each(|(draft, _)| fs_err::write(draft, &json))?;
         self.writeback.sync()?;
         Ok(drafts.iter().try_for_each(|(draft, path)| disk::rename(draft, path))?)

@@ -2,7 +2,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 use crate::tree::tests::path;
-use crate::tree::{Entry, Links};
+use crate::tree::{Entry, Links, Mode};
 
 /// A store in a directory that goes with it.
 pub struct TestStore {
@@ -174,7 +174,7 @@ fn collection_keeps_what_prefixes_and_processes_use() {
     let builder = store.reopen();
     builder.tree(in_use).unwrap().unwrap();
 
-    let collect = || store.garbage(Retention::default(), || ()).unwrap().remove().unwrap();
+    let collect = || Garbage::find(&store, Retention::default(), || ()).unwrap().remove().unwrap();
     let freed = collect();
     assert_eq!((freed.results, freed.bytes, store.stored_files()), (vec!["unused".to_owned()], 6, 2));
     assert_eq!(store.record(unused).unwrap(), None);
@@ -189,14 +189,14 @@ fn a_budget_spares_the_most_recently_used() {
     let (old, _) = publish(&store, "old", &["a = 12345"]);
     publish(&store, "new", &["a = 67890"]);
     let day = std::time::Duration::from_secs(86_400);
-    std::fs::File::open(store.keyed("records", old))
+    std::fs::File::open(store.layout.keyed("records", old))
         .unwrap()
         .set_modified(std::time::SystemTime::now() - 2 * day)
         .unwrap();
     let store = restart(store);
     for retention in [Retention { max_size: Some(7), max_age: None }, Retention { max_size: None, max_age: Some(day) }]
     {
-        assert_eq!(store.garbage(retention, || ()).unwrap().summary.results, ["old"]);
+        assert_eq!(Garbage::find(&store, retention, || ()).unwrap().summary.results, ["old"]);
     }
 }
 
@@ -207,8 +207,8 @@ fn verification_finds_a_flipped_bit() {
     let path = store.path_of(store.tree(tree).unwrap().unwrap().files().next().unwrap().1);
     overwrite(&path, "goof");
     disk::seal(&fs_err::File::open(&path).unwrap(), Mode::Plain).unwrap();
-    let audit = store.verify().unwrap();
+    let audit = Audit::of(&store).unwrap();
     assert_eq!(audit.damaged, [("zlib".to_owned(), ["lib/z is changed or missing".to_owned()].into())].into());
-    store.repair(&audit).unwrap();
-    assert!(store.verify().unwrap().damaged.is_empty() && store.record(key).unwrap().is_none());
+    audit.repair().unwrap();
+    assert!(Audit::of(&store).unwrap().damaged.is_empty() && store.record(key).unwrap().is_none());
 }

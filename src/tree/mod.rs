@@ -19,6 +19,7 @@ pub use path::TreePath;
 pub use resolve::Links;
 pub(crate) use tally::Tally;
 pub use tally::{MAX_ENTRIES, MAX_MANIFEST_BYTES};
+pub use windows::for_windows;
 
 use crate::digest::{FileId, TreeId};
 

@@ -8,44 +8,42 @@ use super::{Entry, Links, Tree, TreeError, TreePath};
 /// With any extension, and in any case.
 const DEVICES: [&str; 6] = ["CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"];
 
-impl Tree {
-    /// Each symlink becomes what it leads to, and is left out if that is nothing in the tree, or a
-    /// directory that it lies in. Names that differ only by case become one, unless their files
-    /// differ. That, and a name that Windows forbids, are errors.
-    pub fn for_windows(&self) -> Result<Tree, TreeError> {
-        let mut plain = Tree::default();
-        self.copy_without_links(&TreePath::ROOT, &TreePath::ROOT, &mut Vec::new(), &mut plain)?;
-        for (path, _) in plain.iter() {
-            fault(path.file_name()).map_or(Ok(()), |why| Err(TreeError::NotForWindows { path: path.clone(), why }))?;
-        }
-        with_one_spelling(&plain)
+/// Each symlink becomes what it leads to, and is left out if that is nothing in the tree, or a
+/// directory that it lies in. Names that differ only by case become one, unless their files
+/// differ. That, and a name that Windows forbids, are errors.
+pub fn for_windows(tree: &Tree) -> Result<Tree, TreeError> {
+    let mut plain = Tree::default();
+    copy_without_links(tree, &TreePath::ROOT, &TreePath::ROOT, &mut Vec::new(), &mut plain)?;
+    for (path, _) in plain.iter() {
+        fault(path.file_name()).map_or(Ok(()), |why| Err(TreeError::NotForWindows { path: path.clone(), why }))?;
     }
+    with_one_spelling(&plain)
+}
 
-    /// `followed` are the links that led to `directory`.
-    fn copy_without_links<'a>(
-        &'a self,
-        directory: &TreePath,
-        to: &TreePath,
-        followed: &mut Vec<&'a TreePath>,
-        plain: &mut Tree,
-    ) -> Result<(), TreeError> {
-        for (path, entry) in self.below(directory) {
-            let place = to.join(path.within(directory).expect("it is below the directory"))?;
-            if !matches!(entry, Entry::Symlink(_)) {
-                plain.insert(place, entry.clone())?;
-                continue;
-            }
-            let Some(target) = self.resolve(path, Links::Contained) else { continue };
-            followed.push(path);
-            let is_loop = followed.iter().any(|link| link.within(&target).is_some());
-            if let Some(reached) = self.get(&target).filter(|_| !is_loop) {
-                plain.insert(place.clone(), reached.clone())?;
-                self.copy_without_links(&target, &place, followed, plain)?;
-            }
-            followed.pop();
+/// `followed` are the links that led to `directory`.
+fn copy_without_links<'a>(
+    tree: &'a Tree,
+    directory: &TreePath,
+    to: &TreePath,
+    followed: &mut Vec<&'a TreePath>,
+    plain: &mut Tree,
+) -> Result<(), TreeError> {
+    for (path, entry) in tree.below(directory) {
+        let place = to.join(path.within(directory).expect("it is below the directory"))?;
+        if !matches!(entry, Entry::Symlink(_)) {
+            plain.insert(place, entry.clone())?;
+            continue;
         }
-        Ok(())
+        let Some(target) = tree.resolve(path, Links::Contained) else { continue };
+        followed.push(path);
+        let is_loop = followed.iter().any(|link| link.within(&target).is_some());
+        if let Some(reached) = tree.get(&target).filter(|_| !is_loop) {
+            plain.insert(place.clone(), reached.clone())?;
+            copy_without_links(tree, &target, &place, followed, plain)?;
+        }
+        followed.pop();
     }
+    Ok(())
 }
 
 fn fault(name: &str) -> Option<&'static str> {
@@ -99,18 +97,18 @@ mod tests {
         let links =
             ["a/f = 1", "a/g -> f", "b -> a", "a/up -> ..", "gone -> x", "out -> /etc", "a/c -> ../c", "c/a -> ../a"];
         let expected = ["a/f = 1", "a/g = 1", "a/c/", "b/f = 1", "b/g = 1", "b/c/", "c/a/f = 1", "c/a/g = 1"];
-        assert_eq!(tree(&links).for_windows().unwrap(), tree(&expected));
+        assert_eq!(for_windows(&tree(&links)).unwrap(), tree(&expected));
     }
 
     #[test]
     fn spellings_merge_unless_their_files_differ() {
         let spelled = tree(&["Lib/Sub/a = 1", "lib/SUB/b = 2", "Same = 3", "same = 3", "ß = 4", "ss = 5"]);
         assert_eq!(
-            spelled.for_windows().unwrap(),
+            for_windows(&spelled).unwrap(),
             tree(&["lib/SUB/a = 1", "lib/SUB/b = 2", "same = 3", "ß = 4", "ss = 5"])
         );
         for clash in [["xt_MARK.h = 1", "xt_mark.h = 2"], ["É/a = 1", "é/a = 2"], ["BUILD = 1", "build/"]] {
-            assert!(matches!(tree(&clash).for_windows(), Err(TreeError::CaseClash(_))), "{clash:?}");
+            assert!(matches!(for_windows(&tree(&clash)), Err(TreeError::CaseClash(_))), "{clash:?}");
         }
     }
 
@@ -129,9 +127,9 @@ mod tests {
 
         #[test]
         fn no_link_is_left_and_a_second_pass_changes_nothing(tree in any_tree()) {
-            if let Ok(plain) = tree.for_windows() {
+            if let Ok(plain) = for_windows(&tree) {
                 prop_assert!(plain.iter().all(|(_, entry)| !matches!(entry, Entry::Symlink(_))));
-                prop_assert_eq!(plain.for_windows().unwrap(), plain);
+                prop_assert_eq!(for_windows(&plain).unwrap(), plain);
             }
         }
     }

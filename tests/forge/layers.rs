@@ -1,6 +1,6 @@
-//! The order of the modules, as docs/design.md draws it.
+//! The order of the modules, as docs/design.md draws it, and the size of the types.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 #[test]
@@ -14,17 +14,8 @@ fn each_module_imports_only_from_the_rows_above_its_own() {
     }
 
     let mut imports = 0;
-    for file in walkdir::WalkDir::new(top.join("src")).into_iter().map(Result::unwrap) {
-        let path = file.path().strip_prefix(top.join("src")).unwrap().to_str().unwrap();
-        let Some(stem) = path.strip_suffix(".rs") else { continue };
-        let module = stem.split('/').next().unwrap();
-        if ["lib", "main"].contains(&module) || stem.split('/').any(|name| name == "tests" || name == "fuzz") {
-            continue;
-        }
-        let own_row = row_of.get(module).unwrap_or_else(|| panic!("docs/design.md lacks `{module}`"));
-        let text = fs_err::read_to_string(file.path()).unwrap();
-        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        let code = Vec::from_iter(code.lines().filter(|line| !line.trim_start().starts_with("//"))).concat();
+    for (module, path, code) in product_files() {
+        let own_row = row_of.get(&*module).unwrap_or_else(|| panic!("docs/design.md lacks `{module}`"));
         for rest in code.split("crate::").skip(1) {
             let imported = rest.split(|c: char| !c.is_ascii_lowercase()).next().unwrap();
             assert!(!imported.is_empty(), "src/{path} must import each module on a line of its own");
@@ -74,4 +65,57 @@ fn only_its_own_folder_and_the_list_name_a_kind_of_source() {
             }
         }
     }
+}
+
+#[test]
+fn no_type_has_methods_in_more_than_three_files() {
+    let mut files_of: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for (module, path, code) in product_files() {
+        for name in code.lines().filter_map(implemented_type) {
+            files_of.entry((module.clone(), name.to_owned())).or_default().insert(path.clone());
+        }
+    }
+    assert!(files_of.len() > 150, "only {} types were found", files_of.len());
+    files_of.retain(|(_, name), _| name != "Builder");
+    files_of.retain(|_, files| files.len() > 3);
+    assert!(files_of.is_empty(), "split these types by job: {files_of:#?}");
+}
+
+/// The type whose own methods this line opens: `Pull` for `impl<'a> super::Pull<'a> {`.
+fn implemented_type(line: &str) -> Option<&str> {
+    let rest = line.trim_start().strip_prefix("impl").filter(|rest| rest.starts_with([' ', '<']))?;
+    let mut depth = 0;
+    let (start, _) = rest.char_indices().find(|&(at, c)| {
+        depth += i32::from(c == '<') - i32::from(c == '>' && !rest[..at].ends_with('-'));
+        depth == 0 && c == ' '
+    })?;
+    let header = rest[start..].trim_start().trim_start_matches("dyn ");
+    header.split(['<', ' ']).next()?.rsplit("::").next().filter(|_| !header.contains(" for "))
+}
+
+#[test]
+fn only_a_type_s_own_methods_are_counted() {
+    for line in ["impl A {", "impl A<'_> {", "    impl<F: Fn() -> Vec<u8>, T> super::A<F, T>", "impl dyn A {"] {
+        assert_eq!(implemented_type(line), Some("A"), "{line}");
+    }
+    for line in ["impl Drop for A {", "impl<T> From<T> for A<T> {", "implicit = 1;", "// impl A {"] {
+        assert_eq!(implemented_type(line), None, "{line}");
+    }
+}
+
+/// The top module, path and code of each file under `src`, without tests and comments.
+fn product_files() -> impl Iterator<Item = (String, String, String)> {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    walkdir::WalkDir::new(&top).into_iter().map(Result::unwrap).filter_map(move |file| {
+        let path = file.path().strip_prefix(&top).unwrap().to_str().unwrap();
+        let stem = path.strip_suffix(".rs")?;
+        let module = stem.split('/').next().unwrap();
+        if ["lib", "main"].contains(&module) || stem.split('/').any(|name| name == "tests" || name == "fuzz") {
+            return None;
+        }
+        let text = fs_err::read_to_string(file.path()).unwrap();
+        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let code = Vec::from_iter(code.lines().filter(|line| !line.trim_start().starts_with("//"))).join("\n");
+        Some((module.to_owned(), path.to_owned(), code))
+    })
 }

@@ -16,7 +16,7 @@ use crate::archive::{self, ArchiveError};
 use crate::parallel;
 use crate::platform::{Arch, Platform};
 use crate::report::{Reporter, Unit, count};
-use crate::sandbox::{Job, Layer, Mount, Network, Root, Sandbox, SandboxError, User};
+use crate::sandbox::{Job, Mount, Network, Overlay, RootFs, Sandbox, SandboxError, User};
 use crate::source::apt::deb_file_name;
 use crate::source::{AptPin, DebPin};
 use crate::store::{Contents, Store, StoreError, StoredTree};
@@ -104,9 +104,9 @@ pub fn install(
         None => seed(store, pin, debs)?,
     };
     let (changes, files) = (store.scratch()?, store.checkout(debs, "debs")?);
-    let layer = Layer::new(changes.path())?;
+    let layer = Overlay::new(changes.path())?;
     let sandbox = Sandbox {
-        root: Root::Changing { lower: store.checkout(&lower, "base")?, layer: layer.clone() },
+        root: RootFs::Changing { lower: store.checkout(&lower, "base")?, overlay: layer.clone() },
         mounts: vec![Mount::ReadOnly { from: files, to: DEBS.into() }],
         user: User::Root,
         network: Network::None,

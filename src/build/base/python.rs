@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::installer::{self, Failure};
 use crate::platform::Platform;
 use crate::report::{Reporter, Unit, count};
-use crate::sandbox::{Job, Layer, Mount, Network, Root, Sandbox, SandboxError, User};
+use crate::sandbox::{Job, Mount, Network, Overlay, RootFs, Sandbox, SandboxError, User};
 use crate::source::pip::{self, Choice, Chooser, Libc, PipError};
 use crate::source::{Fetcher, PipFile, PipPin};
 use crate::store::{Scratch, Store, StoreError, StoredTree};
@@ -76,7 +76,7 @@ pub fn pin(
     env: &BTreeMap<String, String>,
     mut question: PipPin,
 ) -> Result<PipPin, PythonError> {
-    let root = Root::Base(fetcher.store.checkout(lower, "base")?);
+    let root = RootFs::Base(fetcher.store.checkout(lower, "base")?);
     let python = Python::new(fetcher.store, root, lower, env, question.platform)?;
     let survey: Survey = python.run("list its packages", "survey", &question, None)?;
     let chooser = Chooser::new(fetcher, &survey.python, survey.glibc.map_or(Libc::Musl, Libc::Gnu), question.platform)?;
@@ -135,8 +135,8 @@ pub fn install(
     let subject = count(pin.packages.len(), "Python package");
     let _progress = reporter.start("Installing", &subject, Unit::Steps);
     let changes = store.scratch()?;
-    let layer = Layer::new(changes.path())?;
-    let root = Root::Changing { lower: store.checkout(lower, "base")?, layer: layer.clone() };
+    let layer = Overlay::new(changes.path())?;
+    let root = RootFs::Changing { lower: store.checkout(lower, "base")?, overlay: layer.clone() };
     Python::new(store, root, lower, env, pin.platform)?.run::<()>("install them", "install", pin, Some(files))?;
     let import = store.import()?;
     let root = layer.over(lower, &import)?;
@@ -146,7 +146,7 @@ pub fn install(
 /// A root's `python3`, ready to run `in_base.py`.
 struct Python<'a> {
     store: &'a Store,
-    root: Root,
+    root: RootFs,
     env: BTreeMap<String, String>,
     facts: Scratch,
 }
@@ -154,7 +154,7 @@ struct Python<'a> {
 impl<'a> Python<'a> {
     fn new(
         store: &'a Store,
-        root: Root,
+        root: RootFs,
         tree: &Tree,
         env: &BTreeMap<String, String>,
         platform: Platform,

@@ -7,7 +7,7 @@ use crate::build::notices::number_notices;
 use crate::build::{BuildError, Builder, Member, Work, merge};
 use crate::digest::Key;
 use crate::recipe::Recipe;
-use crate::relocate::Root;
+use crate::relocate::InstallRoot;
 use crate::source::{Fetcher, Reshaped, SourceError, prefetch};
 use crate::store::{Import, StoredTree};
 use crate::tree::{Links, Tree, TreePath};
@@ -15,7 +15,7 @@ use crate::tree::{Links, Tree, TreePath};
 /// A recipe's sources as one tree, and the directories of a root file system that it was cut from.
 pub(in crate::build) struct Gathered {
     pub tree: StoredTree,
-    pub roots: Vec<Root>,
+    pub roots: Vec<InstallRoot>,
 }
 
 impl Builder {
@@ -94,13 +94,13 @@ fn shape(
     recipe: &Recipe,
     source: &PinnedSource,
     original: Original,
-    roots: &mut Vec<Root>,
+    roots: &mut Vec<InstallRoot>,
 ) -> Result<Reshaped, BuildError> {
     let reshaped = source.loaded.reshape(import, &original.tree, original.links);
     let mut reshaped = reshaped.map_err(|error| reshape_error(recipe, &error))?;
     if original.links == Links::Rooted {
         let whole = reshaped.roots.is_empty().then_some(TreePath::ROOT);
-        let root = |path: &TreePath| Root { path: format!("/{}", path.as_str()), into: reshaped.into.clone() };
+        let root = |path: &TreePath| InstallRoot { path: format!("/{}", path.as_str()), into: reshaped.into.clone() };
         roots.extend(reshaped.roots.iter().chain(&whole).map(root));
     }
     if let Some(listed) = &original.listed {

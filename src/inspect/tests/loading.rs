@@ -82,7 +82,7 @@ fn what_this_machine_lacks_is_said_in_one_line() {
     prefix.remove(&path("new"));
     let report = loader::check(&*bench.store, &prefix).unwrap();
     let warning = |library_path, built: &str| {
-        Host::this_machine(library_path).cannot_load(&report, |path| path.as_str() == built)
+        HostLibraries::this_machine(library_path).cannot_load(&report, |path| path.as_str() == built)
     };
     assert_eq!(warning(vec![], "bin/fine"), None);
     assert_eq!(

@@ -40,7 +40,7 @@ pub(super) fn beside_programs(prefix: &Tree, load: &LoadReport, selection: &Sele
             }
         }
     }
-    Ok(bundle.for_windows()?)
+    Ok(crate::tree::for_windows(&bundle)?)
 }
 
 /// The DLLs that are neither in `bin/` or `lib/` nor beside a file that imports them, with those

@@ -48,7 +48,8 @@ impl Bench {
 
     /// Each root is a path and where it now is.
     pub fn vendor(&self, tree: &Tree, roots: &[(&str, &str)]) -> StoredTree {
-        let roots: Vec<_> = roots.iter().map(|(root, into)| Root { path: (*root).into(), into: path(into) }).collect();
+        let roots: Vec<_> =
+            roots.iter().map(|(root, into)| InstallRoot { path: (*root).into(), into: path(into) }).collect();
         let import = self.store.import().unwrap();
         let tree = vendor(&import, tree, &roots).unwrap();
         import.commit(tree).unwrap()

@@ -49,7 +49,7 @@ proptest! {
 
     #[test]
     fn no_text_upsets_a_reader_and_only_mentions_change(text in any_text(), tree in any_tree()) {
-        let (file, all) = (path("a/b"), roots::ordered(&[Root { path: "/".into(), into: path("") }]).unwrap());
+        let (file, all) = (path("a/b"), roots::ordered(&[InstallRoot { path: "/".into(), into: path("") }]).unwrap());
         let roots = Roots::new(&all, &tree, &tree);
         imported::read(&text, &file, None);
         pkgconfig::adopt_root(roots.map(&text, pkgconfig::standard), &file, &roots);
@@ -66,7 +66,7 @@ proptest! {
     #[test]
     fn mapping_a_root_is_undone_by_patching_it_back(text in any_text()) {
         let text = pieces::replace(&text, PREFIX, "p");
-        let (roots, tree) = ([Root { path: "/opt/x".into(), into: path("") }], Tree::default());
+        let (roots, tree) = ([InstallRoot { path: "/opt/x".into(), into: path("") }], Tree::default());
         let mapped = Roots::new(&roots, &tree, &tree).map(&text, |_| Standard::Host);
         let tidy = |text: &[u8]| { let mut text = text.to_vec(); text.dedup_by(|a, b| (*a, *b) == (b'/', b'/')); text };
         prop_assert_eq!(tidy(&pieces::replace(&mapped, PREFIX, "/opt/x")), tidy(&text));

@@ -80,7 +80,8 @@ fn a_shared_root_is_mapped_only_where_the_tree_has_the_file() {
 #[test]
 fn a_root_must_be_absolute() {
     let store = TestStore::default();
-    let error = vendor(&store.import().unwrap(), &Tree::default(), &[Root { path: "opt/x".into(), into: path("") }]);
+    let error =
+        vendor(&store.import().unwrap(), &Tree::default(), &[InstallRoot { path: "opt/x".into(), into: path("") }]);
     assert!(error.unwrap_err().to_string().starts_with("the install root `opt/x` is not an absolute path"));
 }
 

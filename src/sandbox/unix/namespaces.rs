@@ -12,7 +12,7 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use super::Terminal;
 use super::setup::{Call, Depth, Setup};
-use crate::sandbox::{Layer, Mount, Network, Root, Sandbox, User};
+use crate::sandbox::{Mount, Network, Overlay, RootFs, Sandbox, User};
 
 /// A small tmpfs that holds this machine's root at `host`, and the files that forge makes up.
 const STAGE: &str = "/.forge-stage";
@@ -35,7 +35,7 @@ pub(super) fn plan(sandbox: &Sandbox, directory: &Path, terminal: Terminal) -> i
     plan.doing("hide this machine's files");
     plan.call(Call::Unmount(c_string(STAGE)?));
     plan.call(Call::RemoveDirectory(c_string(STAGE)?));
-    if !matches!(sandbox.root, Root::Changing { .. }) {
+    if !matches!(sandbox.root, RootFs::Changing { .. }) {
         plan.call(Call::ReadOnly { path: c_string("/")?, depth: Depth::ThisMount });
     }
     plan.doing(format!("enter {}", directory.display()));
@@ -86,27 +86,27 @@ impl Plan {
         Ok(())
     }
 
-    fn enter_root(&mut self, root: &Root) -> io::Result<()> {
+    fn enter_root(&mut self, root: &RootFs) -> io::Result<()> {
         self.doing("mount its root");
         // Pivoting moves the stage off /tmp again, so a store that is there stays in reach.
         self.mount_new(c"tmpfs", "/tmp", "mode=755")?;
         self.pivot("/tmp", "/tmp/host")?;
         let outside = |path: &Path| Ok::<_, io::Error>(below("/host", &fs_err::canonicalize(path)?));
         match root {
-            Root::Host => self.mount_new(c"tmpfs", "/new", "mode=755")?,
-            Root::Base(lower) => {
-                let layer = Layer { upper: "/upper".into(), work: "/work".into() };
-                self.make_directories(&layer.upper)?;
-                self.make_directories(&layer.work)?;
-                self.overlay(&outside(lower)?, &layer, Path::new("/new"))?;
+            RootFs::Host => self.mount_new(c"tmpfs", "/new", "mode=755")?,
+            RootFs::Base(lower) => {
+                let overlay = Overlay { upper: "/upper".into(), work: "/work".into() };
+                self.make_directories(&overlay.upper)?;
+                self.make_directories(&overlay.work)?;
+                self.overlay(&outside(lower)?, &overlay, Path::new("/new"))?;
             }
-            Root::Changing { lower, layer } => {
-                let layer = Layer { upper: outside(&layer.upper)?, work: outside(&layer.work)? };
-                self.overlay(&outside(lower)?, &layer, Path::new("/new"))?;
+            RootFs::Changing { lower, overlay } => {
+                let overlay = Overlay { upper: outside(&overlay.upper)?, work: outside(&overlay.work)? };
+                self.overlay(&outside(lower)?, &overlay, Path::new("/new"))?;
             }
         }
         self.pivot("/new", below("/new", Path::new(STAGE)))?;
-        for directory in SYSTEM_DIRECTORIES.map(Path::new).into_iter().filter(|_| matches!(root, Root::Host)) {
+        for directory in SYSTEM_DIRECTORIES.map(Path::new).into_iter().filter(|_| matches!(root, RootFs::Host)) {
             match std::fs::read_link(directory) {
                 Ok(target) if target.starts_with("usr") || target.starts_with("/usr") => {
                     self.symlink(target, directory)?
@@ -120,7 +120,7 @@ impl Plan {
         Ok(())
     }
 
-    fn mount_kernel_files(&mut self, root: &Root) -> io::Result<()> {
+    fn mount_kernel_files(&mut self, root: &RootFs) -> io::Result<()> {
         self.doing("mount /proc");
         self.mount_new(c"proc", "/proc", "")?;
         // When root runs forge, the job owns these.
@@ -143,7 +143,7 @@ impl Plan {
         }
         self.doing("mount /tmp");
         self.mount_new(c"tmpfs", "/tmp", "mode=1777")?;
-        if !matches!(root, Root::Changing { .. }) {
+        if !matches!(root, RootFs::Changing { .. }) {
             self.mount_new(c"tmpfs", "/var/tmp", "mode=1777")?;
         }
         Ok(())
@@ -165,7 +165,7 @@ impl Plan {
         }
         for (name, contents) in files {
             let (made, mut to) = (Path::new(STAGE).join(name), Path::new("/etc").join(name));
-            if matches!(sandbox.root, Root::Host) {
+            if matches!(sandbox.root, RootFs::Host) {
                 // The host's /etc is read-only, so the file goes wherever its own one is.
                 let Ok(real) = to.canonicalize() else { continue };
                 to = real;
@@ -190,21 +190,21 @@ impl Plan {
                 }
                 Ok(())
             }
-            Mount::Overlay { lower, layer, to } => {
-                self.doing(format!("mount an overlay that writes to {}", layer.upper.display()));
+            Mount::Overlay { lower, overlay, to } => {
+                self.doing(format!("mount an overlay that writes to {}", overlay.upper.display()));
                 self.overlay(
                     &outside(lower)?,
-                    &Layer { upper: outside(&layer.upper)?, work: outside(&layer.work)? },
+                    &Overlay { upper: outside(&overlay.upper)?, work: outside(&overlay.work)? },
                     to,
                 )
             }
         }
     }
 
-    fn overlay(&mut self, lower: &Path, layer: &Layer, at: &Path) -> io::Result<()> {
+    fn overlay(&mut self, lower: &Path, overlay: &Overlay, at: &Path) -> io::Result<()> {
         // Without `volatile`, unmounting syncs the whole file system; the store syncs what it keeps.
         let mut options = b"userxattr,volatile".to_vec();
-        for (name, path) in [("lowerdir", lower), ("upperdir", &layer.upper), ("workdir", &layer.work)] {
+        for (name, path) in [("lowerdir", lower), ("upperdir", &overlay.upper), ("workdir", &overlay.work)] {
             options.extend(format!(",{name}=").bytes());
             for &byte in path.as_os_str().as_bytes() {
                 options.extend(b",:\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));

@@ -1,11 +1,11 @@
 use std::path::Path;
 
 use super::*;
-use crate::sandbox::{Layer, Mount, Network, Root, Sandbox, User};
+use crate::sandbox::{Mount, Network, Overlay, RootFs, Sandbox, User};
 use crate::store::tests::TestStore;
 
 fn sandbox(mounts: Vec<Mount>) -> Sandbox {
-    Sandbox { root: Root::Host, mounts, user: User::Builder, network: Network::None }
+    Sandbox { root: RootFs::Host, mounts, user: User::Builder, network: Network::None }
 }
 
 fn run(script: &str, sandbox: Option<Sandbox>) -> (Option<i32>, String) {
@@ -67,16 +67,17 @@ fn a_script_with_no_first_line_runs_in_the_shell() {
 }
 
 #[test]
-fn a_layer_holds_what_was_added_changed_and_removed() {
+fn an_overlay_holds_what_was_added_changed_and_removed() {
     crate::needs_namespaces!();
     let store = TestStore::default();
     let lower = store.add(&["kept = 1", "gone = 2", "remade/old = 3", "changed = 4"]);
-    let layer = Layer::new(&store.beside("a,b:c")).unwrap();
-    let mount = Mount::Overlay { lower: store.checkout(&lower, "x").unwrap(), layer: layer.clone(), to: "/p".into() };
+    let overlay = Overlay::new(&store.beside("a,b:c")).unwrap();
+    let mount =
+        Mount::Overlay { lower: store.checkout(&lower, "x").unwrap(), overlay: overlay.clone(), to: "/p".into() };
     let script = "cd /p; rm -rf gone remade changed; mkdir remade; printf 5 >remade/new; printf 6 >changed";
     assert_eq!(run(script, Some(sandbox(vec![mount]))), (Some(0), String::new()));
     let expected = crate::tree::tests::tree(&["kept = 1", "remade/new = 5", "changed = 6"]);
-    assert_eq!(layer.over(&lower, &store.import().unwrap()).unwrap(), expected);
+    assert_eq!(overlay.over(&lower, &store.import().unwrap()).unwrap(), expected);
 }
 
 #[test]

@@ -35,7 +35,7 @@ const FLUSHES_AT_ONCE: usize = 16;
 const PAUSES_MS: [u64; 8] = [10, 20, 40, 80, 160, 320, 640, 1280];
 
 pub fn as_placed(tree: &Tree) -> Result<Cow<'_, Tree>, TreeError> {
-    tree.for_windows().map(Cow::Owned)
+    crate::tree::for_windows(tree).map(Cow::Owned)
 }
 
 pub fn mode_of(_: &Metadata) -> Mode {

@@ -25,7 +25,7 @@ fn prepare(
 }
 
 fn run_in(world: &World, root: &StoredTree, script: &str) -> String {
-    let root = Root::Base(world.store.checkout(root, "base").unwrap());
+    let root = RootFs::Base(world.store.checkout(root, "base").unwrap());
     let job = Job {
         program: "/bin/sh".into(),
         args: vec!["-ec".into(), script.into()],

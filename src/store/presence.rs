@@ -1,60 +1,15 @@
-//! One process's presence in the store: its locks, its temporary files, and the trees it uses.
+//! One process's presence in the store: its temporary files and the trees it uses.
 //!
 //! `tmp/PROCESS/trees` lists those trees. A file there is locked for as long as the process lives,
 //! so a directory in which it can be locked belongs to a dead one.
 
-use std::fs::TryLockError;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Store, StoreError, disk};
-use crate::digest::{Key, TreeId};
-
-/// A lock shared with other processes. Dropping it, or dying, releases it.
-pub struct Lock(fs_err::File);
-
-impl Lock {
-    fn open(path: &Path) -> io::Result<Self> {
-        fs_err::OpenOptions::new().create(true).append(true).read(true).open(path).map(Self)
-    }
-
-    /// Takes the lock alone, calling `on_wait` first if somebody else has it.
-    pub fn exclusive(path: &Path, on_wait: impl FnOnce()) -> io::Result<Self> {
-        if let Some(lock) = Self::try_exclusive(path)? {
-            return Ok(lock);
-        }
-        on_wait();
-        let lock = Self::open(path)?;
-        lock.0.file().lock().map_err(|error| disk::naming(path, "lock", error))?;
-        Ok(lock)
-    }
-
-    pub(super) fn try_exclusive(path: &Path) -> io::Result<Option<Self>> {
-        let lock = Self::open(path)?;
-        match lock.0.file().try_lock() {
-            Ok(()) => Ok(Some(lock)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(disk::naming(path, "lock", error)),
-        }
-    }
-
-    pub(super) fn shared(path: &Path) -> io::Result<Self> {
-        let lock = Self::open(path)?;
-        lock.0.file().lock_shared().map_err(|error| disk::naming(path, "lock", error))?;
-        Ok(lock)
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough: a child between fork and exec shares the descriptor.
-        self.0.file().unlock().ok();
-    }
-}
-
-/// Proof that `gc` is not running.
-pub(super) struct CollectionPaused(#[expect(dead_code, reason = "held for its drop")] Lock);
+use super::disk;
+use super::lock::{CollectionPaused, Lock};
+use crate::digest::TreeId;
 
 /// An empty directory on the store's file system, removed when dropped or when its process dies.
 pub struct Scratch(PathBuf);
@@ -72,15 +27,15 @@ impl Drop for Scratch {
     }
 }
 
-pub(super) struct Session {
-    /// The list of trees, and the sign of life. An absent session has neither.
+pub(super) struct Presence {
+    /// The list of trees, and the sign of life. On a full disk there is neither.
     files: Option<(fs_err::File, Lock)>,
     /// After the files in it, which Windows wants closed before they are removed.
     directory: Scratch,
     names_given: AtomicU64,
 }
 
-impl Session {
+impl Presence {
     pub(super) fn begin(root: &Path) -> io::Result<Self> {
         let tmp = root.join("tmp");
         // Without this, a directory just made, and not yet locked, would pass for a dead one.
@@ -100,7 +55,7 @@ impl Session {
         Ok(Self { files: Some((trees, alive)), directory, names_given: AtomicU64::new(0) })
     }
 
-    /// On a full disk, an absent session, which can write nothing and hold no tree.
+    /// On a full disk, the process stays absent: it can write nothing and hold no tree.
     pub(super) fn begin_if_room(root: &Path) -> io::Result<Self> {
         Self::begin(root).or_else(|error| match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
@@ -119,6 +74,18 @@ impl Session {
         self.directory.path().join(self.names_given.fetch_add(1, Ordering::Relaxed).to_string())
     }
 
+    pub(super) fn scratch(&self) -> io::Result<Scratch> {
+        let path = self.fresh_path();
+        fs_err::create_dir(&path)?;
+        Ok(Scratch(path))
+    }
+
+    pub(super) fn write_atomically(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let temporary = self.fresh_path();
+        fs_err::write(&temporary, bytes)?;
+        disk::rename(temporary, path)
+    }
+
     /// For a directory that may never be made.
     pub(super) fn unmade_scratch(&self) -> Scratch {
         Scratch(self.fresh_path())
@@ -128,26 +95,5 @@ impl Session {
     pub(super) fn protect(&self, ids: &[TreeId], _: &CollectionPaused) -> io::Result<()> {
         let (trees, _) = self.files.as_ref().ok_or(io::ErrorKind::StorageFull)?;
         (&*trees).write_all(&ids.iter().flat_map(|id| *id.as_bytes()).collect::<Vec<_>>())
-    }
-}
-
-impl Store {
-    /// Claims a step. A second process waits here, and then finds the first one's record.
-    pub fn lock(&self, key: Key, on_wait: impl FnOnce()) -> Result<Lock, StoreError> {
-        Ok(Lock::exclusive(&self.keyed("locks", key), on_wait)?)
-    }
-
-    pub fn scratch(&self) -> Result<Scratch, StoreError> {
-        let path = self.session.fresh_path();
-        fs_err::create_dir(&path)?;
-        Ok(Scratch(path))
-    }
-
-    pub(super) fn collection_lock_path(&self) -> PathBuf {
-        self.root.join("locks/collection")
-    }
-
-    pub(super) fn pause_collection(&self) -> io::Result<CollectionPaused> {
-        Lock::shared(&self.collection_lock_path()).map(CollectionPaused)
     }
 }

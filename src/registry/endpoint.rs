@@ -33,7 +33,7 @@ enum Proof {
     Token { token: String, challenge: Challenge },
 }
 
-pub(super) struct Session {
+pub(super) struct Endpoint {
     net: Net,
     environment: Environment,
     host: String,
@@ -46,7 +46,7 @@ pub(super) struct Session {
     proof: Mutex<Option<Proof>>,
 }
 
-impl Session {
+impl Endpoint {
     pub fn direct(net: &Net, environment: &Environment, reference: &Reference) -> Self {
         Self {
             net: net.clone(),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Record, Store, StoreError, blob_name, disk, is_placed};
+use super::{CollectionPaused, Record, Store, StoreError, blob_name, disk, is_placed};
 use crate::digest::{FileId, TreeId};
 use crate::tree::{File, Mode, Tree, TreePath};
 
@@ -27,12 +27,12 @@ pub struct Audit {
     sound: HashMap<Blob, Option<disk::Inode>>,
 }
 
-impl Store {
-    pub fn verify(&self) -> Result<Audit, StoreError> {
-        let _paused = self.pause_collection()?;
+impl Audit {
+    pub fn of(store: &Store) -> Result<Self, StoreError> {
+        let _paused = CollectionPaused::begin(&store.layout)?;
         // Records first: a process that is running adds files before the record that names them.
-        let records = self.listing("records")?;
-        let blobs = self.blobs()?;
+        let records = store.layout.listing("records")?;
+        let blobs = store.layout.blobs()?;
         let hashed: Vec<_> = blobs.par_iter().with_max_len(16).map(|(name, path)| if_sound(name, path)).collect();
         let mut audit = Audit { files: blobs.len(), sound: HashMap::with_capacity(blobs.len()), ..Audit::default() };
         let mut unclaimed = BTreeSet::new();
@@ -58,7 +58,7 @@ impl Store {
             readable.push((record, path));
         }
         let trees: BTreeSet<_> = readable.iter().map(|(record, _)| record.tree).collect();
-        let faults_of = trees.into_par_iter().map(|id| Ok((id, self.faults(id, &audit)?)));
+        let faults_of = trees.into_par_iter().map(|id| Ok((id, audit.faults(store, id)?)));
         let faults_of = faults_of.collect::<Result<BTreeMap<_, _>, StoreError>>()?;
         for (record, path) in readable.into_iter().filter(|(record, _)| !faults_of[&record.tree].is_empty()) {
             let faults = &faults_of[&record.tree];
@@ -71,14 +71,14 @@ impl Store {
         if !unclaimed.is_empty() {
             audit.damaged.insert("files of no result".to_owned(), unclaimed);
         }
-        let ids = self.listing("trees")?.into_iter().filter_map(|(name, _)| name.parse::<TreeId>().ok());
+        let ids = store.layout.listing("trees")?.into_iter().filter_map(|(name, _)| name.parse::<TreeId>().ok());
         let ids: BTreeMap<_, _> = ids.map(|id| (id.short(), id)).collect();
-        for (name, directory) in self.listing("checkouts")? {
+        for (name, directory) in store.layout.listing("checkouts")? {
             let id = name.split('-').next().and_then(|short| ids.get(short));
-            let tree = id.map(|&id| self.manifest(id)).transpose()?.flatten();
+            let tree = id.map(|&id| store.manifest(id)).transpose()?.flatten();
             // One that differs by size or mtime is made anew before it is used.
             if let Some(tree) = tree.filter(|tree| is_placed(tree, &directory, &BTreeMap::new(), &[])) {
-                self.verify_placed(&tree, &directory, &mut audit);
+                audit.check_placed(&tree, &directory);
             }
         }
         Ok(audit)
@@ -86,7 +86,7 @@ impl Store {
 
     /// Rehashes the files of `tree` in `directory` that are not links to the store's sound ones.
     /// One that is missing needs no hash to be noticed, and is left to the next build.
-    pub fn verify_placed(&self, tree: &Tree, directory: &Path, audit: &mut Audit) {
+    pub fn check_placed(&mut self, tree: &Tree, directory: &Path) {
         // A walk follows no symlink, so a repair stays inside the directory.
         let found = walkdir::WalkDir::new(directory).into_iter().flatten().filter(|found| found.file_type().is_file());
         let top = std::fs::metadata(directory).ok().and_then(|metadata| disk::inode(&metadata));
@@ -94,20 +94,20 @@ impl Store {
             let path = TreePath::from_native(found.path().strip_prefix(directory).ok()?).ok()?;
             let file = tree.get(&path)?.as_file()?;
             let inode = top.map(|top| disk::inode_below(top, &found));
-            let is_shared = inode.is_some() && audit.sound.get(&(file.id, file.mode)) == Some(&inode);
+            let is_shared = inode.is_some() && self.sound.get(&(file.id, file.mode)) == Some(&inode);
             let hash = || fs_err::File::open(found.path()).and_then(|opened| disk::hash(&opened));
             (!is_shared && !hash().is_ok_and(|id| id == file.id)).then(|| (path, found.into_path()))
         };
         let found: Vec<_> = found.collect();
         for (path, place) in found.into_par_iter().with_max_len(16).filter_map(is_changed).collect::<Vec<_>>() {
-            audit.damaged.entry(directory.display().to_string()).or_default().insert(format!("{path} is changed"));
-            audit.unsound.push(place);
+            self.damaged.entry(directory.display().to_string()).or_default().insert(format!("{path} is changed"));
+            self.unsound.push(place);
         }
     }
 
     /// Removes what is damaged, so that the next build fetches or builds it again.
-    pub fn repair(&self, audit: &Audit) -> Result<(), StoreError> {
-        for path in &audit.unsound {
+    pub fn repair(&self) -> Result<(), StoreError> {
+        for path in &self.unsound {
             // Checkouts and prefixes share the file; a new mtime is how they learn of the damage.
             disk::touch(path);
             disk::optional(disk::remove_file(path))?;
@@ -116,11 +116,11 @@ impl Store {
     }
 
     /// What is wrong with a tree, each with the name of the stored file that it is about.
-    fn faults(&self, id: TreeId, audit: &Audit) -> Result<BTreeMap<String, Option<String>>, StoreError> {
-        let Some(tree) = self.manifest(id)? else {
+    fn faults(&self, store: &Store, id: TreeId) -> Result<BTreeMap<String, Option<String>>, StoreError> {
+        let Some(tree) = store.manifest(id)? else {
             return Ok([("its manifest is changed or missing".to_owned(), None)].into());
         };
-        let unsound = tree.files().filter(|(_, file)| !audit.sound.contains_key(&(file.id, file.mode)));
+        let unsound = tree.files().filter(|(_, file)| !self.sound.contains_key(&(file.id, file.mode)));
         Ok(unsound.map(|(path, file)| (format!("{path} is changed or missing"), Some(blob_name(file)))).collect())
     }
 }

@@ -8,21 +8,21 @@ use crate::tree::{Tree, TreePath};
 
 /// A directory that collects the changes made over another.
 #[derive(Clone, Debug)]
-pub struct Layer {
+pub struct Overlay {
     pub(super) upper: PathBuf,
     pub(super) work: PathBuf,
 }
 
-impl Layer {
-    /// Keeps the changes that `directory` already holds. A layer is mounted once; make it again
+impl Overlay {
+    /// Keeps the changes that `directory` already holds. An overlay is mounted once; make it again
     /// to go on.
     pub fn new(directory: &Path) -> Result<Self, StoreError> {
-        let layer = Self { upper: directory.join("upper"), work: directory.join("work") };
+        let overlay = Self { upper: directory.join("upper"), work: directory.join("work") };
         // A volatile mount leaves a mark here that refuses the next one.
-        crate::store::remove_all(&layer.work)?;
-        fs_err::create_dir_all(&layer.upper)?;
-        fs_err::create_dir(&layer.work)?;
-        Ok(layer)
+        crate::store::remove_all(&overlay.work)?;
+        fs_err::create_dir_all(&overlay.upper)?;
+        fs_err::create_dir(&overlay.work)?;
+        Ok(overlay)
     }
 
     /// What the job left: `lower` with the changes applied. Only the changes are read.
