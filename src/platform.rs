@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::report::errors;
+use crate::report::{errors, through_serde};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Os {
@@ -113,10 +113,10 @@ impl FromStr for Platform {
 }
 
 impl TryFrom<String> for Platform {
-    type Error = UnknownPlatform;
+    type Error = String;
 
-    fn try_from(text: String) -> Result<Self, UnknownPlatform> {
-        text.parse()
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse().map_err(through_serde)
     }
 }
 

@@ -10,6 +10,7 @@ use url::Url;
 
 use super::{ConfigError, PublicKey};
 use crate::registry::Reference;
+use crate::report::through_serde;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -163,7 +164,7 @@ pub(super) fn parse_text<'de, D: Deserializer<'de>, T: FromStr<Err = ConfigError
         }
 
         fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
-            text.parse().map_err(E::custom)
+            text.parse().map_err(through_serde).map_err(E::custom)
         }
     }
     input.deserialize_str(Text(PhantomData))

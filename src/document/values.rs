@@ -5,6 +5,8 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 use toml::Spanned;
 
+use crate::report::{message, through_serde};
+
 /// A key that may be absent, with its place in the file.
 #[derive(serde::Deserialize)]
 #[serde(transparent)]
@@ -115,12 +117,14 @@ impl<'de> Visitor<'de> for ValueVisitor {
     }
 
     fn visit_f64<E: Error>(self, _: f64) -> Result<Value, E> {
-        Err(E::custom("a number with a point loses digits: 1.10 is 1.1\nhint: put it in quotes"))
+        Err(E::custom(through_serde(
+            message!("a number with a point loses digits: 1.10 is 1.1").hint("put it in quotes"),
+        )))
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Value, E> {
         if text.contains('\0') {
-            return Err(E::custom("a value cannot hold a NUL character\nhint: remove it"));
+            return Err(E::custom(through_serde(message!("a value cannot hold a NUL character").hint("remove it"))));
         }
         Ok(Value::Text(text.to_owned()))
     }

@@ -9,6 +9,7 @@ use toml::Spanned;
 
 use crate::digest::Fields;
 use crate::document::{Diagnostic, Document};
+use crate::report::message;
 use crate::source::{Pin, PinTables};
 
 const FORMAT: u32 = 1;
@@ -50,9 +51,8 @@ impl Lockfile {
         let mut lockfile = Self::default();
         if let Some(builder) = header.builder {
             if *builder.get_ref() > BUILDER {
-                let message = format!(
-                    "this lockfile is for builder {builder}, and this forge has {BUILDER}\nhint: upgrade forge"
-                );
+                let message = message!("this lockfile is for builder {builder}, and this forge has {BUILDER}")
+                    .hint("upgrade forge");
                 return Err(document.error(builder.span(), message));
             }
             lockfile.builder = builder.into_inner();
@@ -61,7 +61,7 @@ impl Lockfile {
             let (span, pin) = (pin.span(), pin.into_inner());
             if lockfile.pins.insert(pin.request(), pin.clone()).is_some_and(|earlier| earlier != pin) {
                 let message =
-                    format!("{} is pinned twice, as a merge can leave it\nhint: delete one of the two", pin.label());
+                    message!("{} is pinned twice, as a merge can leave it", pin.label()).hint("delete one of the two");
                 return Err(document.error(span, message));
             }
         }

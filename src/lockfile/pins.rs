@@ -10,20 +10,25 @@ use parking_lot::Mutex;
 use super::Lockfile;
 use crate::digest::Fields;
 use crate::document::Diagnostic;
+use crate::report::errors;
 use crate::source::Pin;
 use crate::store::Lock;
 
-#[derive(Debug, thiserror::Error)]
-pub enum LockfileError {
-    #[error(transparent)]
-    Invalid(#[from] Diagnostic),
-    #[error("{} has no pin for {what}, and --locked forbids adding one\nhint: run `forge lock` and commit the file", path.display())]
-    Unpinned { path: PathBuf, what: String },
-    #[error("{} has a pin that no recipe uses, for {what}, and --locked forbids removing it\nhint: run `forge lock` and commit the file", path.display())]
-    Unused { path: PathBuf, what: String },
-    #[error("could not write {}, which is as it was", path.display())]
-    Write { path: PathBuf, source: io::Error },
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum LockfileError {
+        #[error(transparent)]
+        Invalid(#[from] Diagnostic),
+        #[error("{} has no pin for {what}, and --locked forbids adding one{told}", path.display())]
+        #[hint("run `forge lock` and commit the file")]
+        Unpinned { path: PathBuf, what: String },
+        #[error("{} has a pin that no recipe uses, for {what}, and --locked forbids removing it{told}", path.display())]
+        #[hint("run `forge lock` and commit the file")]
+        Unused { path: PathBuf, what: String },
+        #[error("could not write {}, which is as it was", path.display())]
+        Write { path: PathBuf, source: io::Error },
+    }
+);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Locking {

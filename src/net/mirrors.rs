@@ -6,7 +6,7 @@ use serde::Deserialize;
 use url::{Position, Url};
 
 use super::public_url;
-use crate::report::{Message, message};
+use crate::report::{message, through_serde};
 
 /// From a URL prefix, or from a bare host, to what replaces it.
 #[derive(Clone, Default, Deserialize)]
@@ -42,9 +42,9 @@ fn rest_after<'a>(origin: &str, url: &'a str) -> Option<&'a str> {
 }
 
 impl TryFrom<BTreeMap<String, String>> for Mirrors {
-    type Error = Message;
+    type Error = String;
 
-    fn try_from(table: BTreeMap<String, String>) -> Result<Self, Message> {
+    fn try_from(table: BTreeMap<String, String>) -> Result<Self, String> {
         let entry = |(origin, mirror): (&String, &String)| {
             let (origin, mirror) = (public_url(origin.trim()), mirror.trim());
             if !mirror.contains("://") || Url::parse(mirror).is_err() {
@@ -63,7 +63,7 @@ impl TryFrom<BTreeMap<String, String>> for Mirrors {
                 Ok((host.to_ascii_lowercase(), mirror.to_owned()))
             }
         };
-        table.iter().map(entry).collect::<Result<_, _>>().map(Self)
+        table.iter().map(entry).collect::<Result<_, _>>().map(Self).map_err(through_serde)
     }
 }
 

@@ -10,7 +10,7 @@ use reqwest::{Method, StatusCode};
 use url::Url;
 
 use super::{Net, NetError, header_text, public_url};
-use crate::report::causes_and_hints;
+use crate::report::causes;
 
 const MAX_REDIRECTS: usize = 20;
 const FIRST_DELAY: Duration = Duration::from_millis(if cfg!(test) { 1 } else { 100 });
@@ -174,7 +174,7 @@ fn cause(error: reqwest::Error) -> String {
 }
 
 pub(super) fn innermost(error: &dyn Error) -> String {
-    causes_and_hints(error).0.pop().unwrap_or_default()
+    causes(error).pop().unwrap_or_default()
 }
 
 fn is_about_certificate(error: &(dyn Error + 'static)) -> bool {

@@ -15,7 +15,7 @@ fn net_with(variables: &[(&str, &str)]) -> Net {
     Net::new(&variables.iter().copied().collect(), Mirrors::default(), Connectivity::Online)
 }
 
-fn mirrors(pairs: &[(&str, &str)]) -> Result<Mirrors, crate::report::Message> {
+fn mirrors(pairs: &[(&str, &str)]) -> Result<Mirrors, String> {
     pairs.iter().map(|(a, b)| (a.to_string(), b.to_string())).collect::<BTreeMap<_, _>>().try_into()
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use toml::Spanned;
 
 use super::{Graph, Kind, Node, NodeId, RecipeError, Requirement, Shelf, Target};
+use crate::report::message;
 
 /// Who gives a version: a recipe, or with `None`, this machine.
 type Provider = Option<NodeId>;
@@ -23,7 +24,7 @@ pub fn check_compatibility(
     let Some((provider, version)) = found else {
         let hint =
             format!("add a recipe that provides `{name}` to its needs or tools, or say so in its base's `provides`");
-        return Err(recipe.error(name.span(), format!("{demand}, which nothing provides\nhint: {hint}")).into());
+        return Err(recipe.error(name.span(), message!("{demand}, which nothing provides").hint(hint)).into());
     };
     let version = if version.is_empty() { "it with no version" } else { version };
     let (giver, route) = match provider {
@@ -33,14 +34,17 @@ pub fn check_compatibility(
     let kind = if provider.is_some() { RecipeError::Clash } else { RecipeError::HostClash };
     let variant = Vec::from_iter(target.choices.variant.iter().map(|(name, it)| format!("{name}={}", it.as_typed())));
     let (variant, exclusion) = match variant.join(" ") {
-        none if none.is_empty() => (none, ""),
-        variant => (format!("\n  in the variant: {variant}"), "\nhint: `exclude` in [matrix] leaves a variant out"),
+        none if none.is_empty() => (none, None),
+        variant => (format!("\n  in the variant: {variant}"), Some("`exclude` in [matrix] leaves a variant out")),
     };
-    Err(kind(format!(
-        "{demand}, but {giver} {version}\n  required by: {}\n  provided by: {route}{variant}\nhint: {}{exclusion}",
-        graph.path_to(*requirer),
-        way_out(shelf, target, graph, &fault, host),
-    )))
+    Err(kind(
+        message!(
+            "{demand}, but {giver} {version}\n  required by: {}\n  provided by: {route}{variant}",
+            graph.path_to(*requirer)
+        )
+        .hint(way_out(shelf, target, graph, &fault, host))
+        .with_hints(exclusion),
+    ))
 }
 
 struct Fault<'a> {

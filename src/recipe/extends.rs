@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use crate::document::{Diagnostic, Document};
+use crate::report::{Message, message};
 
 const MAX_FILES: usize = 32;
 
@@ -31,23 +32,23 @@ impl Gathering<'_> {
         };
         self.trail.push(file.path().to_owned());
         for name in names {
-            let fail = |message: String| file.error(name.span(), message);
+            let fail = |message: Message| file.error(name.span(), message);
             let text = name.get_ref().as_str().map(str::trim).filter(|text| !text.is_empty() && !text.contains("{{"));
             let text =
-                text.ok_or_else(|| fail("expected a file's path\nhint: write it out, with no template".into()))?;
+                text.ok_or_else(|| fail(message!("expected a file's path").hint("write it out, with no template")))?;
             let path = collapsed(&file.path().with_file_name(text));
             if self.trail.contains(&path) {
-                return Err(fail(format!(
-                    "`{text}` extends itself by way of this line\nhint: remove one of the links"
-                )));
+                return Err(fail(
+                    message!("`{text}` extends itself by way of this line").hint("remove one of the links"),
+                ));
             }
             if self.files.iter().any(|known| known.path() == path) {
                 continue;
             }
             if self.trail.len() + self.files.len() > MAX_FILES {
-                return Err(fail(format!("a recipe can extend at most {MAX_FILES} files\nhint: join some of them")));
+                return Err(fail(message!("a recipe can extend at most {MAX_FILES} files").hint("join some of them")));
             }
-            let absent = || fail(format!("there is no file {}\nhint: the path starts at this file", path.display()));
+            let absent = || fail(message!("there is no file {}", path.display()).hint("the path starts at this file"));
             let extended = (self.read)(&path)?.ok_or_else(absent)?;
             self.follow(&extended)?;
             self.files.push(extended);

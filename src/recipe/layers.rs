@@ -6,6 +6,7 @@ use toml::de::{DeArray, DeString, DeTable, DeValue};
 
 use super::keys::{FIXED, INCIDENTAL, Keys};
 use crate::document::{Diagnostic, Document};
+use crate::report::message;
 use crate::source::SourceTable;
 
 const FORMAT: u32 = 1;
@@ -82,12 +83,12 @@ pub(super) fn conditions<'a, 'i>(
     when: &'a Spanned<DeValue<'i>>,
     document: &Document,
 ) -> Result<Vec<(&'a Key<'i>, &'a DeTable<'i>)>, Diagnostic> {
-    let misshapen = |span| document.error(span, "expected a table\nhint: write [when.'EXPRESSION']");
+    let misshapen = |span| document.error(span, message!("expected a table").hint("write [when.'EXPRESSION']"));
     let mut conditions = Vec::new();
     for (condition, changes) in when.get_ref().as_table().ok_or_else(|| misshapen(when.span()))? {
         let changes = changes.get_ref().as_table().ok_or_else(|| misshapen(changes.span()))?;
         if let Some(key) = changes.keys().find(|key| FIXED.contains(&key.get_ref().as_ref())) {
-            let message = format!("`{key}` cannot depend on a condition\nhint: move it out of [when]");
+            let message = message!("`{key}` cannot depend on a condition").hint("move it out of [when]");
             return Err(document.error(key.span(), message));
         }
         conditions.push((condition, changes));

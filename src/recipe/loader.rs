@@ -11,6 +11,7 @@ use toml::Spanned;
 
 use super::{Choices, Graph, Inputs, Kind, Node, NodeId, Recipe, RecipeError, Setting, Shelf, Target, Value};
 use crate::platform::{Os, Platform};
+use crate::report::{Message, message};
 use crate::source::Source;
 
 const MAX_DEPTH: usize = 5000;
@@ -29,10 +30,10 @@ impl Graph {
             }
             values = settled;
         }
-        Err(RecipeError::Option(format!(
-            "the options of `{}` keep changing which recipes it needs\nhint: set them in its own [options]",
-            target.name
-        )))
+        Err(RecipeError::Option(
+            message!("the options of `{}` keep changing which recipes it needs", target.name)
+                .hint("set them in its own [options]"),
+        ))
     }
 
     /// For each option that is not chosen from outside, the default of the recipes that declare
@@ -59,12 +60,14 @@ impl Graph {
                 let (owner, value) = owners.entry(name.clone()).or_insert((id, default.get_ref().clone()));
                 if value != default.get_ref() {
                     let (other, root) = (&self.nodes[*owner].recipe.name, &self.nodes[self.root].recipe.name);
-                    let message = format!(
-                        "the option `{name}` is `{}` in `{}`, but `{value}` in `{other}`\n\
-                         hint: settle it in the [options] of `{root}` or of forge.toml, or with --with {name}=VALUE",
+                    let message = message!(
+                        "the option `{name}` is `{}` in `{}`, but `{value}` in `{other}`",
                         default.get_ref(),
-                        recipe.name,
-                    );
+                        recipe.name
+                    )
+                    .hint(format!(
+                        "settle it in the [options] of `{root}` or of forge.toml, or with --with {name}=VALUE"
+                    ));
                     disagreement.get_or_insert(recipe.error(default.span(), message).into());
                 }
             }
@@ -104,7 +107,8 @@ impl Loader<'_> {
         let template = self.shelf.template(name)?;
         if !template.serves(platform) {
             let served: Vec<_> = template.platforms.iter().map(Platform::to_string).collect();
-            let message = format!("`{name}` is not for {platform}\nhint: choose --platform {}", served.join(" or "));
+            let message =
+                message!("`{name}` is not for {platform}").hint(format!("choose --platform {}", served.join(" or ")));
             return Err(RecipeError::Unsupported(message));
         }
         let mut options = BTreeMap::new();
@@ -118,15 +122,13 @@ impl Loader<'_> {
         let recipe = template.render(options, [platform, self.target.build_platform], self.target.places)?;
         if let Some(reason) = &recipe.unsupported {
             let machine = self.target.build_platform;
-            return Err(RecipeError::Unsupported(format!(
+            return Err(RecipeError::Unsupported(message!(
                 "`{name}` cannot be built for {platform} on {machine}: {reason}"
             )));
         }
         if matches!(recipe.kind, Kind::Base(_)) && platform.os != Os::Linux {
             let hint = "name it as the `base` of a recipe for that platform";
-            return Err(RecipeError::Unsupported(format!(
-                "`{name}` is a base, and so not for {platform}\nhint: {hint}"
-            )));
+            return Err(RecipeError::Unsupported(message!("`{name}` is a base, and so not for {platform}").hint(hint)));
         }
         Ok(recipe)
     }
@@ -173,17 +175,15 @@ impl Loader<'_> {
         let name = self.target.base.clone().unwrap_or_else(|| setting.base.clone().map(Spanned::into_inner));
         let Some(name) = name.map(|name| Spanned::new(span, name)) else { return Ok(None) };
         if self.target.build_platform.os != Os::Linux {
-            let message = format!(
-                "`{}` builds in the base `{name}`, which takes Linux\n\
-                 hint: add --base host to build with this machine's compilers, \
+            let message = message!("`{}` builds in the base `{name}`, which takes Linux", recipe.name).hint(
+                "add --base host to build with this machine's compilers, \
                  or --build-platform linux-x86_64 to take Linux's result from a cache",
-                recipe.name
             );
             return Err(RecipeError::Unsupported(message));
         }
         let id = self.follow(recipe, &name, self.target.build_platform)?;
         if !self.is_base(id) {
-            let message = format!("`{name}` is not a base\nhint: name a recipe that has a [base] table, or \"host\"");
+            let message = message!("`{name}` is not a base").hint("name a recipe that has a [base] table, or \"host\"");
             return Err(recipe.error(name.span(), message).into());
         }
         Ok(Some(id))
@@ -204,10 +204,8 @@ impl Loader<'_> {
         for name in names.iter().collect::<BTreeSet<_>>() {
             let id = self.follow(from, name, platform)?;
             if self.is_base(id) {
-                let message = format!(
-                    "`{name}` is a base, and cannot be merged into a prefix\n\
-                     hint: make it the `base` of [build], or cut files out of it with a `recipe` source"
-                );
+                let message = message!("`{name}` is a base, and cannot be merged into a prefix")
+                    .hint("make it the `base` of [build], or cut files out of it with a `recipe` source");
                 return Err(from.error(name.span(), message).into());
             }
             ids.push(id);
@@ -216,19 +214,19 @@ impl Loader<'_> {
     }
 
     fn follow(&mut self, from: &Recipe, name: &Spanned<String>, platform: Platform) -> Result<NodeId, RecipeError> {
-        let fail = |message: String| Err(from.error(name.span(), message).into());
+        let fail = |message: Message| Err(from.error(name.span(), message).into());
         match self.ids.get(&(name.get_ref().clone(), platform)) {
             Some(Some(id)) => Ok(*id),
             Some(None) => {
                 let start = self.trail.iter().rposition(|step| step == name.get_ref()).unwrap_or(0);
                 let cycle = self.trail[start..].join(" -> ");
-                fail(format!("these recipes form a cycle: {cycle} -> {name}\nhint: remove one of the links"))
+                fail(message!("these recipes form a cycle: {cycle} -> {name}").hint("remove one of the links"))
             }
             None if self.trail.len() >= MAX_DEPTH => {
-                fail(format!("recipes are nested more than {MAX_DEPTH} deep\nhint: join some of them"))
+                fail(message!("recipes are nested more than {MAX_DEPTH} deep").hint("join some of them"))
             }
             None => match self.load(name.get_ref(), platform) {
-                Err(unknown @ RecipeError::Unknown { .. }) => fail(unknown.to_string()),
+                Err(unknown @ RecipeError::Unknown { .. }) => fail(Message::of(&unknown)),
                 other => other,
             },
         }

@@ -8,6 +8,7 @@ use toml::Spanned;
 
 use super::Value;
 use crate::document::{Diagnostic, Document};
+use crate::report::message;
 
 const MAX_VARIANTS: usize = 4096;
 
@@ -63,7 +64,8 @@ impl MatrixTable {
         let mut variants = vec![Variant::new()];
         for (name, values) in &self.axes {
             if variants.len() * values.get_ref().len() > MAX_VARIANTS {
-                let message = format!("the matrix has more than {MAX_VARIANTS} variants\nhint: split it among recipes");
+                let message =
+                    message!("the matrix has more than {MAX_VARIANTS} variants").hint("split it among recipes");
                 return Err(document.error(values.span(), message));
             }
             variants =
@@ -71,9 +73,8 @@ impl MatrixTable {
         }
         for (name, value) in self.exclude.iter().flatten() {
             if !self.axes.iter().any(|(axis, values)| axis == name && values.get_ref().contains(value)) {
-                let message = format!(
-                    "the matrix has no `{name}` of `{value}` to exclude\nhint: correct or remove the exclusion"
-                );
+                let message = message!("the matrix has no `{name}` of `{value}` to exclude")
+                    .hint("correct or remove the exclusion");
                 return Err(document.error(name.span(), message));
             }
         }

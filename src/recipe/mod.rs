@@ -37,28 +37,32 @@ pub use version::{Requirement, Version};
 
 pub use crate::document::Value;
 use crate::document::{Diagnostic, Document, Span};
+use crate::report::{Message, errors};
 use crate::source::{Repository, Source};
 
 /// The base that means this machine.
 pub const HOST: &str = "host";
 
-#[derive(Debug, thiserror::Error)]
-pub enum RecipeError {
-    #[error(transparent)]
-    Invalid(#[from] Diagnostic),
-    #[error("there is no recipe `{name}`\nhint: {hint}")]
-    Unknown { name: String, hint: String },
-    /// A recipe does not serve a platform. `forge lock` passes over these.
-    #[error("{0}")]
-    Unsupported(String),
-    #[error("{0}")]
-    Option(String),
-    #[error("{0}")]
-    Clash(String),
-    /// A clash with what this machine provides, which another might not have.
-    #[error("{0}")]
-    HostClash(String),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum RecipeError {
+        #[error(transparent)]
+        Invalid(#[from] Diagnostic),
+        #[error("there is no recipe `{name}`{told}")]
+        #[hint("{hint}")]
+        Unknown { name: String, hint: String },
+        /// A recipe does not serve a platform. `forge lock` passes over these.
+        #[error("{0}")]
+        Unsupported(Message),
+        #[error("{0}")]
+        Option(Message),
+        #[error("{0}")]
+        Clash(Message),
+        /// A clash with what this machine provides, which another might not have.
+        #[error("{0}")]
+        HostClash(Message),
+    }
+);
 
 #[derive(Clone, Debug)]
 pub struct Recipe {

@@ -8,7 +8,7 @@ use super::matrix::{Matrix, MatrixTable, Variant};
 use super::values::is_identifier;
 use super::{RecipeError, Value};
 use crate::document::{Diagnostic, Document};
-use crate::report::did_you_mean;
+use crate::report::{Message, message, suggestion};
 
 /// Templates and `[matrix]` have their own uses for these.
 const TAKEN: [&str; 4] = ["build_platform", "exclude", "platform", "version"];
@@ -54,9 +54,9 @@ impl Choices {
     pub(super) fn get(&self, name: &str, default: &Value) -> Result<Option<Value>, RecipeError> {
         let mistyped = |given: &dyn std::fmt::Display, place| {
             let wanted = if matches!(default, Value::Boolean(_)) { "true or false" } else { "a whole number" };
-            RecipeError::Option(format!(
-                "`{given}` is no value for the option `{name}`\nhint: give {wanted} in {place}"
-            ))
+            RecipeError::Option(
+                message!("`{given}` is no value for the option `{name}`").hint(format!("give {wanted} in {place}")),
+            )
         };
         if let Some(text) = self.with.get(name) {
             return typed_like(default, text).map(Some).ok_or_else(|| mistyped(text, "--with"));
@@ -76,11 +76,9 @@ impl Choices {
         let Some(unknown) = self.with.keys().find(|name| !declared.clone().any(|known| known == *name)) else {
             return Ok(());
         };
-        let hint = match did_you_mean(unknown, declared) {
-            none if none.is_empty() => "\nhint: `forge list --options` shows each recipe's options".to_owned(),
-            near => near,
-        };
-        Err(RecipeError::Option(format!("no recipe here has the option `{unknown}`{hint}")))
+        let hint = suggestion(unknown, declared)
+            .unwrap_or_else(|| "`forge list --options` shows each recipe's options".into());
+        Err(RecipeError::Option(message!("no recipe here has the option `{unknown}`").hint(hint)))
     }
 }
 
@@ -117,7 +115,7 @@ pub(super) fn declare(
 ) -> Result<(BTreeMap<String, Spanned<Value>>, Matrix), Diagnostic> {
     let matrix = table.expand(document)?;
     for (name, values) in table.axes {
-        let message = "the matrix has no variant\nhint: give each option a value, and exclude less";
+        let message = message!("the matrix has no variant").hint("give each option a value, and exclude less");
         let first = matrix.variants().first().ok_or_else(|| document.error(values.span(), message))?;
         let default = Spanned::new(values.span(), first[name.get_ref()].clone());
         options.entry(name).or_insert(default);
@@ -128,17 +126,17 @@ pub(super) fn declare(
     Ok((options.into_iter().map(|(name, value)| (name.into_inner(), value)).collect(), matrix))
 }
 
-fn check_name(name: &str) -> Result<(), String> {
+fn check_name(name: &str) -> Result<(), Message> {
     if !is_identifier(name) || name != name.to_ascii_lowercase() {
-        return Err(format!("`{name}` cannot name an option\nhint: use lower-case letters, digits and `_`"));
+        return Err(message!("`{name}` cannot name an option").hint("use lower-case letters, digits and `_`"));
     }
     if TAKEN.contains(&name) {
-        return Err(format!("`{name}` has a meaning of its own in a recipe\nhint: give the option another name"));
+        return Err(message!("`{name}` has a meaning of its own in a recipe").hint("give the option another name"));
     }
     let is_listed = RESERVED.contains(&name) || RESERVED_BY_WINDOWS.contains(&name);
     if is_listed || RESERVED_STARTS.iter().any(|start| name.starts_with(start)) {
         let variable = name.to_ascii_uppercase();
-        return Err(format!("the option `{name}` would replace ${variable} in scripts\nhint: give it another name"));
+        return Err(message!("the option `{name}` would replace ${variable} in scripts").hint("give it another name"));
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use super::keys::Keys;
 use super::layers::Key;
 use crate::document::{Diagnostic, Document, Span};
 use crate::platform::Platform;
-use crate::report::did_you_mean;
+use crate::report::{message, suggestion};
 
 /// What `prefix`, `src` and `tools` render as.
 #[derive(Clone, Copy)]
@@ -178,16 +178,14 @@ impl<'a> Scope<'a> {
         let is_known =
             |name: &String| self.names.contains_key(name) || JINJA.globals().any(|(global, _)| global == name);
         let Some(unknown) = used.into_iter().filter(|name| !is_known(name)).min() else { return Ok(()) };
-        let hint = match did_you_mean(&unknown, self.names.keys()) {
-            none if none.is_empty() => "\nhint: declare it in this recipe's [options]".to_owned(),
-            near => near,
-        };
-        Err(self.document.error(span, format!("`{unknown}` is not defined{hint}")))
+        let hint =
+            suggestion(&unknown, self.names.keys()).unwrap_or_else(|| "declare it in this recipe's [options]".into());
+        Err(self.document.error(span, message!("`{unknown}` is not defined").hint(hint)))
     }
 
     fn explain(&self, error: &minijinja::Error, span: Span) -> Diagnostic {
         let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
         let hint = "templates are MiniJinja; write {{ '{{' }} for the braces themselves";
-        self.document.error(span, format!("{}{detail}\nhint: {hint}", error.kind()))
+        self.document.error(span, message!("{}{detail}", error.kind()).hint(hint))
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::document::Text;
+use crate::report::{message, through_serde};
 use crate::tree::TreePath;
 
 pub(super) fn texts(list: Vec<Text>) -> Vec<String> {
@@ -24,7 +25,9 @@ impl TryFrom<Text> for Bytes {
     fn try_from(Text(text): Text) -> Result<Self, String> {
         match text.trim().parse::<bytesize::ByteSize>() {
             Ok(size) if size.0 > 0 => Ok(Self(size.0)),
-            _ => Err(format!("`{text}` is not a size\nhint: write a number of bytes, or text such as \"4GiB\"")),
+            _ => Err(through_serde(
+                message!("`{text}` is not a size").hint("write a number of bytes, or text such as \"4GiB\""),
+            )),
         }
     }
 }
@@ -41,7 +44,9 @@ impl TryFrom<String> for VariableName {
         if is_identifier(&name) {
             return Ok(Self(name));
         }
-        Err(format!("`{name}` cannot name a variable\nhint: use letters, digits and `_`, and start with a letter"))
+        Err(through_serde(
+            message!("`{name}` cannot name a variable").hint("use letters, digits and `_`, and start with a letter"),
+        ))
     }
 }
 

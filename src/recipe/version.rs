@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use crate::report::{message, through_serde};
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(Vec<u64>);
 
@@ -68,7 +70,9 @@ impl TryFrom<crate::document::Text> for Requirement {
         };
         match text.split(',').filter(|part| part.trim() != "*").map(bound).collect() {
             Some(bounds) => Ok(Self { text, bounds }),
-            None => Err(format!("`{text}` is not a version requirement\nhint: write bounds such as \">=10.2, <11\"")),
+            None => Err(through_serde(
+                message!("`{text}` is not a version requirement").hint("write bounds such as \">=10.2, <11\""),
+            )),
         }
     }
 }

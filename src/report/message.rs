@@ -49,6 +49,11 @@ impl Message {
     }
 }
 
+/// The text to give serde, when a value is refused with a hint.
+pub fn through_serde(error: impl std::error::Error) -> String {
+    error.to_string()
+}
+
 impl From<String> for Message {
     fn from(text: String) -> Self {
         Self { text }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 pub use failure::AnyError;
 pub(crate) use failure::errors;
-pub use message::Message;
 pub(crate) use message::message;
+pub use message::{Message, through_serde};
 
 /// Receives status, warnings and progress, from any thread.
 pub trait Reporter: Send + Sync {
@@ -82,6 +82,11 @@ pub fn describe(error: &dyn std::error::Error) -> String {
     let (causes, hints) = causes_and_hints(error);
     let hints = hints.iter().map(|hint| format!("\nhint: {hint}"));
     causes.join(": ") + &hints.collect::<String>()
+}
+
+/// The messages of an error and its causes, outermost first.
+pub fn causes(error: &dyn std::error::Error) -> Vec<String> {
+    causes_and_hints(error).0
 }
 
 /// The messages of an error and its causes, outermost first, and the hints found in them.

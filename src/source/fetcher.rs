@@ -11,7 +11,7 @@ use crate::archive;
 use crate::digest::{Fields, Key};
 use crate::environment::Environment;
 use crate::net::Net;
-use crate::report::{Reporter, count};
+use crate::report::{Reporter, count, message};
 use crate::store::{Contents, Import, Record, StepKind, Store, StoreError, StoredTree};
 use crate::tree::Tree;
 
@@ -67,10 +67,10 @@ impl<'a> Fetcher<'a> {
         links.retain(|skipped| self.relocated.iter().all(|root| root.trim_end_matches('/') != skipped.link));
         if !links.is_empty() {
             let lines: String = links.iter().map(|it| format!("\n  {} -> {}", it.link, it.target)).collect();
-            self.reporter.warn(&format!(
-                "a source runs no script, so {name} did not make {}:{lines}\nhint: declare those that matter with `link`",
-                count(links.len(), "link")
-            ));
+            self.reporter.warn(
+                &message!("a source runs no script, so {name} did not make {}:{lines}", count(links.len(), "link"))
+                    .hint("declare those that matter with `link`"),
+            );
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The keys `unpack` and `executable`, of the kinds that can be one file.
 
 use crate::document::{Diagnostic, Document, Given};
+use crate::report::message;
 
 /// What becomes of a downloaded or local file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,9 +21,8 @@ impl Handling {
             (true, None) => Ok(Self::Unpack),
             (false, None) => Ok(Self::Keep),
             (false, Some(_)) => Ok(Self::KeepExecutable),
-            (true, Some(flag)) => {
-                Err(document.error(flag.span(), "`executable` is for a file kept whole\nhint: add `unpack = false`"))
-            }
+            (true, Some(flag)) => Err(document
+                .error(flag.span(), message!("`executable` is for a file kept whole").hint("add `unpack = false`"))),
         }
     }
 

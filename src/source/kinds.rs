@@ -13,6 +13,7 @@ use super::{AptPin, Fetcher, GitPin, ImagePin, Package, PipPin, PrefetchPin, Url
 use super::{apt, git, image, pip, prefetch, url};
 use crate::digest::{Checksum, Fields};
 use crate::platform::Platform;
+use crate::report::errors;
 use crate::tree::{Links, Tree};
 
 /// Each line is a variant, its origin, its pin, and the pin's table in the lockfile.
@@ -21,14 +22,17 @@ macro_rules! kinds {
         origins!($($variant($origin),)* Recipe(RecipeSource), Path(PathSource));
         pins!($($variant($pin) in $section,)* Prefetch(PrefetchPin) in prefetch);
 
-        #[derive(Debug, thiserror::Error)]
-        pub enum SourceError {
-            $(#[error(transparent)] $variant(Box<<$origin as Pinnable>::Error>),)*
-            #[error(transparent)]
-            Prefetch(#[from] prefetch::PrefetchError),
-            #[error("{0} takes no pin of this kind\nhint: this is a fault in forge; please report it")]
-            WrongPin(String),
-        }
+        errors!(
+            #[derive(Debug, thiserror::Error)]
+            pub enum SourceError {
+                $(#[error(transparent)] $variant(Box<<$origin as Pinnable>::Error>),)*
+                #[error(transparent)]
+                Prefetch(#[from] prefetch::PrefetchError),
+                #[error("{0} takes no pin of this kind{told}")]
+                #[hint("this is a fault in forge; please report it")]
+                WrongPin(String),
+            }
+        );
 
         impl Origin {
             /// What the lockfile is asked for, unless the source has no pin.

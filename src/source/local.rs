@@ -15,16 +15,19 @@ use super::reshape::{self, Rules};
 use super::{Package, Prefetch, ReshapeError, Reshaped, Source};
 use crate::digest::{Fields, TreeId};
 use crate::document::Span;
+use crate::report::errors;
 use crate::store::{Import, Store, StoredTree};
 use crate::tree::{Links, Tree};
 
-#[derive(Debug, thiserror::Error)]
-pub enum LoadError {
-    #[error(transparent)]
-    Rule(#[from] ReshapeError),
-    #[error("{error}")]
-    Path { span: Span, error: Box<PathError> },
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum LoadError {
+        #[error(transparent)]
+        Rule(#[from] ReshapeError),
+        #[error("{error}")]
+        Path { span: Span, error: Box<PathError> },
+    }
+);
 
 impl LoadError {
     /// The key at fault, in the recipe.

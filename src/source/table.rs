@@ -13,6 +13,7 @@ use super::kinds::READERS;
 use super::reshape::Substitution;
 use super::{Origin, Prefetch, Reshape, Source};
 use crate::document::{Diagnostic, Document, Given, List, Span, Text};
+use crate::report::message;
 
 /// The shared keys at which one value may stand for a list of one.
 const LISTS: [&str; 5] = ["include", "exclude", "patches", "substitute", "skip"];
@@ -68,7 +69,8 @@ impl<'i> SourceTable<'i> {
     fn new(value: Spanned<DeValue<'i>>, document: &Document) -> Result<Self, Diagnostic> {
         let (span, found) = (value.span(), value.get_ref().type_str());
         let DeValue::Table(table) = value.into_inner() else {
-            let message = format!("expected a table, and found {found}\nhint: give it {}", names_of_origins());
+            let message =
+                message!("expected a table, and found {found}").hint(format!("give it {}", names_of_origins()));
             return Err(document.error(span, message));
         };
         let (mut shared, mut particular) = (DeTable::new(), DeTable::new());
@@ -129,17 +131,17 @@ impl<'i> SourceTable<'i> {
     fn kind(&self, document: &Document) -> Result<(&'static Reader, Span), Diagnostic> {
         let mut given = READERS.iter().filter_map(|kind| Some((kind, self.particular.get(kind.name)?.span())));
         let Some((kind, span)) = given.next() else {
-            let message = format!("this source has no origin\nhint: give it {}", names_of_origins());
+            let message = message!("this source has no origin").hint(format!("give it {}", names_of_origins()));
             return Err(document.error(self.span.clone(), message));
         };
         let name = kind.name;
         if let Some((Reader { name: second, .. }, span)) = given.next() {
-            let message = format!("this source has both `{name}` and `{second}`\nhint: give each its own [[source]]");
+            let message = message!("this source has both `{name}` and `{second}`").hint("give each its own [[source]]");
             return Err(document.error(span, message));
         }
         for (key, value) in self.particular.iter().filter(|(key, _)| !kind.has(key.get_ref())) {
             if let Some(Reader { name: owner, .. }) = READERS.iter().find(|other| other.has(key.get_ref())) {
-                let message = format!("`{key}` belongs to `{owner}` sources, not `{name}`\nhint: remove it");
+                let message = message!("`{key}` belongs to `{owner}` sources, not `{name}`").hint("remove it");
                 return Err(document.error(value.span(), message));
             }
         }
@@ -218,7 +220,7 @@ impl Place<'_> {
     }
 
     fn empty(&self) -> Diagnostic {
-        self.error(format!("`{}` is empty\nhint: fill it in, or remove this source", self.kind))
+        self.error(message!("`{}` is empty", self.kind).hint("fill it in, or remove this source"))
     }
 }
 

@@ -14,6 +14,7 @@ use toml::de::{DeTable, DeValue};
 use super::values::{VariableName, texts, variables};
 use super::{Base, Bundle, Evidence, Export, Globs, Kind, Recipe, Requirement, Value};
 use crate::document::{Diagnostic, Document, Given, List, Text};
+use crate::report::{Message, message};
 use crate::source::{Repository, SourceTable};
 use steps::{BuildTable, TestTable};
 
@@ -186,8 +187,9 @@ impl RecipeTable {
                 Kind::Base(BaseTable::validate(base, document)?)
             }
             (_, Some(base)) => {
-                let message = "a recipe with [base] is a root file system, and has no sources, needs or [build]\n\
-                               hint: to build in a base, name its recipe as `base` in [build]";
+                let message =
+                    message!("a recipe with [base] is a root file system, and has no sources, needs or [build]")
+                        .hint("to build in a base, name its recipe as `base` in [build]");
                 return Err(document.error(base.span(), message));
             }
         };
@@ -197,7 +199,7 @@ impl RecipeTable {
         let evidence = |(claim, table): (Spanned<String>, EvidenceTable)| match table.validate(&kind) {
             _ if provides.get(claim.get_ref()).is_none_or(String::is_empty) => Err(document.error(
                 claim.span(),
-                format!("this recipe gives no version for `{claim}`\nhint: add it to `provides`"),
+                message!("this recipe gives no version for `{claim}`").hint("add it to `provides`"),
             )),
             Ok(evidence) => Ok((claim, evidence)),
             Err(message) => Err(document.error(claim.span(), message)),
@@ -243,7 +245,7 @@ impl BaseTable {
     fn validate(table: Spanned<Self>, document: &Document) -> Result<Base, Diagnostic> {
         let (span, table) = (table.span(), table.into_inner());
         if table.image.0.is_none() && table.repository.0.is_none() {
-            let message = "this base has no origin\nhint: give it an `image`, or `apt` with a `repository`";
+            let message = message!("this base has no origin").hint("give it an `image`, or `apt` with a `repository`");
             return Err(document.error(span, message));
         }
         let repository = table.repository.0.map(|given| Repository::validate(given, document)).transpose()?;
@@ -253,17 +255,21 @@ impl BaseTable {
 }
 
 impl EvidenceTable {
-    fn validate(self, kind: &Kind) -> Result<Evidence, &'static str> {
+    fn validate(self, kind: &Kind) -> Result<Evidence, Message> {
         match (self.file, self.env, self.script) {
             (Some(file), None, None) if self.macros.is_empty() => Ok(Evidence::File(file)),
             (Some(file), None, None) => Ok(Evidence::Macros { file, names: self.macros }),
-            (None, ..) if !self.macros.is_empty() => Err("`macros` are read from a header\nhint: name it as `file`"),
+            (None, ..) if !self.macros.is_empty() => {
+                Err(message!("`macros` are read from a header").hint("name it as `file`"))
+            }
             (None, Some(_), None) | (None, None, Some(_)) if !matches!(kind, Kind::Base(_)) => {
-                Err("only a base can be confirmed by `env` or `script`\nhint: name a `file` that shows the version")
+                Err(message!("only a base can be confirmed by `env` or `script`")
+                    .hint("name a `file` that shows the version"))
             }
             (None, Some(name), None) => Ok(Evidence::Variable(name)),
             (None, None, Some(script)) => Ok(Evidence::Script(script)),
-            _ => Err("a version is confirmed in one way\nhint: give `file` (with any `macros`), `env` or `script`"),
+            _ => Err(message!("a version is confirmed in one way")
+                .hint("give `file` (with any `macros`), `env` or `script`")),
         }
     }
 }

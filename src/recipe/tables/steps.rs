@@ -8,6 +8,7 @@ use toml::Spanned;
 use crate::document::{Diagnostic, Document, Given, List, Text};
 use crate::recipe::values::{Bytes, VariableName, texts, variables};
 use crate::recipe::{Build, CMake, Command, HOST, Kind, Setting, Test};
+use crate::report::message;
 use crate::source::Source;
 
 #[derive(Default, Deserialize)]
@@ -99,14 +100,15 @@ impl BuildTable {
                 after,
             }),
             (Some(script), Some(_)) => {
-                let message = "[build] has both a script and [build.cmake]\n\
-                               hint: make the script `before` or `after` in [build.cmake]";
+                let message = message!("[build] has both a script and [build.cmake]")
+                    .hint("make the script `before` or `after` in [build.cmake]");
                 return Err(document.error(script.span(), message));
             }
             (None, None) => {
-                return Err(
-                    document.error(span, "[build] has nothing to run\nhint: give it a `script`, or add [build.cmake]")
-                );
+                return Err(document.error(
+                    span,
+                    message!("[build] has nothing to run").hint("give it a `script`, or add [build.cmake]"),
+                ));
             }
         };
         let setting = Setting {
@@ -133,7 +135,9 @@ impl TestTable {
     ) -> Result<Test, Diagnostic> {
         let (span, table) = (table.span(), table.into_inner());
         if table.script.is_none() && table.max_size.is_empty() {
-            return Err(document.error(span, "[test] checks nothing\nhint: give it a `script` or `max-size`"));
+            return Err(
+                document.error(span, message!("[test] checks nothing").hint("give it a `script` or `max-size`"))
+            );
         }
         let (mut setting, inherited) = match kind {
             Kind::Build(build) => {

@@ -11,34 +11,37 @@ use pgp::packet::{Signature, SignatureType};
 use pgp::ser::Serialize;
 use pgp::types::{KeyDetails, Tag, Timestamp, VerifyingKey};
 
+use crate::report::errors;
+
 const ARMOUR: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 
-/// Why a Release file is not believed.
-#[derive(Debug, thiserror::Error)]
-pub enum Distrust {
-    #[error(
-        "it is not signed\nhint: check the URL and the suite; `trusted = true` uses a repository with no signature"
-    )]
-    Unsigned,
-    #[error("its signature cannot be read: {0}\nhint: check that the URL is a repository's, and try again")]
-    Unreadable(String),
-    #[error(
-        "it is signed by the unknown key {signers}, and the given keys are {known}\n\
-         hint: if the vendor has changed its key, confirm the new one and set `key` to it"
-    )]
-    UnknownKey { signers: String, known: String },
-    #[error("it was altered after the key {0} signed it\nhint: try again later, or use another mirror")]
-    Altered(String),
-    #[error(
-        "its signing key {fingerprint} expired on {date}\n\
-         hint: vendors extend a key under the same fingerprint; get its current copy and set `key` to that"
-    )]
-    Expired { fingerprint: String, date: String },
-    #[error("its signing key {0} is revoked\nhint: get the vendor's new key and set `key` to it")]
-    Revoked(String),
-    #[error("its signature by the key {fingerprint} {why}\nhint: ask the repository's owner to sign it again")]
-    Unfit { fingerprint: String, why: &'static str },
-}
+errors!(
+    /// Why a Release file is not believed.
+    #[derive(Debug, thiserror::Error)]
+    pub enum Distrust {
+        #[error("it is not signed{told}")]
+        #[hint("check the URL and the suite; `trusted = true` uses a repository with no signature")]
+        Unsigned,
+        #[error("its signature cannot be read: {0}{told}")]
+        #[hint("check that the URL is a repository's, and try again")]
+        Unreadable(String),
+        #[error("it is signed by the unknown key {signers}, and the given keys are {known}{told}")]
+        #[hint("if the vendor has changed its key, confirm the new one and set `key` to it")]
+        UnknownKey { signers: String, known: String },
+        #[error("it was altered after the key {0} signed it{told}")]
+        #[hint("try again later, or use another mirror")]
+        Altered(String),
+        #[error("its signing key {fingerprint} expired on {date}{told}")]
+        #[hint("vendors extend a key under the same fingerprint; get its current copy and set `key` to that")]
+        Expired { fingerprint: String, date: String },
+        #[error("its signing key {0} is revoked{told}")]
+        #[hint("get the vendor's new key and set `key` to it")]
+        Revoked(String),
+        #[error("its signature by the key {fingerprint} {why}{told}")]
+        #[hint("ask the repository's owner to sign it again")]
+        Unfit { fingerprint: String, why: &'static str },
+    }
+);
 
 /// A text and its signatures, not yet checked.
 pub(super) struct Signed {

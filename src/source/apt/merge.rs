@@ -8,6 +8,7 @@ use super::relation::{Relation, Version};
 use super::release::paragraphs;
 use super::sources::MAX_FILE_BYTES;
 use crate::archive;
+use crate::report::message;
 use crate::source::DebPin;
 use crate::source::Fetcher;
 use crate::store::Contents;
@@ -45,8 +46,8 @@ impl<'a> Merge<'a> {
             self.owners.insert(path.clone(), (deb, *file));
         }
         if let Some(clash) = clash {
-            let hint = "hint: leave one of them out with `without`";
-            self.fetcher.reporter.warn(&format!("{clash}, and {name}'s files are kept\n{hint}"));
+            let hint = "leave one of them out with `without`";
+            self.fetcher.reporter.warn(&message!("{clash}, and {name}'s files are kept").hint(hint));
         }
         for path in &yielded {
             payload.remove(path);

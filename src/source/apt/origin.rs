@@ -7,6 +7,7 @@ use super::{AptError, AptPin};
 use crate::digest::Fields;
 use crate::document::{Diagnostic, Document, Given, List};
 use crate::platform::Platform;
+use crate::report::message;
 use crate::source::Fetcher;
 use crate::source::kind::{Kind, Pinnable};
 use crate::source::table::Place;
@@ -65,7 +66,7 @@ impl Kind for AptSource {
     fn read(table: Table, place: &Place) -> Result<Self, Diagnostic> {
         let Table { apt, repository, without } = table;
         let packages = place.texts(&apt)?;
-        let message = "`apt` needs a repository\nhint: add [source.repository] with its url, suite and key";
+        let message = message!("`apt` needs a repository").hint("add [source.repository] with its url, suite and key");
         let repository = Repository::validate(repository.0.ok_or_else(|| place.error(message))?, place.document)?;
         Ok(Self { packages, without: without.strings(), repository })
     }
@@ -106,8 +107,8 @@ impl Repository {
     pub fn validate(given: Spanned<Self>, document: &Document) -> Result<Self, Diagnostic> {
         let (span, mut repository) = (given.span(), given.into_inner());
         if repository.url.is_some() && repository.key.is_none() && !repository.trusted {
-            let message = "this repository has no `key`\n\
-                           hint: give the URL or path of its signing key, or say `trusted = true` to check none";
+            let message = message!("this repository has no `key`")
+                .hint("give the URL or path of its signing key, or say `trusted = true` to check none");
             return Err(document.error(span, message));
         }
         if let Some(key) = repository.key.as_mut().filter(|key| !key.contains("://")) {

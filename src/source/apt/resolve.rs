@@ -19,6 +19,7 @@ use crate::digest::{Algorithm, Fields};
 use crate::net::public_url;
 use crate::parallel;
 use crate::platform::{Os, Platform};
+use crate::report::message;
 use crate::source::Fetcher;
 use crate::source::apt::AptSource;
 use crate::source::{AptPin, DebPin, Pinned, Repository};
@@ -179,7 +180,7 @@ fn answer(
     let solution = solve(&universe, &relations(&pin.request)?, purpose, &place)?;
 
     for (_, pattern) in pin.without.iter().enumerate().filter(|(number, _)| !solution.used_patterns.contains(number)) {
-        fetcher.reporter.warn(&format!("`{pattern}` in `without` matches no dependency of {}", pin.label()));
+        fetcher.reporter.warn(&message!("`{pattern}` in `without` matches no dependency of {}", pin.label()));
     }
     for (&id, &round) in &solution.packages {
         let number = universe[id].repository;

@@ -1,79 +1,89 @@
 //! What can go wrong with a git source.
 
 use crate::net::{NetError, public_url};
+use crate::report::{Message, errors};
 use crate::store::StoreError;
 use crate::tree::{TreeError, TreePath};
 
-#[derive(Debug, thiserror::Error)]
-#[error("cannot fetch {url}: {failure}")]
-pub struct GitError {
-    /// Without credentials.
-    pub url: String,
-    pub failure: Box<Failure>,
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    #[error("cannot fetch {url}: {failure}")]
+    pub struct GitError {
+        /// Without credentials.
+        pub url: String,
+        pub failure: Box<Failure>,
+    }
+);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error(transparent)]
-    Net(#[from] NetError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error("{0}\nhint: pin a commit without that entry")]
-    Tree(#[from] TreeError),
-    #[error("{}\nhint: check that `git clone` can fetch it", .0.message())]
-    Git(git2::Error),
-    #[error("it is not a repository's address: {0}\nhint: write https://HOST/PATH, USER@HOST:PATH or a local path")]
-    BadUrl(String),
-    #[error("the server does not speak git's smart protocol there\nhint: use the address that `git clone` takes")]
-    NotSmart,
-    #[error("there is no repository at {}\nhint: check the path; a bundle must be cloned first", .0.display())]
-    NoRepository(std::path::PathBuf),
-    #[error(
-        "`{0}` is not on PATH, and forge needs it for this repository\nhint: install it, or use an https:// address"
-    )]
-    MissingProgram(String),
-    #[error("`{name}` failed: {said}\nhint: check that `git ls-remote` can reach the repository")]
-    Program { name: String, said: String },
-    #[error("`{rev}` is ambiguous\nhint: write {names}")]
-    Ambiguous { rev: String, names: String },
-    #[error("`{0}` looks like an abbreviated commit\nhint: write all 40 digits, which `git rev-parse {0}` prints")]
-    Abbreviated(String),
-    #[error(
-        "`{0}` is an expression, not a commit, tag or branch\nhint: write the commit, which `git rev-parse` prints"
-    )]
-    Expression(String),
-    #[error("it has no tag or branch `{rev}`{near}\nhint: `git ls-remote` lists those that it has")]
-    UnknownRev { rev: String, near: String },
-    #[error(
-        "it has no commit {0}\n\
-         hint: check that the commit was pushed; if history was rewritten on purpose, run `forge update`"
-    )]
-    MissingCommit(String),
-    #[error(
-        "it names its objects by SHA-256, which forge does not read\nhint: use an archive of the commit as a `url`"
-    )]
-    Sha256,
-    #[error(
-        "it has the commit, but not all of its files\n\
-         hint: a partial clone lacks them; use the address that it was cloned from"
-    )]
-    Incomplete,
-    #[error("`{0}` is larger than 2 GiB, which is forge's limit for a file in git\nhint: keep it in Git LFS")]
-    TooLarge(TreePath),
-    #[error("its {name} cannot be read: {why}\nhint: mend it, or pin another commit")]
-    Settings { name: &'static str, why: String },
-    #[error(
-        "its submodule `{path}` is refused: {why}\n\
-         hint: set `submodules = false`, and add those that the build needs as sources"
-    )]
-    Submodule { path: TreePath, why: &'static str },
-    #[error("the LFS file `{path}` {why}\nhint: if the build does not need its LFS files, set `lfs = false`")]
-    Lfs { path: TreePath, why: String },
-    #[error("the stored copy of the commit is damaged\nhint: run `forge verify --repair`")]
-    Damaged,
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum Failure {
+        #[error(transparent)]
+        Net(#[from] NetError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+        #[error(transparent)]
+        Io(#[from] std::io::Error),
+        #[error("{0}{told}")]
+        #[hint("pin a commit without that entry")]
+        Tree(#[from] TreeError),
+        #[error("{}{told}", .0.message())]
+        #[hint("check that `git clone` can fetch it")]
+        Git(git2::Error),
+        #[error("it is not a repository's address: {0}{told}")]
+        #[hint("write https://HOST/PATH, USER@HOST:PATH or a local path")]
+        BadUrl(String),
+        #[error("the server does not speak git's smart protocol there{told}")]
+        #[hint("use the address that `git clone` takes")]
+        NotSmart,
+        #[error("there is no repository at {}{told}", .0.display())]
+        #[hint("check the path; a bundle must be cloned first")]
+        NoRepository(std::path::PathBuf),
+        #[error("`{0}` is not on PATH, and forge needs it for this repository{told}")]
+        #[hint("install it, or use an https:// address")]
+        MissingProgram(String),
+        #[error("`{name}` failed: {said}{told}")]
+        #[hint("check that `git ls-remote` can reach the repository")]
+        Program { name: String, said: String },
+        #[error("`{rev}` is ambiguous{told}")]
+        #[hint("write {names}")]
+        Ambiguous { rev: String, names: String },
+        #[error("`{rev}` looks like an abbreviated commit{told}")]
+        #[hint("write all 40 digits, which `git rev-parse {rev}` prints")]
+        Abbreviated { rev: String },
+        #[error("`{0}` is an expression, not a commit, tag or branch{told}")]
+        #[hint("write the commit, which `git rev-parse` prints")]
+        Expression(String),
+        #[error("it has no tag or branch `{rev}`{told}")]
+        #[hints(near)]
+        #[hint("`git ls-remote` lists those that it has")]
+        UnknownRev { rev: String, near: Option<String> },
+        #[error("it has no commit {0}{told}")]
+        #[hint("check that the commit was pushed; if history was rewritten on purpose, run `forge update`")]
+        MissingCommit(String),
+        #[error("it names its objects by SHA-256, which forge does not read{told}")]
+        #[hint("use an archive of the commit as a `url`")]
+        Sha256,
+        #[error("it has the commit, but not all of its files{told}")]
+        #[hint("a partial clone lacks them; use the address that it was cloned from")]
+        Incomplete,
+        #[error("`{0}` is larger than 2 GiB, which is forge's limit for a file in git{told}")]
+        #[hint("keep it in Git LFS")]
+        TooLarge(TreePath),
+        #[error("its {name} cannot be read: {why}{told}")]
+        #[hint("mend it, or pin another commit")]
+        Settings { name: &'static str, why: String },
+        #[error("its submodule `{path}` is refused: {why}{told}")]
+        #[hint("set `submodules = false`, and add those that the build needs as sources")]
+        Submodule { path: TreePath, why: &'static str },
+        #[error("the LFS file `{path}` {why}{told}")]
+        #[hint("if the build does not need its LFS files, set `lfs = false`")]
+        Lfs { path: TreePath, why: Message },
+        #[error("the stored copy of the commit is damaged{told}")]
+        #[hint("run `forge verify --repair`")]
+        Damaged,
+    }
+);
 
 impl From<git2::Error> for Failure {
     fn from(error: git2::Error) -> Self {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use git2::{ObjectType, Oid, Repository};
 
 use super::Failure;
-use crate::report::did_you_mean;
+use crate::report::suggestion;
 
 /// Each ref's commit, with annotated tags peeled.
 #[derive(Debug, Default)]
@@ -68,13 +68,13 @@ impl Refs {
                 Err(Failure::Ambiguous { rev, names: names.join(" or ") })
             }
             None if (7..40).contains(&rev.len()) && rev.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-                Err(Failure::Abbreviated(rev))
+                Err(Failure::Abbreviated { rev })
             }
             None if rev.contains(['~', '^']) || rev.contains("@{") => Err(Failure::Expression(rev)),
             None => {
                 let short =
                     self.0.keys().filter_map(|it| it.strip_prefix("refs/tags/").or(it.strip_prefix("refs/heads/")));
-                Err(Failure::UnknownRev { near: did_you_mean(&rev, short), rev })
+                Err(Failure::UnknownRev { near: suggestion(&rev, short), rev })
             }
         }
     }

@@ -15,7 +15,7 @@ use url::Url;
 
 use super::Failure;
 use crate::net::{Net, NetError, Response, public_url};
-use crate::report::causes_and_hints;
+use crate::report::causes;
 
 const SCHEME: &str = "forge";
 const LISTING: &str = "/info/refs";
@@ -146,7 +146,7 @@ impl Exchange {
 }
 
 fn interrupted(url: &Url, received: u64, error: &io::Error) -> NetError {
-    let cause = causes_and_hints(error).0.pop().unwrap_or_default();
+    let cause = causes(error).pop().unwrap_or_default();
     NetError::Interrupted { url: public_url(url.as_str()), received, cause }
 }
 

@@ -7,22 +7,25 @@
 use std::collections::HashSet;
 
 use crate::archive::{Member, MemberKind};
+use crate::report::errors;
 use crate::tree::{Entry, Links, Tree, TreeError, TreePath};
 
 const WHITEOUT: &str = ".wh.";
 const OPAQUE: &str = ".wh..wh..opq";
 
-#[derive(Debug, thiserror::Error)]
-pub enum FlattenError {
-    #[error(transparent)]
-    Tree(#[from] TreeError),
-    #[error("the way to `{0}` leads through a file or a loop of symlinks")]
-    NoParent(TreePath),
-    #[error("`{path}` is a hard link to `{target}`, which is no file of this layer or of those below")]
-    NoTarget { path: TreePath, target: TreePath },
-    #[error("the whiteout `{0}` names nothing")]
-    BadWhiteout(TreePath),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum FlattenError {
+        #[error(transparent)]
+        Tree(#[from] TreeError),
+        #[error("the way to `{0}` leads through a file or a loop of symlinks")]
+        NoParent(TreePath),
+        #[error("`{path}` is a hard link to `{target}`, which is no file of this layer or of those below")]
+        NoTarget { path: TreePath, target: TreePath },
+        #[error("the whiteout `{0}` names nothing")]
+        BadWhiteout(TreePath),
+    }
+);
 
 pub(super) fn apply(root: &mut Tree, layer: &[Member]) -> Result<(), FlattenError> {
     for path in hidden(root, layer)? {

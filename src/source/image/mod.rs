@@ -25,56 +25,58 @@ use crate::net::{DOWNLOADS, NetError};
 use crate::parallel;
 use crate::platform::Platform;
 use crate::registry::{BadReference, Descriptor, Reference, RegistryError, Repository};
-use crate::report::{Progress, Silent, Unit};
+use crate::report::{Progress, Silent, Unit, errors};
 use crate::store::{StoreError, StoredTree};
 use crate::tree::{Tree, TreeError};
 pub use origin::ImageSource;
 pub use pin::ImagePin;
 
-#[derive(Debug, thiserror::Error)]
-pub enum ImageError {
-    #[error(transparent)]
-    Reference(#[from] BadReference),
-    #[error("cannot pull {image}: {failure}")]
-    Pull { image: String, failure: Box<Failure> },
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum ImageError {
+        #[error(transparent)]
+        Reference(#[from] BadReference),
+        #[error("cannot pull {image}: {failure}")]
+        Pull { image: String, failure: Box<Failure> },
+    }
+);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error(transparent)]
-    Registry(#[from] RegistryError),
-    #[error(transparent)]
-    Net(#[from] NetError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Tree(#[from] TreeError),
-    #[error("the registry has no such image\nhint: check the name and the tag; a private image needs `docker login`")]
-    Unknown,
-    #[error(
-        "the registry no longer has {0}\n\
-         hint: run `forge update` to pin what the tag names now, or use a cache that holds the image"
-    )]
-    Gone(Checksum),
-    #[error(
-        "it is not published for {wanted}; its platforms are: {found}\n\
-         hint: choose another image or tag, or another --platform"
-    )]
-    NoPlatform { wanted: String, found: String },
-    #[error("it is not an image that forge can unpack: {0}\nhint: name an image that `docker run` would take")]
-    NotAnImage(String),
-    #[error(
-        "its {what} does not match its digest\n  stated: {stated}\n   found: {found}\n\
-         hint: the registry or its mirror is damaged; try another"
-    )]
-    Changed { what: &'static str, stated: Checksum, found: Checksum },
-    #[error("its layer {digest} cannot be unpacked: {fault}")]
-    Unpack { digest: Checksum, fault: Box<Fault> },
-    #[error("its layer {digest} does not fit on those below: {error}\nhint: choose another image or tag")]
-    Flatten { digest: Checksum, error: FlattenError },
-    #[error("the stored copy of {0} is damaged\nhint: run `forge verify --repair`")]
-    Damaged(Checksum),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum Failure {
+        #[error(transparent)]
+        Registry(#[from] RegistryError),
+        #[error(transparent)]
+        Net(#[from] NetError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+        #[error(transparent)]
+        Tree(#[from] TreeError),
+        #[error("the registry has no such image{told}")]
+        #[hint("check the name and the tag; a private image needs `docker login`")]
+        Unknown,
+        #[error("the registry no longer has {0}{told}")]
+        #[hint("run `forge update` to pin what the tag names now, or use a cache that holds the image")]
+        Gone(Checksum),
+        #[error("it is not published for {wanted}; its platforms are: {found}{told}")]
+        #[hint("choose another image or tag, or another --platform")]
+        NoPlatform { wanted: String, found: String },
+        #[error("it is not an image that forge can unpack: {0}{told}")]
+        #[hint("name an image that `docker run` would take")]
+        NotAnImage(String),
+        #[error("its {what} does not match its digest\n  stated: {stated}\n   found: {found}{told}")]
+        #[hint("the registry or its mirror is damaged; try another")]
+        Changed { what: &'static str, stated: Checksum, found: Checksum },
+        #[error("its layer {digest} cannot be unpacked: {fault}")]
+        Unpack { digest: Checksum, fault: Box<Fault> },
+        #[error("its layer {digest} does not fit on those below: {error}{told}")]
+        #[hint("choose another image or tag")]
+        Flatten { digest: Checksum, error: FlattenError },
+        #[error("the stored copy of {0} is damaged{told}")]
+        #[hint("run `forge verify --repair`")]
+        Damaged(Checksum),
+    }
+);
 
 pub fn request(reference: &str, platform: Platform) -> Fields {
     ImagePin::request_for(reference.trim(), platform)

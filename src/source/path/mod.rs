@@ -19,6 +19,7 @@ use super::Handling;
 use super::checkout::{Checkouts, Tracked};
 use crate::archive::{self, ArchiveError, Format};
 use crate::digest::{Fields, TreeId};
+use crate::report::errors;
 use crate::store::{Contents, Import, Store, StoreError, StoredTree};
 use crate::tree::{Entry, Links, MAX_ENTRIES, Mode, Tree, TreeError, TreePath};
 
@@ -27,21 +28,27 @@ const FINE_TICK: Duration = Duration::from_millis(20);
 /// For file systems that keep whole seconds, or every other one.
 const COARSE_TICK: Duration = Duration::from_secs(2);
 
-#[derive(Debug, thiserror::Error)]
-pub enum PathError {
-    #[error("{0}\nhint: a source's `path` is relative to its recipe")]
-    Unreadable(std::io::Error),
-    #[error("{} is neither a file nor a directory\nhint: name an archive, a file or a directory", .0.display())]
-    Special(PathBuf),
-    #[error("{0}\nhint: make it readable, or list it in a .gitignore")]
-    Walk(#[from] ignore::Error),
-    #[error("cannot import {path}: {1}\nhint: rename it, or list it in a .gitignore", path = .0.display())]
-    Entry(PathBuf, TreeError),
-    #[error(transparent)]
-    Archive(#[from] ArchiveError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum PathError {
+        #[error("{0}{told}")]
+        #[hint("a source's `path` is relative to its recipe")]
+        Unreadable(std::io::Error),
+        #[error("{} is neither a file nor a directory{told}", .0.display())]
+        #[hint("name an archive, a file or a directory")]
+        Special(PathBuf),
+        #[error("{0}{told}")]
+        #[hint("make it readable, or list it in a .gitignore")]
+        Walk(#[from] ignore::Error),
+        #[error("cannot import {}: {error}{told}", path.display())]
+        #[hint("rename it, or list it in a .gitignore")]
+        Entry { path: PathBuf, error: TreeError },
+        #[error(transparent)]
+        Archive(#[from] ArchiveError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+    }
+);
 
 /// Size, mtime, ctime, inode and mode. On Windows the last two stand for what git has staged.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -128,7 +135,7 @@ fn walk(store: &Store, directory: &Path, checkouts: &mut Checkouts, started: Dur
     for entry in builder.build() {
         let entry = entry?;
         let Some(inner) = entry.path().strip_prefix(directory).ok().filter(|_| entry.depth() > 0) else { continue };
-        let refuse = |error| PathError::Entry(entry.path().to_owned(), error);
+        let refuse = |error| PathError::Entry { path: entry.path().to_owned(), error };
         if stamps.len() >= MAX_ENTRIES {
             return Err(refuse(TreeError::TooManyEntries));
         }
@@ -168,7 +175,8 @@ fn add_directory(
         if let Some(tracked) = read_from.and_then(|place| checkouts.find(&place)) {
             entry = tracked.restore(import, entry)?;
         }
-        tree.insert(path.clone(), entry).map_err(|error| PathError::Entry(directory.join(path.as_str()), error))?;
+        tree.insert(path.clone(), entry)
+            .map_err(|error| PathError::Entry { path: directory.join(path.as_str()), error })?;
     }
     Ok(tree)
 }
@@ -193,7 +201,7 @@ fn add_file(import: &Import, source: &PathSource, real: &Path) -> Result<(Tree, 
     let mut tree = Tree::default();
     TreePath::from_native(source.path.file_name().unwrap_or_default().as_ref())
         .and_then(|name| tree.insert(name, Entry::File(file)))
-        .map_err(|error| PathError::Entry(source.path.clone(), error))?;
+        .map_err(|error| PathError::Entry { path: source.path.clone(), error })?;
     Ok((tree, false))
 }
 

@@ -23,6 +23,7 @@ use crate::digest::{Algorithm, Checksum, ChecksumReader, Fields};
 use crate::net::public_url;
 use crate::parallel;
 use crate::platform::Platform;
+use crate::report::errors;
 use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Tree, TreePath};
 use client::Pip;
@@ -36,58 +37,57 @@ use target::Target;
 /// How many wheels are handled at once. Each pip is a Python process of about 80 MB.
 const WIDTH: usize = 4;
 
-#[derive(Debug, thiserror::Error)]
-pub enum PipError {
-    #[error(
-        "`pip` sources need Python, and there is no python3 on PATH\n\
-         hint: install Python 3 and pip, as with `apt install python3-pip`"
-    )]
-    NoPython,
-    #[error("{0} has no pip\nhint: install it, as with `apt install python3-pip` or `python3 -m ensurepip`")]
-    NoPip(String),
-    #[error(
-        "forge cannot drive the pip of {python}: {why}\n\
-         hint: put another first on PATH, as with `python3 -m venv v && v/bin/pip install pip==26.3.1`"
-    )]
-    UnfitPip { python: String, why: String },
-    #[error("cannot run {python}: {error}\nhint: check that it is a working Python")]
-    Start { python: String, error: io::Error },
-    #[error("pip is needed to get {0}, and forge is offline\nhint: run the command once without --offline")]
-    Offline(String),
-    #[error("pip could not get {wanted}:\n{output}\nhint: {hint}")]
-    Failed { wanted: String, output: String, hint: &'static str },
-    #[error(
-        "`{0}` is not a requirement on a package by name\n\
-         hint: write one such as `ninja==1.13.0`; a wheel's address is a `url` source, and pip's options \
-         belong in pip's own configuration"
-    )]
-    BadRequirement(String),
-    #[error("`{0}` is not a version of Python 3\nhint: write one such as `python = \"3.12\"`")]
-    BadPython(String),
-    #[error("forge knows no wheels for {0}\nhint: name the wheel in a `url` source")]
-    Unsupported(Platform),
-    #[error("`{0}` is not a wheel's name\nhint: `pip` sources take wheels only; `forge update` writes the pin afresh")]
-    NotAWheel(String),
-    #[error(
-        "`{0}` is not the name of a wheel or of a source archive\n\
-         hint: `forge update` writes the pin afresh; a `url` source takes a file of any name"
-    )]
-    NotAPackage(String),
-    #[error(
-        "{file} does not match lockfile.toml\n  expected: {expected}\n     found: {found}\n\
-         hint: if the index replaced the file on purpose, run `forge update` with the recipe's name"
-    )]
-    Mismatch { file: String, expected: Checksum, found: Checksum },
-    #[error(
-        "{first} and {second} both have `{path}`, and differ there\n\
-         hint: give each its own [[source]], with `dependencies = false`, and `exclude` the path from one"
-    )]
-    Clash { path: TreePath, first: String, second: String },
-    #[error(transparent)]
-    Archive(#[from] ArchiveError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum PipError {
+        #[error("`pip` sources need Python, and there is no python3 on PATH{told}")]
+        #[hint("install Python 3 and pip, as with `apt install python3-pip`")]
+        NoPython,
+        #[error("{0} has no pip{told}")]
+        #[hint("install it, as with `apt install python3-pip` or `python3 -m ensurepip`")]
+        NoPip(String),
+        #[error("forge cannot drive the pip of {python}: {why}{told}")]
+        #[hint("put another first on PATH, as with `python3 -m venv v && v/bin/pip install pip==26.3.1`")]
+        UnfitPip { python: String, why: String },
+        #[error("cannot run {python}: {error}{told}")]
+        #[hint("check that it is a working Python")]
+        Start { python: String, error: io::Error },
+        #[error("pip is needed to get {0}, and forge is offline{told}")]
+        #[hint("run the command once without --offline")]
+        Offline(String),
+        #[error("pip could not get {wanted}:\n{output}{told}")]
+        #[hint("{hint}")]
+        Failed { wanted: String, output: String, hint: &'static str },
+        #[error("`{0}` is not a requirement on a package by name{told}")]
+        #[hint(
+            "write one such as `ninja==1.13.0`; a wheel's address is a `url` source, and pip's options belong in \
+             pip's own configuration"
+        )]
+        BadRequirement(String),
+        #[error("`{0}` is not a version of Python 3{told}")]
+        #[hint("write one such as `python = \"3.12\"`")]
+        BadPython(String),
+        #[error("forge knows no wheels for {0}{told}")]
+        #[hint("name the wheel in a `url` source")]
+        Unsupported(Platform),
+        #[error("`{0}` is not a wheel's name{told}")]
+        #[hint("`pip` sources take wheels only; `forge update` writes the pin afresh")]
+        NotAWheel(String),
+        #[error("`{0}` is not the name of a wheel or of a source archive{told}")]
+        #[hint("`forge update` writes the pin afresh; a `url` source takes a file of any name")]
+        NotAPackage(String),
+        #[error("{file} does not match lockfile.toml\n  expected: {expected}\n     found: {found}{told}")]
+        #[hint("if the index replaced the file on purpose, run `forge update` with the recipe's name")]
+        Mismatch { file: String, expected: Checksum, found: Checksum },
+        #[error("{first} and {second} both have `{path}`, and differ there{told}")]
+        #[hint("give each its own [[source]], with `dependencies = false`, and `exclude` the path from one")]
+        Clash { path: TreePath, first: String, second: String },
+        #[error(transparent)]
+        Archive(#[from] ArchiveError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+    }
+);
 
 /// What the lockfile is asked for.
 pub fn request(source: &PipSource, platform: Platform) -> Fields {

@@ -19,7 +19,7 @@ use super::{Handling, Pinned};
 use crate::digest::{Algorithm, Checksum, Fields};
 use crate::net::{DOWNLOADS, public_url};
 use crate::parallel;
-use crate::report::did_you_mean;
+use crate::report::{errors, suggestion};
 use crate::store::{Contents, StoreError};
 use crate::tree::{Links, Tree, TreeError, TreePath};
 pub use pin::{PrefetchFile, PrefetchPin};
@@ -28,26 +28,31 @@ pub use table::{ListFormat, Prefetch};
 /// ONNX Runtime's list has about 10 KiB.
 const MAX_LIST_BYTES: u64 = 1 << 20;
 
-#[derive(Debug, thiserror::Error)]
-pub enum PrefetchError {
-    #[error(
-        "the source has no file `{list}` for `prefetch` to read{near}\n\
-         hint: `list` is a path in the source after `subdir` and the other reshaping keys"
-    )]
-    NoList { list: String, near: String },
-    #[error("`{0}` is larger than 1 MiB, which is forge's limit for a list\nhint: check that `list` names the list")]
-    ListTooLarge(String),
-    #[error("line {line} of `{list}` {why}\nhint: each line is `name;url;sha1`; `substitute` can correct one")]
-    BadLine { list: String, line: usize, why: String },
-    #[error("{0}\nhint: correct the pattern in `skip`")]
-    BadSkip(globset::Error),
-    #[error("cannot lay out the prefetched files: {0}\nhint: check `into`, and the addresses in the list")]
-    Layout(#[from] TreeError),
-    #[error("cannot prefetch `{name}`")]
-    Download { name: String, source: Box<UrlError> },
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum PrefetchError {
+        #[error("the source has no file `{list}` for `prefetch` to read{told}")]
+        #[hints(near)]
+        #[hint("`list` is a path in the source after `subdir` and the other reshaping keys")]
+        NoList { list: String, near: Option<String> },
+        #[error("`{0}` is larger than 1 MiB, which is forge's limit for a list{told}")]
+        #[hint("check that `list` names the list")]
+        ListTooLarge(String),
+        #[error("line {line} of `{list}` {why}{told}")]
+        #[hint("each line is `name;url;sha1`; `substitute` can correct one")]
+        BadLine { list: String, line: usize, why: String },
+        #[error("{0}{told}")]
+        #[hint("correct the pattern in `skip`")]
+        BadSkip(globset::Error),
+        #[error("cannot lay out the prefetched files: {0}{told}")]
+        #[hint("check `into`, and the addresses in the list")]
+        Layout(#[from] TreeError),
+        #[error("cannot prefetch `{name}`")]
+        Download { name: String, source: Box<UrlError> },
+        #[error(transparent)]
+        Store(#[from] StoreError),
+    }
+);
 
 /// One line of the list.
 #[derive(Debug, PartialEq, Eq)]
@@ -121,8 +126,8 @@ fn read_list(fetcher: &Fetcher, list: &str, tree: &Tree) -> Result<String, Prefe
         let name = list.rsplit('/').next().unwrap_or(list);
         let namesake = tree.files().map(|(path, _)| path).find(|path| path.file_name() == name);
         let near = match namesake {
-            Some(path) => format!("\nhint: did you mean `{path}`?"),
-            None => did_you_mean(list, tree.files().map(|(path, _)| path)),
+            Some(path) => Some(format!("did you mean `{path}`?")),
+            None => suggestion(list, tree.files().map(|(path, _)| path)),
         };
         return Err(PrefetchError::NoList { list: list.to_owned(), near });
     };

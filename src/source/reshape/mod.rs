@@ -21,6 +21,7 @@ pub(super) use patch::read_patch;
 
 use crate::digest::{Fields, TreeId};
 use crate::document::Span;
+use crate::report::errors;
 use crate::store::{Import, StoreError, StoredTree};
 use crate::tree::{Entry, Links, Tree, TreeError, TreePath};
 
@@ -54,12 +55,14 @@ pub struct Substitution {
     pub to: String,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{fault}")]
-pub struct ReshapeError {
-    span: Span,
-    fault: Box<Fault>,
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    #[error("{fault}")]
+    pub struct ReshapeError {
+        span: Span,
+        fault: Box<Fault>,
+    }
+);
 
 impl ReshapeError {
     /// The rule at fault, in the recipe.
@@ -68,31 +71,43 @@ impl ReshapeError {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error("{0}\nhint: paths are relative to the top of the source, and stay inside it")]
-    Tree(#[from] TreeError),
-    #[error("{0}\nhint: write a literal `[`, `{{`, `*` or `?` in brackets, as in `[*]`")]
-    Glob(#[from] globset::Error),
-    #[error("`{pattern}` matches no {wanted}\nhint: {there}")]
-    NoMatch { pattern: String, wanted: &'static str, there: String },
-    #[error("`subdir` matches several directories: {0}\nhint: narrow it to one")]
-    Ambiguous(String),
-    #[error("two different entries would be at `{0}`\nhint: exclude one, or move it elsewhere")]
-    Clash(TreePath),
-    #[error("`{0}` is larger than 64 MiB, which is forge's limit for editing a file\nhint: edit it in a build script")]
-    TooLarge(String),
-    #[error("`from` is empty\nhint: give the text to replace")]
-    EmptyFrom,
-    #[error("no file that `{pattern}` matches holds {from:?}\nhint: {hint}")]
-    NotFound { pattern: String, from: String, hint: &'static str },
-    #[error("{0}\nhint: a patch's path is relative to the recipe")]
-    UnreadablePatch(std::io::Error),
-    #[error("{name} does not apply: {why}\nhint: {hint}")]
-    Patch { name: String, why: String, hint: String },
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub(super) enum Fault {
+        #[error(transparent)]
+        Store(#[from] StoreError),
+        #[error("{0}{told}")]
+        #[hint("paths are relative to the top of the source, and stay inside it")]
+        Tree(#[from] TreeError),
+        #[error("{0}{told}")]
+        #[hint("write a literal `[`, `{{`, `*` or `?` in brackets, as in `[*]`")]
+        Glob(#[from] globset::Error),
+        #[error("`{pattern}` matches no {wanted}{told}")]
+        #[hint("{there}")]
+        NoMatch { pattern: String, wanted: &'static str, there: String },
+        #[error("`subdir` matches several directories: {0}{told}")]
+        #[hint("narrow it to one")]
+        Ambiguous(String),
+        #[error("two different entries would be at `{0}`{told}")]
+        #[hint("exclude one, or move it elsewhere")]
+        Clash(TreePath),
+        #[error("`{0}` is larger than 64 MiB, which is forge's limit for editing a file{told}")]
+        #[hint("edit it in a build script")]
+        TooLarge(String),
+        #[error("`from` is empty{told}")]
+        #[hint("give the text to replace")]
+        EmptyFrom,
+        #[error("no file that `{pattern}` matches holds {from:?}{told}")]
+        #[hint("{hint}")]
+        NotFound { pattern: String, from: String, hint: &'static str },
+        #[error("{0}{told}")]
+        #[hint("a patch's path is relative to the recipe")]
+        UnreadablePatch(std::io::Error),
+        #[error("{name} does not apply: {why}{told}")]
+        #[hint("{hint}")]
+        Patch { name: String, why: String, hint: String },
+    }
+);
 
 /// Runs one rule, and blames it for any fault.
 fn rule<T, R>(rule: &Spanned<T>, work: impl FnOnce(&T) -> Result<R, Fault>) -> Result<R, ReshapeError> {

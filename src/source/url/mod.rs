@@ -15,36 +15,37 @@ use super::Fetcher;
 use crate::archive::ArchiveError;
 use crate::digest::{Algorithm, Checksum, Fields};
 use crate::net::{NetError, public_url};
-use crate::report::causes_and_hints;
+use crate::report::{Message, errors, message};
 use crate::store::StoreError;
 use crate::tree::{File, Links, Tree};
 pub use origin::UrlSource;
 pub use pin::UrlPin;
 
-#[derive(Debug, thiserror::Error)]
-pub enum UrlError {
-    #[error(transparent)]
-    Net(#[from] NetError),
-    #[error(transparent)]
-    Archive(ArchiveError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(
-        "the download of {url} does not match {}\n  expected: {expected}\n     found: {found}\nhint: {}",
-        authority.name(),
-        authority.hint()
-    )]
-    Mismatch { url: String, expected: Checksum, found: Checksum, authority: Authority },
-    #[error(
-        "{0} is an HTML page, not the file that it names\n\
-         hint: open the address in a browser; it may be a login, licence or error page"
-    )]
-    Html(String),
-    #[error("{0} does not end in a file's name, which `unpack = false` needs\nhint: give the file's own address")]
-    Nameless(String),
-    #[error("{}", all_failed(.0))]
-    Alternates(Vec<UrlError>),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum UrlError {
+        #[error(transparent)]
+        Net(#[from] NetError),
+        #[error(transparent)]
+        Archive(ArchiveError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+        #[error(
+            "the download of {url} does not match {}\n  expected: {expected}\n     found: {found}{told}",
+            authority.name()
+        )]
+        #[hint("{}", authority.hint())]
+        Mismatch { url: String, expected: Checksum, found: Checksum, authority: Authority },
+        #[error("{0} is an HTML page, not the file that it names{told}")]
+        #[hint("open the address in a browser; it may be a login, licence or error page")]
+        Html(String),
+        #[error("{0} does not end in a file's name, which `unpack = false` needs{told}")]
+        #[hint("give the file's own address")]
+        Nameless(String),
+        #[error("{}", all_failed(.0))]
+        Alternates(Vec<UrlError>),
+    }
+);
 
 /// Who says what a download's hash should be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,17 +75,12 @@ impl Authority {
 }
 
 fn all_failed(errors: &[UrlError]) -> String {
-    let mut text = format!("none of the {} addresses gave the file", errors.len());
-    let mut hints = Vec::new();
-    for (causes, own_hints) in errors.iter().map(|error| causes_and_hints(error)) {
-        text += &format!("\n  {}", causes.join(": ").replace('\n', "\n  "));
-        for hint in own_hints {
-            if !hints.contains(&hint) {
-                hints.push(hint);
-            }
-        }
-    }
-    hints.iter().fold(text, |text, hint| format!("{text}\nhint: {hint}"))
+    let lines = errors.iter().map(|error| format!("\n  {}", Message::of(error).text().replace('\n', "\n  ")));
+    let mut seen = std::collections::HashSet::new();
+    let hints = errors.iter().flat_map(|error| Message::of(error).hints()).filter(|hint| seen.insert(hint.clone()));
+    message!("none of the {} addresses gave the file{}", errors.len(), String::from_iter(lines))
+        .with_hints(hints)
+        .to_string()
 }
 
 /// A download's files, which are in the store and stay there while this process lives.

@@ -9,7 +9,7 @@ use super::{Authority, Fetched, UrlError};
 use crate::archive::{self, ArchiveError, Fault, Format};
 use crate::digest::{Algorithm, Checksum, ChecksumReader, Fields};
 use crate::net::{NetError, public_url};
-use crate::report::{ProgressReader, Unit, causes_and_hints};
+use crate::report::{Message, ProgressReader, Unit, message};
 use crate::source::{Download, Fetcher, Handling};
 use crate::store::{Contents, Import, StoreError};
 use crate::tree::{Entry, File, Links, Mode, Tree, TreePath};
@@ -82,8 +82,12 @@ impl Transfer<'_> {
         for url in self.urls {
             match self.try_one(fetcher, import, url, pinned) {
                 Ok(outcome) => {
-                    for (causes, _) in failures.iter().map(|failure| causes_and_hints(failure)) {
-                        fetcher.reporter.warn(&format!("used {}, as {}", public_url(url), causes.join(": ")));
+                    for failure in &failures {
+                        fetcher.reporter.warn(&message!(
+                            "used {}, as {}",
+                            public_url(url),
+                            Message::of(failure).text()
+                        ));
                     }
                     return Ok(outcome);
                 }

@@ -11,6 +11,7 @@ use super::process::Process;
 use super::profile::Profile;
 use crate::cache::CacheError;
 use crate::environment::Environment;
+use crate::report::causes;
 
 /// The variables that describe a role, and the setting that each is to `object_store`.
 const ROLE_SETTINGS: [(&str, AmazonS3ConfigKey); 8] = [
@@ -146,7 +147,7 @@ impl Role {
 
 /// Gives only the innermost cause: the outer ones quote the request, with its identity token.
 fn no_role(error: object_store::Error) -> CacheError {
-    let cause = crate::report::causes_and_hints(&error).0.pop().unwrap_or_default();
+    let cause = causes(&error).pop().unwrap_or_default();
     let cause = cause.split('?').next().unwrap_or_default();
     CacheError::Unreachable(format!(
         "the AWS role gave no keys: {cause}\nhint: check the role's trust policy and the AWS_ variables that name it"

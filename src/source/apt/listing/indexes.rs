@@ -8,6 +8,7 @@ use super::{NamedBy, Suite};
 use crate::archive::decompress;
 use crate::digest::{Algorithm, Checksum, ChecksumReader, Fields, Key};
 use crate::net::NetError;
+use crate::report::message;
 use crate::source::Fetcher;
 use crate::source::apt::AptError;
 use crate::source::apt::index::Index;
@@ -46,7 +47,7 @@ impl Suite {
                 if self.named_by == NamedBy::Recipe {
                     return Err(AptError::NoIndex { url, index: own, hint: hint_at_indexes(release) });
                 }
-                fetcher.reporter.warn(&format!("{url} lists no {own}, so the base's packages are chosen without it"));
+                fetcher.reporter.warn(&message!("{url} lists no {own}, so the base's packages are chosen without it"));
             }
             paths.extend(listed);
         }

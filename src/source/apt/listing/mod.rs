@@ -16,7 +16,7 @@ use super::keyring::{Distrust, Keyring, Signed};
 use super::release::Release;
 use super::transport::{Transport, absent_if_forbidden};
 use crate::digest::{Fields, Key};
-use crate::report::count;
+use crate::report::{count, message};
 use crate::source::Fetcher;
 
 /// Ubuntu's Release, among the largest, has about 300 kB.
@@ -127,7 +127,7 @@ impl Suite {
             };
             if let strays @ 1.. = index.strays() {
                 let url = self.transport.show(&self.path(&path));
-                fetcher.reporter.warn(&format!("{url}: skipped {} with no `Package` field", count(strays, "stanza")));
+                fetcher.reporter.warn(&message!("{url}: skipped {} with no `Package` field", count(strays, "stanza")));
             }
             hashes.push((path, hash));
             indexes.push(index);

@@ -6,7 +6,7 @@ use resolvo::conflict::{ConflictCause, ConflictEdge, ConflictGraph, ConflictNode
 use resolvo::{DenseIndex, Interner};
 
 use super::provider::Provider;
-use crate::report::did_you_mean;
+use crate::report::suggestion;
 use crate::source::apt::AptError;
 use crate::source::apt::index::Field;
 use crate::source::apt::relation::Relation;
@@ -18,12 +18,12 @@ const MAX_VERSIONS: usize = 12;
 /// For a request that nothing satisfies.
 pub(super) fn missing(universe: &Universe<'_>, request: &Relation<'_>, place: &str) -> AptError {
     let hint = match offered(universe, request) {
-        Some(offered) => format!("\nhint: it has {offered}"),
+        Some(offered) => format!("it has {offered}"),
         None => {
             let mut names: Vec<_> = universe.names().collect();
             names.sort_unstable();
-            let near = did_you_mean(request.0[0].name, names);
-            if near.is_empty() { "\nhint: check the name, the suite and the components".to_owned() } else { near }
+            suggestion(request.0[0].name, names)
+                .unwrap_or_else(|| "check the name, the suite and the components".into())
         }
     };
     AptError::NoSuchPackage { request: request.to_string(), place: place.to_owned(), hint }

@@ -14,7 +14,7 @@ use super::{Failure, settings};
 use crate::digest::{Algorithm, ChecksumReader};
 use crate::net::{DOWNLOADS, Net, NetError};
 use crate::parallel;
-use crate::report::{Progress, ProgressReader};
+use crate::report::{Message, Progress, ProgressReader, message};
 use crate::source::Fetcher;
 use crate::store::{Import, StoreError};
 use crate::tree::{Entry, File, Mode, Tree, TreePath};
@@ -32,7 +32,7 @@ struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    fn fail(&self, why: impl Into<String>) -> Failure {
+    fn fail(&self, why: impl Into<Message>) -> Failure {
         Failure::Lfs { path: self.path.clone(), why: why.into() }
     }
 
@@ -131,7 +131,7 @@ impl Receiver<'_> {
 
     fn copy(&self, directory: &Path, batch: &[&Wanted]) -> Result<Vec<File>, Failure> {
         parallel::try_map(batch, DOWNLOADS, |wanted| {
-            let absent = |error| format!("is not in the repository: {error}\nhint: run `git lfs fetch --all` there");
+            let absent = |error| message!("is not in the repository: {error}").hint("run `git lfs fetch --all` there");
             let file = fs_err::File::open(wanted.place_in(directory)).map_err(|error| wanted.fail(absent(error)))?;
             self.take(wanted, file)
         })
