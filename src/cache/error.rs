@@ -4,46 +4,49 @@ use std::io;
 use std::sync::Arc;
 
 use super::PublicKey;
-use crate::report::describe;
+use crate::report::{Message, errors};
 use crate::store::StoreError;
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum CacheError {
-    /// It did not answer, or went on failing or throttling through every retry.
-    #[error("{0}")]
-    Unreachable(String),
-    /// It would not serve one request, and may serve others.
-    #[error("{0}")]
-    Refused(String),
-    #[error("it is not a directory, and forge is offline\nhint: run the command without --offline")]
-    Offline,
-    #[error("`{0}` is gone\nhint: a push from a machine that has the result repairs the entry")]
-    Evicted(String),
-    #[error("`{object}` is damaged: {why}\nhint: a push from a machine that has the result repairs the entry")]
-    Damaged { object: String, why: &'static str },
-    #[error("`{object}` has format {format}, which is newer than this forge reads\nhint: upgrade forge")]
-    Newer { object: String, format: u32 },
-    #[error(
-        "it does not trust the signing key, so nobody would use what is pushed\n\
-         hint: check FORGE_SIGNING_KEY, or add \"{0}\" to the cache's `keys` or to FORGE_CACHE_KEYS"
-    )]
-    UntrustedSigner(PublicKey),
-    #[error(
-        "it is past the limits of a cache entry: 2 TiB of files, a manifest of 96 MiB and a record of 4 MiB\n\
-         hint: split the recipe, or leave files out with `exclude`"
-    )]
-    TooLarge,
-    #[error(
-        "only a directory or a bucket can be pruned\n\
-         hint: use the server's own retention rules; deleting any object is safe"
-    )]
-    NotPrunable,
-    #[error("it is not one of the project's caches\nhint: name it in forge.toml or FORGE_CACHE")]
-    NotConfigured,
-    /// This machine's store is at fault, and not the cache.
-    #[error(transparent)]
-    Store(Arc<StoreError>),
-}
+errors!(
+    #[derive(Clone, Debug, thiserror::Error)]
+    pub enum CacheError {
+        /// It did not answer, or went on failing or throttling through every retry.
+        #[error("{0}")]
+        Unreachable(Message),
+        /// It would not serve one request, and may serve others.
+        #[error("{0}")]
+        Refused(Message),
+        #[error("it is not a directory, and forge is offline{told}")]
+        #[hint("run the command without --offline")]
+        Offline,
+        #[error("`{0}` is gone{told}")]
+        #[hint("a push from a machine that has the result repairs the entry")]
+        Evicted(String),
+        #[error("`{object}` is damaged: {why}{told}")]
+        #[hint("a push from a machine that has the result repairs the entry")]
+        Damaged { object: String, why: &'static str },
+        #[error("`{object}` has format {format}, which is newer than this forge reads{told}")]
+        #[hint("upgrade forge")]
+        Newer { object: String, format: u32 },
+        #[error("it does not trust the signing key, so nobody would use what is pushed{told}")]
+        #[hint("check FORGE_SIGNING_KEY, or add \"{signer}\" to the cache's `keys` or to FORGE_CACHE_KEYS")]
+        UntrustedSigner { signer: PublicKey },
+        #[error(
+            "it is past the limits of a cache entry: 2 TiB of files, a manifest of 96 MiB and a record of 4 MiB{told}"
+        )]
+        #[hint("split the recipe, or leave files out with `exclude`")]
+        TooLarge,
+        #[error("only a directory or a bucket can be pruned{told}")]
+        #[hint("use the server's own retention rules; deleting any object is safe")]
+        NotPrunable,
+        #[error("it is not one of the project's caches{told}")]
+        #[hint("name it in forge.toml or FORGE_CACHE")]
+        NotConfigured,
+        /// This machine's store is at fault, and not the cache.
+        #[error(transparent)]
+        Store(Arc<StoreError>),
+    }
+);
 
 impl CacheError {
     pub(super) fn damaged(object: &str, why: &'static str) -> Self {
@@ -51,11 +54,11 @@ impl CacheError {
     }
 
     pub(super) fn unreachable(error: impl std::error::Error) -> Self {
-        Self::Unreachable(describe(&error))
+        Self::Unreachable(Message::of(&error))
     }
 
     pub(super) fn refused(error: impl std::error::Error) -> Self {
-        Self::Refused(describe(&error))
+        Self::Refused(Message::of(&error))
     }
 
     /// For a file in the store, temporary or not.
@@ -75,20 +78,24 @@ impl From<StoreError> for CacheError {
     }
 }
 
-/// A cache's URL or a key that cannot be read. No message repeats what may be a secret.
-#[derive(Debug, thiserror::Error)]
-pub enum ConfigError {
-    #[error(
-        "the cache's URL is not valid: {0}\n\
-         hint: give a path, or a URL such as https://host/path, s3://bucket/prefix or oci://host/repository"
-    )]
-    Url(String),
-    #[error("a public key is `ed25519:` and 44 characters of base64\nhint: `forge key new` makes one")]
-    PublicKey,
-    #[error("a signing key is `ed25519-secret:` and 44 characters of base64\nhint: `forge key new` makes one")]
-    SigningKey,
-    #[error("this is a signing key, where its public key belongs\nhint: if others have seen it, make a new one")]
-    SecretAsPublic,
-    #[error("this is a public key, which cannot sign\nhint: use the secret that `forge key new` printed with it")]
-    PublicAsSecret,
-}
+errors!(
+    /// A cache's URL or a key that cannot be read. No message repeats what may be a secret.
+    #[derive(Debug, thiserror::Error)]
+    pub enum ConfigError {
+        #[error("the cache's URL is not valid: {0}{told}")]
+        #[hint("give a path, or a URL such as https://host/path, s3://bucket/prefix or oci://host/repository")]
+        Url(String),
+        #[error("a public key is `ed25519:` and 44 characters of base64{told}")]
+        #[hint("`forge key new` makes one")]
+        PublicKey,
+        #[error("a signing key is `ed25519-secret:` and 44 characters of base64{told}")]
+        #[hint("`forge key new` makes one")]
+        SigningKey,
+        #[error("this is a signing key, where its public key belongs{told}")]
+        #[hint("if others have seen it, make a new one")]
+        SecretAsPublic,
+        #[error("this is a public key, which cannot sign{told}")]
+        #[hint("use the secret that `forge key new` printed with it")]
+        PublicAsSecret,
+    }
+);

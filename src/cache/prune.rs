@@ -11,6 +11,7 @@ use super::record::{self, SignedRecord};
 use super::remote::Remote;
 use crate::digest::{Key, TreeId};
 use crate::parallel;
+use crate::report::message;
 use crate::store::StepKind;
 
 /// What has no record and is younger than this may belong to a push that is under way.
@@ -77,7 +78,7 @@ pub(super) fn prune(remote: &Remote, retention: &Retention) -> Result<Pruned, Ca
 fn entry<'a>(remote: &Remote, object: &'a Listed) -> Result<Option<Entry<'a>>, CacheError> {
     let Some(key) = record::key_in(&object.name) else { return Ok(None) };
     // It was listed just now. If it is being withheld, its packs must not pass for orphans.
-    let withheld = || CacheError::Refused(format!("`{}` cannot be read\nhint: prune again", object.name));
+    let withheld = || CacheError::Refused(message!("`{}` cannot be read", object.name).hint("prune again"));
     let bytes = remote.read(&object.name, record::MAX_BYTES)?.ok_or_else(withheld)?;
     let mut entry = Entry { object, key, trees: Vec::new(), tested: None };
     match SignedRecord::parse(&object.name, &bytes).and_then(|signed| signed.unverified()) {

@@ -11,7 +11,7 @@ use super::warnings::Cause;
 use super::{CacheError, Caches, PublicKey, SigningKey, record};
 use crate::digest::Key;
 use crate::parallel;
-use crate::report::Unit;
+use crate::report::{Unit, message};
 use crate::store::{Maker, Record, StepKind, Store, StoredTree};
 
 /// What a push did at one cache.
@@ -49,7 +49,7 @@ impl<'a> Target<'a> {
         let stopped = if !record.redistributable && !remote.config.private {
             Pushed::HeldBack.into()
         } else if record.maker != Maker::Cache && !remote.config.keys.contains(&signer) {
-            Pushed::Failed(CacheError::UntrustedSigner(signer)).into()
+            Pushed::Failed(CacheError::UntrustedSigner { signer }).into()
         } else {
             OnceLock::new()
         };
@@ -250,11 +250,9 @@ fn put_bytes(remote: &Remote, store: &Store, name: &str, bytes: &[u8]) -> Result
 /// Tells this user and later readers, once in a run, of a signer that they may not trust.
 fn announce(remote: &Remote, store: &Store, signer: &PublicKey) {
     if !remote.config.keys.contains(signer) {
-        let predicate = format!(
-            "does not trust the key of the records that are copied to it\n\
-                 hint: its readers need \"{signer}\" among the cache's `keys`"
-        );
-        remote.warnings.tell(Cause::UntrustedPush, &predicate);
+        let predicate = message!("does not trust the key of the records that are copied to it")
+            .hint(format!("its readers need \"{signer}\" among the cache's `keys`"));
+        remote.warnings.tell(Cause::UntrustedPush, predicate);
     }
     if !remote.announced.swap(true, Ordering::Relaxed) && remote.last_signer() != Some(*signer) {
         // The result is saved without it.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::CacheError;
-use crate::report::{Reporter, describe};
+use crate::report::{Message, Reporter};
 
 #[derive(PartialEq, Eq, Hash)]
 pub(super) enum Cause {
@@ -32,9 +32,9 @@ impl Warnings {
     }
 
     /// `predicate` goes on from "the cache NAME".
-    pub(super) fn tell(&self, cause: Cause, predicate: &str) {
+    pub(super) fn tell(&self, cause: Cause, predicate: Message) {
         if self.told.lock().insert(cause) {
-            self.reporter.warn(&format!("the cache {} {predicate}", self.cache));
+            self.reporter.warn(&predicate.after(format!("the cache {} ", self.cache)));
         }
     }
 
@@ -45,6 +45,6 @@ impl Warnings {
             CacheError::Refused(_) => "could not be read",
             _ => "has an entry that cannot be used",
         };
-        self.tell(Cause::Error(discriminant(error)), &format!("{effect}: {}", describe(error)));
+        self.tell(Cause::Error(discriminant(error)), Message::of(error).after(format!("{effect}: ")));
     }
 }

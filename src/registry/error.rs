@@ -9,42 +9,43 @@ use reqwest::StatusCode;
 use super::{BadReference, MAX_ANSWER_BYTES};
 use crate::digest::Checksum;
 use crate::net::{NetError, Response};
+use crate::report::errors;
 
-#[derive(Debug, thiserror::Error)]
-pub enum RegistryError {
-    #[error(transparent)]
-    Net(#[from] NetError),
-    #[error(transparent)]
-    Reference(#[from] BadReference),
-    #[error(
-        "access to {repository} was denied: {said}\n\
-         hint: check the name, and log in with `docker login {host}` as a user who may {access}"
-    )]
-    Denied { repository: String, host: String, access: &'static str, said: Complaint },
-    #[error("{repository} refused a request: {said}\nhint: {}", said.hint())]
-    Refused { repository: String, said: Complaint },
-    #[error(
-        "{repository} sent forge on to {host}, which answered {status}\n\
-         hint: let your proxy pass that host; if it is another registry, name it instead"
-    )]
-    DeniedElsewhere { repository: String, host: String, status: StatusCode },
-    #[error("{repository} {why}\nhint: check that the address, or its mirror, is an OCI registry")]
-    Protocol { repository: String, why: String },
-    #[error(
-        "the manifest that {repository} sent is not the one asked for\n  asked: {asked}\n  found: {found}\n\
-         hint: the registry or its mirror is damaged; try another"
-    )]
-    WrongManifest { repository: String, asked: Checksum, found: Checksum },
-    #[error("`{0}` is not a tag\nhint: a tag has 1 to 128 letters, digits, `_`, `.` and `-`")]
-    BadTag(String),
-    #[error("cannot read {}: {why}\nhint: mend it, or set DOCKER_CONFIG to another directory", path.display())]
-    DockerConfig { path: PathBuf, why: String },
-    #[error(
-        "{helper} gave no login for {host}: {why}\n\
-         hint: mend the helper, or take it out of Docker's config.json"
-    )]
-    Helper { helper: String, host: String, why: String },
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum RegistryError {
+        #[error(transparent)]
+        Net(#[from] NetError),
+        #[error(transparent)]
+        Reference(#[from] BadReference),
+        #[error("access to {repository} was denied: {said}{told}")]
+        #[hint("check the name, and log in with `docker login {host}` as a user who may {access}")]
+        Denied { repository: String, host: String, access: &'static str, said: Complaint },
+        #[error("{repository} refused a request: {said}{told}")]
+        #[hint("{}", said.hint())]
+        Refused { repository: String, said: Complaint },
+        #[error("{repository} sent forge on to {host}, which answered {status}{told}")]
+        #[hint("let your proxy pass that host; if it is another registry, name it instead")]
+        DeniedElsewhere { repository: String, host: String, status: StatusCode },
+        #[error("{repository} {why}{told}")]
+        #[hint("check that the address, or its mirror, is an OCI registry")]
+        Protocol { repository: String, why: String },
+        #[error(
+            "the manifest that {repository} sent is not the one asked for\n  asked: {asked}\n  found: {found}{told}"
+        )]
+        #[hint("the registry or its mirror is damaged; try another")]
+        WrongManifest { repository: String, asked: Checksum, found: Checksum },
+        #[error("`{0}` is not a tag{told}")]
+        #[hint("a tag has 1 to 128 letters, digits, `_`, `.` and `-`")]
+        BadTag(String),
+        #[error("cannot read {}: {why}{told}", path.display())]
+        #[hint("mend it, or set DOCKER_CONFIG to another directory")]
+        DockerConfig { path: PathBuf, why: String },
+        #[error("{helper} gave no login for {host}: {why}{told}")]
+        #[hint("mend the helper, or take it out of Docker's config.json")]
+        Helper { helper: String, host: String, why: String },
+    }
+);
 
 #[derive(Debug)]
 pub struct Complaint {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use url::{Host, Url};
 
 use crate::digest::{Algorithm, Checksum};
+use crate::report::errors;
 
 pub(super) const DOCKER_HUB: &str = "docker.io";
 pub(super) const DOCKER_HUB_API: &str = "registry-1.docker.io";
@@ -13,15 +14,15 @@ const DOCKER_HUB_NAMES: [&str; 3] = [DOCKER_HUB, DOCKER_HUB_API, "index.docker.i
 const MAX_NAME_BYTES: usize = 255;
 const MAX_TAG_BYTES: usize = 128;
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "`{text}` is not an image reference: {why}\n\
-     hint: write [HOST[:PORT]/]NAME[:TAG][@sha256:DIGEST], such as `nvcr.io/nvidia/tensorrt:25.03-py3`"
-)]
-pub struct BadReference {
-    text: String,
-    why: &'static str,
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    #[error("`{text}` is not an image reference: {why}{told}")]
+    #[hint("write [HOST[:PORT]/]NAME[:TAG][@sha256:DIGEST], such as `nvcr.io/nvidia/tensorrt:25.03-py3`")]
+    pub struct BadReference {
+        text: String,
+        why: &'static str,
+    }
+);
 
 /// `host[:port]/name`, with a tag, a digest, both or neither.
 #[derive(Clone, Debug, PartialEq, Eq)]

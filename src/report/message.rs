@@ -35,7 +35,6 @@ impl Message {
 
     /// Puts `start` before the text.
     #[must_use]
-    #[expect(dead_code)]
     pub fn after(self, start: impl fmt::Display) -> Self {
         Self { text: format!("{start}{}", self.text) }
     }

@@ -11,6 +11,8 @@ pub(crate) use failure::errors;
 pub(crate) use message::message;
 pub use message::{Message, through_serde};
 
+pub const HINT: &str = "\nhint: ";
+
 /// Receives status, warnings and progress, from any thread.
 pub trait Reporter: Send + Sync {
     /// One line of status, such as `Fetching` and `zlib 1.3.1`.

@@ -22,31 +22,37 @@ pub use tally::{MAX_ENTRIES, MAX_MANIFEST_BYTES};
 pub use windows::for_windows;
 
 use crate::digest::{FileId, TreeId};
+use crate::report::errors;
 
-#[derive(Debug, thiserror::Error)]
-pub enum TreeError {
-    #[error("the name `{}` is refused: {why}", path.escape_debug())]
-    BadPath { path: String, why: &'static str },
-    #[error("`{path}` would lie inside `{parent}`, which is not a directory")]
-    NotADirectory { path: TreePath, parent: TreePath },
-    #[error("the list of entries is larger than {} MiB, which is forge's limit for one tree", MAX_MANIFEST_BYTES >> 20)]
-    ManifestTooLarge,
-    #[error("the symlink `{0}` has a target that is empty, too long or holds a NUL byte")]
-    BadTarget(TreePath),
-    #[error("there are more than {MAX_ENTRIES} entries, which is forge's limit for one tree")]
-    TooManyEntries,
-    #[error("Windows cannot hold `{}`, because its name {why}\nhint: `exclude` or `move` it in its source", path.as_str().escape_debug())]
-    NotForWindows { path: TreePath, why: &'static str },
-    #[error(
-        "Windows cannot hold both `{}` and `{}`, whose names differ only by case\nhint: `exclude` or `move` one in its source",
-        .0[0], .0[1]
-    )]
-    CaseClash([TreePath; 2]),
-    #[error("the manifest is damaged: {0}")]
-    BadManifest(&'static str),
-    #[error("the manifest has format {0}, which is newer than this forge reads\nhint: upgrade forge")]
-    NewerManifest(u8),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum TreeError {
+        #[error("the name `{}` is refused: {why}", path.escape_debug())]
+        BadPath { path: String, why: &'static str },
+        #[error("`{path}` would lie inside `{parent}`, which is not a directory")]
+        NotADirectory { path: TreePath, parent: TreePath },
+        #[error(
+            "the list of entries is larger than {} MiB, which is forge's limit for one tree",
+            MAX_MANIFEST_BYTES >> 20
+        )]
+        ManifestTooLarge,
+        #[error("the symlink `{0}` has a target that is empty, too long or holds a NUL byte")]
+        BadTarget(TreePath),
+        #[error("there are more than {MAX_ENTRIES} entries, which is forge's limit for one tree")]
+        TooManyEntries,
+        #[error("Windows cannot hold `{}`, because its name {why}{told}", path.as_str().escape_debug())]
+        #[hint("`exclude` or `move` it in its source")]
+        NotForWindows { path: TreePath, why: &'static str },
+        #[error("Windows cannot hold both `{}` and `{}`, whose names differ only by case{told}", .0[0], .0[1])]
+        #[hint("`exclude` or `move` one in its source")]
+        CaseClash([TreePath; 2]),
+        #[error("the manifest is damaged: {0}")]
+        BadManifest(&'static str),
+        #[error("the manifest has format {0}, which is newer than this forge reads{told}")]
+        #[hint("upgrade forge")]
+        NewerManifest(u8),
+    }
+);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {

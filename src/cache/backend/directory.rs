@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Backend, Body, Inventory, Listed, Peek};
 use crate::cache::CacheError;
+use crate::report::message;
 
 /// Begins the name of an object that is still being written, or whose writer was killed.
 pub const UNFINISHED: &str = ".forge-unfinished-";
@@ -63,11 +64,11 @@ impl Backend for Directory {
 
     fn put(&self, name: &str, source: &Path) -> Result<(), CacheError> {
         self.write(name, source).map_err(|error| match error.kind() {
-            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => CacheError::Refused(format!(
-                "{error}\nhint: let this user write to the directory, or set `push = false` for the cache"
-            )),
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => CacheError::Refused(
+                message!("{error}").hint("let this user write to the directory, or set `push = false` for the cache"),
+            ),
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-                CacheError::Refused(format!("{error}\nhint: prune the cache, and push again"))
+                CacheError::Refused(message!("{error}").hint("prune the cache, and push again"))
             }
             _ => CacheError::refused(error),
         })

@@ -11,6 +11,7 @@ use super::{Backend, Body, Inventory, Peek};
 use crate::cache::CacheError;
 use crate::cache::warnings::{Cause, Warnings};
 use crate::net::{Client, Net, RequestBuilder, Response};
+use crate::report::message;
 
 const LOGIN_HINT: &str = "give a login in the URL or in ~/.netrc, or a bearer token in FORGE_CACHE_TOKEN";
 
@@ -42,10 +43,9 @@ impl Http {
             404 | 410 => Ok(None),
             // A bucket behind a web address says this of what it does not hold.
             403 => {
-                let predicate = format!(
-                    "answers 403, which forge takes for a miss\nhint: if it is one that needs a login, {LOGIN_HINT}"
-                );
-                self.warnings.tell(Cause::Forbidden, &predicate);
+                let predicate = message!("answers 403, which forge takes for a miss")
+                    .hint(format!("if it is one that needs a login, {LOGIN_HINT}"));
+                self.warnings.tell(Cause::Forbidden, predicate);
                 Ok(None)
             }
             _ => Err(refusal(&response)),
@@ -86,5 +86,5 @@ fn refusal(response: &Response) -> CacheError {
         408 | 429 | 500.. => "try again later",
         _ => "check the cache's URL and the server's settings",
     };
-    by_status(response.status(), format!("it answered {}\nhint: {hint}", response.status()))
+    by_status(response.status(), message!("it answered {}", response.status()).hint(hint))
 }

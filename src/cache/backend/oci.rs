@@ -20,7 +20,7 @@ use crate::digest::{Algorithm, Checksum, ChecksumReader};
 use crate::environment::Environment;
 use crate::net::Net;
 use crate::registry::{Credentials, Descriptor, Manifest, Reference, RegistryError, Repository, Selector};
-use crate::report::describe;
+use crate::report::Message;
 
 const ARTIFACT_TYPE: &str = "application/vnd.sdk-forge.cache.v1";
 const LAYER_TYPE: &str = "application/octet-stream";
@@ -69,8 +69,8 @@ impl Oci {
         let raw = match self.repository.manifest(Selector::Tag(name)) {
             // Some registries say this of a repository that the first push has yet to make.
             Err(error @ RegistryError::Denied { .. }) => {
-                let predicate = format!("cannot be read, or is not there yet: {}", CacheError::from(error));
-                self.warnings.tell(Cause::Forbidden, &predicate);
+                let predicate = Message::of(&CacheError::from(error)).after("cannot be read, or is not there yet: ");
+                self.warnings.tell(Cause::Forbidden, predicate);
                 None
             }
             other => other?,
@@ -178,9 +178,9 @@ impl From<RegistryError> for CacheError {
     fn from(error: RegistryError) -> Self {
         match error {
             RegistryError::Net(error) => error.into(),
-            RegistryError::Refused { ref said, .. } => by_status(said.status, describe(&error)),
+            RegistryError::Refused { ref said, .. } => by_status(said.status, Message::of(&error)),
             RegistryError::Denied { .. } => {
-                Self::Refused(format!("{error}\nhint: or set both FORGE_CACHE_USERNAME and FORGE_CACHE_TOKEN"))
+                Self::Refused(Message::of(&error).hint("or set both FORGE_CACHE_USERNAME and FORGE_CACHE_TOKEN"))
             }
             _ => Self::refused(error),
         }

@@ -11,9 +11,10 @@ use super::Peek;
 use crate::cache::CacheError;
 use crate::cache::pack::PartId;
 use crate::net::{NetError, RequestBuilder, Response, content_range};
+use crate::report::{Message, message};
 
 /// The error for a status that outlasted the retries.
-pub(super) fn by_status(status: StatusCode, message: String) -> CacheError {
+pub(super) fn by_status(status: StatusCode, message: Message) -> CacheError {
     match status.as_u16() {
         408 | 429 | 500 | 502..=504 | 520.. => CacheError::Unreachable(message),
         _ => CacheError::Refused(message),
@@ -25,7 +26,7 @@ impl From<NetError> for CacheError {
         match error {
             NetError::Offline { .. } => Self::Offline,
             NetError::Unreachable { cause, .. } => {
-                Self::Unreachable(format!("{cause}\nhint: check the cache's URL, the network and any proxy"))
+                Self::Unreachable(message!("{cause}").hint("check the cache's URL, the network and any proxy"))
             }
             other => Self::unreachable(other),
         }
@@ -52,7 +53,7 @@ pub(super) fn read_peek(mut response: Response, count: u64) -> Result<Peek, Cach
 
 /// The client's own message would quote the URL, which after a redirect may be a secret.
 pub(super) fn broke_off(error: io::Error) -> CacheError {
-    CacheError::Unreachable(format!("its answer broke off: {}\nhint: try again later", error.kind()))
+    CacheError::Unreachable(message!("its answer broke off: {}", error.kind()).hint("try again later"))
 }
 
 pub(super) fn file_size(path: &Path) -> Result<u64, CacheError> {

@@ -19,7 +19,7 @@ use super::{CacheConfig, CacheError, PublicKey};
 use crate::digest::{Key, TreeId};
 use crate::environment::Environment;
 use crate::net::Net;
-use crate::report::Reporter;
+use crate::report::{Reporter, message};
 use crate::store::Record;
 
 /// An object with the public key of whoever pushed last. It is never believed: it only explains
@@ -117,10 +117,10 @@ impl Remote {
         let asking = move || reply.send(question(&*backend, &name)).ok();
         std::thread::Builder::new().spawn(asking).map_err(CacheError::refused)?;
         let silence = |_| {
-            CacheError::Unreachable(format!(
-                "it gave no answer in {} s\nhint: check the cache's URL; FORGE_HTTP_TIMEOUT sets how long forge waits",
-                self.patience.as_secs()
-            ))
+            CacheError::Unreachable(
+                message!("it gave no answer in {} s", self.patience.as_secs())
+                    .hint("check the cache's URL; FORGE_HTTP_TIMEOUT sets how long forge waits"),
+            )
         };
         answer
             .recv_timeout(self.patience)
@@ -173,11 +173,11 @@ impl Remote {
     /// Says why a lookup found nothing, if it may be for want of trust.
     pub(super) fn explain_miss(&self) {
         if let Some(signer) = self.last_signer().filter(|signer| !self.config.keys.contains(signer)) {
-            let predicate = format!(
-                "has records that are not trusted, and are ignored: it names {signer} as their signer\n\
-                 hint: if you know that key to be your team's, add it to the cache's `keys` or to FORGE_CACHE_KEYS"
-            );
-            self.warnings.tell(Cause::Untrusted, &predicate);
+            let predicate = message!(
+                "has records that are not trusted, and are ignored: it names {signer} as their signer"
+            )
+            .hint("if you know that key to be your team's, add it to the cache's `keys` or to FORGE_CACHE_KEYS");
+            self.warnings.tell(Cause::Untrusted, predicate);
         }
     }
 }

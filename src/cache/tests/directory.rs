@@ -201,7 +201,7 @@ fn keys_rotate() {
 
     let stale = trusting(&[&old]);
     let refused = stale.push_as(&stale.small("after"), &new);
-    assert!(matches!(refused[..], [Pushed::Failed(CacheError::UntrustedSigner(key))] if key == new.public()));
+    assert!(matches!(refused[..], [Pushed::Failed(CacheError::UntrustedSigner { signer })] if signer == new.public()));
     assert_eq!(shelf.count("pack-"), 1);
     let ahead = trusting(&[&old, &new]);
     ahead.push_as(&ahead.small("after"), &new);

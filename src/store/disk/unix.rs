@@ -21,7 +21,7 @@ pub const SIGN_OF_LIFE: &str = "trees";
 /// How many digits of its key name a build's directory.
 pub const BUILD_NAME_DIGITS: usize = 64;
 pub const DENIED_HINT: &str =
-    "\nhint: forge must be able to write to the store and the prefix; FORGE_STORE and --prefix move them";
+    "forge must be able to write to the store and the prefix; FORGE_STORE and --prefix move them";
 
 /// `tree` as a directory of this system holds it.
 pub fn as_placed(tree: &Tree) -> Result<Cow<'_, Tree>, TreeError> {

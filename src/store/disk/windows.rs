@@ -26,7 +26,7 @@ use crate::tree::{Mode, Tree, TreeError};
 pub const SIGN_OF_LIFE: &str = "alive";
 /// Compilers give up on a path of 260 characters.
 pub const BUILD_NAME_DIGITS: usize = 12;
-pub const DENIED_HINT: &str = "\nhint: close any program that has the file open; forge must also be able to write to \
+pub const DENIED_HINT: &str = "close any program that has the file open; forge must also be able to write to \
                                the store and the prefix, which FORGE_STORE and --prefix move";
 
 /// A flush mostly waits, and the disk takes several at once.

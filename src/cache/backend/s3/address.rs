@@ -6,6 +6,7 @@ use url::Url;
 use super::profile::Profile;
 use crate::cache::CacheError;
 use crate::environment::Environment;
+use crate::report::message;
 
 const ESCAPED_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const ESCAPED_IN_KEY: &AsciiSet = &ESCAPED_IN_QUERY.remove(b'/');
@@ -53,9 +54,8 @@ impl Address {
         let usable = |url: &Url| is_region(region) && matches!(url.scheme(), "http" | "https");
         let mut url = Url::parse(&address).ok().filter(usable).ok_or_else(|| {
             CacheError::Unreachable(
-                "its endpoint or its region is not valid\n\
-                 hint: AWS_ENDPOINT_URL is like https://host:9000, and AWS_REGION like eu-west-1"
-                    .into(),
+                message!("its endpoint or its region is not valid")
+                    .hint("AWS_ENDPOINT_URL is like https://host:9000, and AWS_REGION like eu-west-1"),
             )
         })?;
         let pair = |(name, value): &(&str, &str)| format!("{name}={}", utf8_percent_encode(value, ESCAPED_IN_QUERY));

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::cache::CacheError;
 use crate::cache::backend::transfer::{broke_off, by_status};
 use crate::net::{Response, header_text};
+use crate::report::message;
 
 /// A page of a listing is about a third of a megabyte.
 const MAX_ANSWER_BYTES: u64 = 8 << 20;
@@ -80,7 +81,7 @@ impl From<Failure> for CacheError {
         };
         let code: String = complaint.code.chars().filter(char::is_ascii_alphanumeric).take(64).collect();
         let code = if code.is_empty() { code } else { format!(" ({code})") };
-        by_status(complaint.status, format!("it answered {}{code}\nhint: {}", complaint.status, complaint.hint()))
+        by_status(complaint.status, message!("it answered {}{code}", complaint.status).hint(complaint.hint()))
     }
 }
 
@@ -91,5 +92,5 @@ pub(super) fn parse<T: DeserializeOwned>(response: Response) -> Result<T, CacheE
 }
 
 pub(super) fn not_s3() -> CacheError {
-    CacheError::Refused("its answer is not one that S3 gives\nhint: check AWS_ENDPOINT_URL".into())
+    CacheError::Refused(message!("its answer is not one that S3 gives").hint("check AWS_ENDPOINT_URL"))
 }

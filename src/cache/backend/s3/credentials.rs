@@ -11,7 +11,7 @@ use super::process::Process;
 use super::profile::Profile;
 use crate::cache::CacheError;
 use crate::environment::Environment;
-use crate::report::causes;
+use crate::report::{causes, message};
 
 /// The variables that describe a role, and the setting that each is to `object_store`.
 const ROLE_SETTINGS: [(&str, AmazonS3ConfigKey); 8] = [
@@ -70,11 +70,11 @@ fn given_keys<'a>(get: impl Fn(&str) -> Option<&'a str>) -> Result<Option<Arc<Aw
     match names.map(|name| get(name).map(|value| value.trim().to_owned())) {
         [None, None, _] => Ok(None),
         [Some(key_id), Some(secret_key), token] => Ok(Some(Arc::new(AwsCredential { key_id, secret_key, token }))),
-        [key_id, ..] => Err(CacheError::Unreachable(format!(
-            "{} is not set\n\
-             hint: set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither, in the environment or the profile",
-            if key_id.is_none() { names[0] } else { names[1] }
-        ))),
+        [key_id, ..] => Err(CacheError::Unreachable(
+            message!("{} is not set", if key_id.is_none() { names[0] } else { names[1] }).hint(
+                "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither, in the environment or the profile",
+            ),
+        )),
     }
 }
 
@@ -112,9 +112,8 @@ impl Credentials {
         let fits_a_header = |text: &String| text.bytes().all(|byte| byte.is_ascii_graphic());
         if !fits_a_header(&keys.key_id) || !keys.token.iter().all(fits_a_header) {
             return Err(CacheError::Unreachable(
-                "the AWS key id or session token holds a character that none can\n\
-                 hint: check AWS_ACCESS_KEY_ID and AWS_SESSION_TOKEN"
-                    .into(),
+                message!("the AWS key id or session token holds a character that none can")
+                    .hint("check AWS_ACCESS_KEY_ID and AWS_SESSION_TOKEN"),
             ));
         }
         Ok(Some(keys))
@@ -149,7 +148,8 @@ impl Role {
 fn no_role(error: object_store::Error) -> CacheError {
     let cause = causes(&error).pop().unwrap_or_default();
     let cause = cause.split('?').next().unwrap_or_default();
-    CacheError::Unreachable(format!(
-        "the AWS role gave no keys: {cause}\nhint: check the role's trust policy and the AWS_ variables that name it"
-    ))
+    CacheError::Unreachable(
+        message!("the AWS role gave no keys: {cause}")
+            .hint("check the role's trust policy and the AWS_ variables that name it"),
+    )
 }

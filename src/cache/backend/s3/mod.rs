@@ -26,6 +26,7 @@ use crate::cache::CacheError;
 use crate::cache::warnings::{Cause, Warnings};
 use crate::environment::Environment;
 use crate::net::Net;
+use crate::report::message;
 use answer::{Failure, not_s3, parse};
 use bucket::Bucket;
 
@@ -86,9 +87,10 @@ impl S3 {
             // A lifecycle rule has archived it, and a push may as well write it again.
             (403, "InvalidObjectState") => Ok(None),
             (403, "AccessDenied" | "") => {
-                let predicate = "answers 403, which forge takes for a miss\n\
-                     hint: S3 says that of an absent object unless s3:ListBucket is allowed; \
-                     if nothing is ever found, check the AWS keys, profile or role";
+                let predicate = message!("answers 403, which forge takes for a miss").hint(
+                    "S3 says that of an absent object unless s3:ListBucket is allowed; \
+                     if nothing is ever found, check the AWS keys, profile or role",
+                );
                 self.warnings.tell(Cause::Forbidden, predicate);
                 Ok(None)
             }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::profile::Profile;
 use crate::cache::CacheError;
 use crate::environment::Environment;
+use crate::report::message;
 
 /// A profile with one of these is left to AWS's command line.
 const DELEGATED: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];
@@ -66,11 +67,9 @@ impl Process {
         latest.take_if(|issued| issued.renewal.is_some_and(|renewal| renewal <= SystemTime::now()));
         let failed = |why| Issued { keys: Err(why), renewal: Some(SystemTime::now() + FAILURE_LIFE) };
         latest.get_or_insert_with(|| self.run(env).unwrap_or_else(failed)).keys.clone().map_err(|why| {
-            CacheError::Unreachable(format!(
-                "the AWS profile `{}` gave no keys: {why}\n\
-                 hint: check that `aws configure export-credentials` works, with version 2 of AWS's command line; \
+            CacheError::Unreachable(message!("the AWS profile `{}` gave no keys: {why}", self.profile).hint(
+                "check that `aws configure export-credentials` works, with version 2 of AWS's command line; \
                  a public bucket needs only AWS_SKIP_SIGNATURE=true",
-                self.profile
             ))
         })
     }

@@ -7,6 +7,7 @@ use configparser::ini::Ini;
 
 use crate::cache::CacheError;
 use crate::environment::Environment;
+use crate::report::message;
 
 type Section = HashMap<String, Option<String>>;
 
@@ -29,9 +30,10 @@ impl Profile {
             read(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials")?.remove(name),
         ];
         if name != "default" && sections.iter().all(Option::is_none) {
-            return Err(CacheError::Unreachable(format!(
-                "there is no AWS profile `{name}`\nhint: check AWS_PROFILE; `aws configure list-profiles` lists them"
-            )));
+            return Err(CacheError::Unreachable(
+                message!("there is no AWS profile `{name}`")
+                    .hint("check AWS_PROFILE; `aws configure list-profiles` lists them"),
+            ));
         }
         let settings = sections.into_iter().flatten().flatten().map(|(key, value)| (key.to_lowercase(), value));
         let mut profile = Self { name: name.to_owned(), settings: settings.collect(), services: Section::new() };
@@ -66,10 +68,10 @@ fn read(env: &Environment, variable: &str, usual_name: &str) -> Result<HashMap<S
     };
     let Some(path) = path else { return Ok(HashMap::new()) };
     let unreadable = |why: String| {
-        CacheError::Unreachable(format!(
-            "cannot read {}: {why}\nhint: mend it, or set {variable} to another file",
-            path.display()
-        ))
+        CacheError::Unreachable(
+            message!("cannot read {}: {why}", path.display())
+                .hint(format!("mend it, or set {variable} to another file")),
+        )
     };
     let bytes = match std::fs::read(&path) {
         // A container's user often cannot enter the home that it is given.
