@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use super::Lockfile;
 use crate::digest::Fields;
 use crate::document::Diagnostic;
+use crate::platform::Platform;
 use crate::report::errors;
-use crate::source::Pin;
+use crate::source::{Fetcher, Origin, Pin, SourceError};
 use crate::store::Lock;
 
 errors!(
@@ -66,6 +67,30 @@ impl Pins {
 
     pub fn has(&self, request: &Fields) -> bool {
         self.on_disk.pins.contains_key(request)
+    }
+
+    /// The pin of an origin that has one: from the file if that pin is its own, and otherwise from
+    /// the origin. `what` names it in an error.
+    pub fn of_origin<E: From<LockfileError>>(
+        &self,
+        fetcher: &Fetcher,
+        origin: &Origin,
+        platform: Platform,
+        what: &str,
+        freshness: Freshness,
+        failed: impl Fn(SourceError) -> E,
+    ) -> Result<Option<Pin>, E> {
+        let Some(mut request) = origin.request(platform) else { return Ok(None) };
+        if freshness == Freshness::Pinned
+            && !self.has(&request)
+            && !self.used.lock().contains_key(&request)
+            && let Some(former) = origin.former_pin(fetcher, |request| self.on_disk.pins.get(request).cloned())
+        {
+            request = former.request();
+        }
+        let pin = self.get(request, what, freshness, || origin.resolve(fetcher, platform).map_err(&failed))?;
+        origin.check_pin(fetcher, &pin).map_err(failed)?;
+        Ok(Some(pin))
     }
 
     /// The pin for `request`, from `resolve` if there is none. `what` names it in an error.

@@ -17,6 +17,43 @@ const SECRET_BEGINNINGS: [&str; 2] = ["xamz", "xgoog"];
 const SECRET_NAMES: [&str; 10] =
     ["sig", "auth", "jwt", "passwd", "expires", "policy", "keypairid", "googleaccessid", "gda", "hdnts"];
 
+/// Those that match an ending and are known as credentials. Others, such as `fileToken`, may name a file.
+const KNOWN_CREDENTIALS: [&str; 8] = [
+    "accesstoken",
+    "apitoken",
+    "authtoken",
+    "jobtoken",
+    "privatetoken",
+    "securitytoken",
+    "clientsecret",
+    "awsaccesskeyid",
+];
+
+/// A part of a URL that is left out of pins and keys, and that a server could choose a file by.
+pub struct Omitted {
+    /// What to call it in a message.
+    pub name: String,
+    pub value: String,
+    /// Whether it is likely to do more than grant access.
+    pub is_doubtful: bool,
+}
+
+/// What [`public_url`] takes out, but for the signatures of S3 and Google Cloud Storage, which only sign the rest.
+pub fn omitted_from(url: &str) -> Vec<Omitted> {
+    let Ok(url) = url::Url::parse(url) else { return Vec::new() };
+    let login = url.authority().rsplit_once('@').filter(|_| !url.scheme().contains("ssh"));
+    let login =
+        login.map(|(login, _)| Omitted { name: "login".to_owned(), value: login.to_owned(), is_doubtful: false });
+    let parameters = url.query().unwrap_or_default().split('&').filter(|parameter| is_secret(parameter));
+    let omitted = |parameter: &str| {
+        let (name, plain) = (parameter.split('=').next()?, plain_name(parameter));
+        let is_known = [&SECRET_NAMES[..], &SECRET_ENDINGS, &KNOWN_CREDENTIALS].concat().contains(&&*plain);
+        let omitted = Omitted { name: format!("`{name}`"), value: parameter.to_owned(), is_doubtful: !is_known };
+        (!is_signing(&plain)).then_some(omitted)
+    };
+    login.into_iter().chain(parameters.filter_map(omitted)).collect()
+}
+
 /// `url` without its user, its password and the query parameters that are known to be secret.
 ///
 /// It works on the text, so that it leaves the rest as it was written and copes with a URL that
@@ -40,12 +77,19 @@ pub fn public_url(url: &str) -> String {
 }
 
 fn is_secret(parameter: &str) -> bool {
+    let name = plain_name(parameter);
+    SECRET_NAMES.contains(&&*name) || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending)) || is_signing(&name)
+}
+
+fn is_signing(name: &str) -> bool {
+    SECRET_BEGINNINGS.iter().any(|beginning| name.starts_with(beginning))
+}
+
+/// In small letters, with no punctuation.
+fn plain_name(parameter: &str) -> String {
     let name = parameter.split('=').next().unwrap_or_default();
     let letters = percent_encoding::percent_decode_str(name).filter(u8::is_ascii_alphanumeric);
-    let name: String = letters.map(|letter| char::from(letter.to_ascii_lowercase())).collect();
-    SECRET_NAMES.contains(&&*name)
-        || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
-        || SECRET_BEGINNINGS.iter().any(|beginning| name.starts_with(beginning))
+    letters.map(|letter| char::from(letter.to_ascii_lowercase())).collect()
 }
 
 /// The user's netrc file, read on first use.

@@ -22,7 +22,7 @@ use reqwest::header::{AsHeaderName, CACHE_CONTROL, HeaderMap, HeaderValue};
 
 pub use body::{Body, content_range};
 pub use client::install_tls;
-pub use credentials::public_url;
+pub use credentials::{Omitted, omitted_from, public_url};
 pub use mirrors::Mirrors;
 
 use crate::environment::Environment;

@@ -5,12 +5,12 @@ use super::{ScaffoldError, Scaffolder};
 use crate::archive::{self, ArchiveError, Fault};
 use crate::digest::Fields;
 use crate::lockfile::{Freshness, LockfileError};
-use crate::net::NetError;
+use crate::net::{NetError, omitted_from};
 use crate::report::Message;
 use crate::source::git::{self, GitError, GitSource};
 use crate::source::path::{self, PathError, PathSource};
 use crate::source::url::{self, UrlError, UrlSource};
-use crate::source::{GitPin, Handling, Pin, image, reshape};
+use crate::source::{Fetcher, GitPin, Handling, Pin, image, reshape};
 use crate::store::{Contents, Store};
 use crate::tree::{Entry, File, Links, Tree};
 
@@ -88,8 +88,9 @@ impl Scaffolder<'_> {
             Address::Url { url, sha256, handling } => {
                 let stated = Vec::from_iter(sha256.clone());
                 let source = UrlSource { urls: vec![url.clone()], stated, handling: *handling };
+                let anew = self.anew_if_shared(url, &url::request(&source));
                 let pin = self.pin(&address, url::request(&source), || url::pin(fetcher, &source))?;
-                let fetched = url::fetch(fetcher, &source, &pin).map_err(of_source)?;
+                let fetched = url::fetch(anew.as_ref().unwrap_or(fetcher), &source, &pin).map_err(of_source)?;
                 (fetched.tree, fetched.links, fetched.control.and_then(|file| read_control(store, &file)))
             }
             Address::Path { path, handling: Handling::Unpack, .. } if archive::is_deb(path) => {
@@ -106,14 +107,17 @@ impl Scaffolder<'_> {
             Address::Git { url, written, rev } => {
                 let rev = rev.clone().unwrap_or_else(|| "HEAD".to_owned());
                 let request = GitPin::request_for(written, &rev);
-                let directory = self.project.recipes();
-                let source = GitSource { url: url.clone(), directory, rev, submodules: true, lfs: true };
+                let anew = self.anew_if_shared(url, &request);
+                let (directory, recipe_directory) = (self.project.recipes(), self.project.recipes());
+                let source =
+                    GitSource { url: url.clone(), directory, recipe_directory, rev, submodules: true, lfs: true };
                 // A whole commit pins with no look at the server, so only fetching shows that it is one's.
                 let pin = self.pin(&address, request, || {
                     let pin = GitPin { url: written.clone(), ..git::pin(fetcher, &source)? };
                     git::fetch(fetcher, &source, &pin).map(|_| pin)
                 })?;
-                ((*git::fetch(fetcher, &source, &pin).map_err(of_source)?).clone(), Links::Contained, None)
+                let tree = git::fetch(anew.as_ref().unwrap_or(fetcher), &source, &pin);
+                ((*tree.map_err(of_source)?).clone(), Links::Contained, None)
             }
             Address::Image(reference) => {
                 let platform = self.image_platform();
@@ -123,6 +127,12 @@ impl Scaffolder<'_> {
             }
         };
         Ok(Obtained { address, tree, links, control })
+    }
+
+    /// An address with a token may find the pin of one with another, and must then show that it has those files.
+    fn anew_if_shared(&self, url: &str, request: &Fields) -> Option<Fetcher<'_>> {
+        let is_shared = self.pins.has(request) && !omitted_from(url).is_empty();
+        (is_shared && !self.fetcher.net.is_offline()).then(|| self.fetcher.anew())
     }
 
     /// A pin that the project has already stays, as it would for a recipe that is written by hand.

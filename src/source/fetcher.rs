@@ -25,6 +25,8 @@ pub struct Fetcher<'a> {
     fallback: Option<Fallback<'a>>,
     /// Install roots that the recipe maps to its prefix.
     relocated: &'a [String],
+    /// Whether it asks the origin even for what it has.
+    is_anew: bool,
     used: Mutex<BTreeSet<Key>>,
 }
 
@@ -46,7 +48,7 @@ impl Download {
 
 impl<'a> Fetcher<'a> {
     pub fn new(store: &'a Store, net: &'a Net, env: &'a Environment, reporter: &'a dyn Reporter) -> Self {
-        Self { store, net, env, reporter, fallback: None, relocated: &[], used: Mutex::default() }
+        Self { store, net, env, reporter, fallback: None, relocated: &[], is_anew: false, used: Mutex::default() }
     }
 
     /// Asks `fallback`, the caches, before any origin. It files the record of what it finds.
@@ -59,6 +61,11 @@ impl<'a> Fetcher<'a> {
     #[must_use]
     pub fn relocating(self, relocated: &'a [String]) -> Self {
         Self { relocated, ..self }
+    }
+
+    /// One that takes nothing from the store or the caches, to see what an origin serves now.
+    pub fn anew(&self) -> Self {
+        Self { fallback: None, is_anew: true, used: Mutex::default(), ..*self }
     }
 
     /// Names the links that the deb `name`, whose control files these are, leaves to its script.
@@ -119,6 +126,9 @@ impl<'a> Fetcher<'a> {
 
     fn stored(&self, download: &Download) -> Result<Option<StoredTree>, StoreError> {
         self.used.lock().insert(download.key());
+        if self.is_anew {
+            return Ok(None);
+        }
         Ok(self.store.result(download.key())?.map(|(_, tree)| tree))
     }
 

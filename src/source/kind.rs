@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 
+use super::doubt::Doubt;
 use super::table::Place;
 use super::{Fetcher, Package, Pin};
 use crate::digest::{Checksum, Fields};
@@ -40,6 +41,12 @@ pub trait Pinnable: Kind {
     /// What the lockfile is asked for.
     fn request(&self, platform: Platform) -> Fields;
 
+    /// The pin that an earlier release filed for it under another request, if `find` has one that is its own.
+    fn former_pin(&self, fetcher: &Fetcher, find: &dyn Fn(&Fields) -> Option<Self::Pin>) -> Option<Self::Pin>;
+
+    /// `None` if all origins with its request give the same files.
+    fn doubt(&self) -> Option<Doubt>;
+
     /// What the origin has now.
     fn resolve(&self, fetcher: &Fetcher, platform: Platform) -> Result<Self::Pin, Self::Error>;
 
@@ -52,7 +59,7 @@ pub trait Pinned {
     /// The question. Its source works out the same fields without the network, to look the pin up.
     fn request(&self) -> Fields;
 
-    /// For a pin that is made on top of a source or a base: the question, less what it is on top of.
+    /// What a pin shares with the one that replaces it under another request, as when its base has moved.
     fn subject(&self) -> Option<Fields>;
 
     /// The platform that the pin is for, unless it is the same for all.

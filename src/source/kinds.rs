@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+use super::doubt::{Doubt, DoubtError};
 use super::kind::{Kind, Pinnable, Pinned};
 use super::path::PathSource;
 use super::recipe::RecipeSource;
@@ -28,6 +29,8 @@ macro_rules! kinds {
                 $(#[error(transparent)] $variant(Box<<$origin as Pinnable>::Error>),)*
                 #[error(transparent)]
                 Prefetch(#[from] prefetch::PrefetchError),
+                #[error(transparent)]
+                Doubt(#[from] DoubtError),
                 #[error("{0} takes no pin of this kind{told}")]
                 #[hint("this is a fault in forge; please report it")]
                 WrongPin(String),
@@ -43,8 +46,24 @@ macro_rules! kinds {
                 }
             }
 
-            /// What an origin with a request has now.
-            pub fn resolve(&self, fetcher: &Fetcher, platform: Platform) -> Result<Pin, SourceError> {
+            /// The pin that an earlier release filed for it under another request.
+            pub fn former_pin(&self, fetcher: &Fetcher, find: impl Fn(&Fields) -> Option<Pin>) -> Option<Pin> {
+                match self {
+                    $(Self::$variant(origin) => {
+                        origin.former_pin(fetcher, &|request| find(request)?.try_into().ok()).map(Pin::$variant)
+                    })*
+                    Self::Recipe(_) | Self::Path(_) => None,
+                }
+            }
+
+            fn doubt(&self) -> Option<Doubt> {
+                match self {
+                    $(Self::$variant(origin) => origin.doubt(),)*
+                    Self::Recipe(_) | Self::Path(_) => None,
+                }
+            }
+
+            fn ask(&self, fetcher: &Fetcher, platform: Platform) -> Result<Pin, SourceError> {
                 match self {
                     $(Self::$variant(origin) => {
                         let pin = origin.resolve(fetcher, platform);
@@ -175,6 +194,21 @@ impl Origin {
     /// The recipe that it is cut from, if it is.
     pub fn recipe(&self) -> Option<&str> {
         if let Self::Recipe(origin) = self { Some(&origin.name) } else { None }
+    }
+
+    /// What an origin with a request has now.
+    pub fn resolve(&self, fetcher: &Fetcher, platform: Platform) -> Result<Pin, SourceError> {
+        let pin = self.ask(fetcher, platform)?;
+        if let Some(doubt) = self.doubt() {
+            doubt.settle(fetcher, pin.inner()).map_err(DoubtError::from)?;
+        }
+        Ok(pin)
+    }
+
+    /// Makes sure that a pin with its request is its own, and not that of an address with another token.
+    pub fn check_pin(&self, fetcher: &Fetcher, pin: &Pin) -> Result<(), SourceError> {
+        let Some(doubt) = self.doubt() else { return Ok(()) };
+        Ok(doubt.check(fetcher, pin.inner(), |fetcher| self.fetch(fetcher, pin))?)
     }
 
     pub(super) fn path(&self) -> Option<&PathSource> {

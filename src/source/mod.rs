@@ -4,6 +4,7 @@
 
 pub mod apt;
 mod checkout;
+mod doubt;
 mod fetcher;
 pub mod git;
 mod handling;

@@ -32,6 +32,7 @@ mod long_builds;
 mod manual;
 mod mistakes;
 mod origins;
+mod pins;
 mod python;
 mod rocm;
 mod sbom;

@@ -165,6 +165,8 @@ impl Planner<'_> {
         };
         let what = format!("the packages in the base of `{}`", user.name);
         let pin: AptPin = self.pins.get(apt::root_request(&wanted), &what, self.freshness(user), resolve)?;
+        let checked = self.builder.fetching(|fetcher| apt::check_root_pin(fetcher, &wanted, &pin)).0;
+        checked.map_err(BuildError::of_source("pin the base's packages", &user.name))?;
         Ok(match below {
             Some(complete) if pin.packages.is_empty() => complete,
             below => self.layer_step(recipe, platform, Layer::Debs { below, repository, pin }),

@@ -17,12 +17,9 @@ impl Builder {
         platform: Platform,
         freshness: Freshness,
     ) -> Result<Option<Pin>, BuildError> {
-        let resolve = || {
-            let resolved = self.fetching(|fetcher| origin.resolve(fetcher, platform)).0;
-            resolved.map_err(BuildError::of_source("pin a source", recipe))
-        };
-        let get = |request| pins.get(request, &format!("{} of `{recipe}`", origin.describe()), freshness, resolve);
-        origin.request(platform).map(get).transpose()
+        let what = format!("{} of `{recipe}`", origin.describe());
+        let failed = |error| BuildError::of_source("pin a source", recipe)(error);
+        self.fetching(|fetcher| pins.of_origin(fetcher, origin, platform, &what, freshness, failed)).0
     }
 
     pub(in crate::build) fn load(&self, recipe: &Recipe, source: &Source) -> Result<Loaded, BuildError> {

@@ -38,4 +38,4 @@ pub use fetch::{deb_file_name, fetch, fetch_debs};
 pub use keyring::Distrust;
 pub use origin::{AptSource, Repository};
 pub use pin::{AptPin, DebPin};
-pub use resolve::{RootPackages, pin, pin_root, request, root_request};
+pub use resolve::{RootPackages, check_root_pin, pin, pin_root, request, root_request};

@@ -6,9 +6,11 @@ use toml::Spanned;
 use super::{AptError, AptPin};
 use crate::digest::Fields;
 use crate::document::{Diagnostic, Document, Given, List};
+use crate::net::omitted_from;
 use crate::platform::Platform;
 use crate::report::message;
 use crate::source::Fetcher;
+use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Pinnable};
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
@@ -94,6 +96,14 @@ impl Pinnable for AptSource {
         super::request(self, platform)
     }
 
+    fn former_pin(&self, _: &Fetcher, _: &dyn Fn(&Fields) -> Option<AptPin>) -> Option<AptPin> {
+        None
+    }
+
+    fn doubt(&self) -> Option<Doubt> {
+        self.repository.doubt()
+    }
+
     fn resolve(&self, fetcher: &Fetcher, platform: Platform) -> Result<AptPin, AptError> {
         super::pin(fetcher, self, platform)
     }
@@ -104,6 +114,13 @@ impl Pinnable for AptSource {
 }
 
 impl Repository {
+    /// Its keys only decide whether it is believed, and a snapshot is held to the pin's hashes.
+    pub(super) fn doubt(&self) -> Option<Doubt> {
+        let Self { url, suite: _, components: _, key: _, trusted: _, snapshot: _ } = self;
+        let way_out = "name the versions that it should give, as in `NAME=VERSION`";
+        Some(Doubt { omitted: omitted_from(url.as_deref()?.trim()), way_out })
+    }
+
     pub fn validate(given: Spanned<Self>, document: &Document) -> Result<Self, Diagnostic> {
         let (span, mut repository) = (given.span(), given.into_inner());
         if repository.url.is_some() && repository.key.is_none() && !repository.trusted {

@@ -22,7 +22,7 @@ use crate::platform::{Os, Platform};
 use crate::report::message;
 use crate::source::Fetcher;
 use crate::source::apt::AptSource;
-use crate::source::{AptPin, DebPin, Pinned, Repository};
+use crate::source::{AptPin, DebPin, Pinned, Repository, SourceError};
 use crate::tree::{Tree, TreePath};
 
 /// Packages to install in a root file system.
@@ -61,6 +61,20 @@ pub fn pin(fetcher: &Fetcher<'_>, source: &AptSource, platform: Platform) -> Res
 
 /// Resolves packages for a root. `lower` is the tree that `wanted.below` identifies.
 pub fn pin_root(fetcher: &Fetcher<'_>, wanted: &RootPackages<'_>, lower: Option<&Tree>) -> Result<AptPin, AptError> {
+    let pin = resolve_root(fetcher, wanted, lower)?;
+    if let Some(doubt) = wanted.repository.and_then(Repository::doubt) {
+        doubt.settle(fetcher, &pin)?;
+    }
+    Ok(pin)
+}
+
+/// Makes sure that a root's pin is its repository's, and not that of an address with another token.
+pub fn check_root_pin(fetcher: &Fetcher<'_>, wanted: &RootPackages<'_>, pin: &AptPin) -> Result<(), SourceError> {
+    let Some(doubt) = wanted.repository.and_then(Repository::doubt) else { return Ok(()) };
+    Ok(doubt.check(fetcher, pin, |fetcher| super::fetch_debs(fetcher, wanted.repository, pin))?)
+}
+
+fn resolve_root(fetcher: &Fetcher<'_>, wanted: &RootPackages<'_>, lower: Option<&Tree>) -> Result<AptPin, AptError> {
     let question = root_question(wanted);
     check(&question)?;
     let named = wanted.repository.map(|repository| move || suite(fetcher, repository, wanted.platform));

@@ -17,13 +17,15 @@ mod snapshot;
 mod tests;
 mod transport;
 
+use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Download, Fetcher};
 use crate::digest::Fields;
 use crate::net::{DOWNLOADS, public_url};
 use crate::parallel;
-use crate::report::Unit;
+use crate::platform::{real_path, with_slashes};
+use crate::report::{Silent, Unit};
 use crate::store::StoredTree;
 use crate::tree::{Tree, TreePath};
 pub use error::{Failure, GitError};
@@ -38,7 +40,41 @@ const MAX_SUBMODULES: usize = 2000;
 const MAX_NESTING: usize = 16;
 
 pub fn request(source: &GitSource) -> Fields {
-    GitPin::request_for(&public_url(&source.url), &source.rev)
+    GitPin::request_for(&pinned_url(source), &source.rev)
+}
+
+/// The URL as a pin holds it. A relative path starts at the recipe, so that one path means one
+/// repository, and checkouts share it.
+fn pinned_url(source: &GitSource) -> String {
+    let Some(path) = relative_path(source).filter(|_| source.directory != source.recipe_directory) else {
+        return public_url(&source.url);
+    };
+    let (from, to) = (source.recipe_directory.components(), source.directory.components());
+    let shared = from.clone().zip(to.clone()).take_while(|(a, b)| a == b).count();
+    let way = from.skip(shared).map(|_| Component::ParentDir).chain(to.skip(shared)).chain(path.components());
+    let way = PathBuf::from_iter(way.filter(|part| *part != Component::CurDir));
+    with_slashes(&Path::new(if way.starts_with("..") { "" } else { "." }).join(way).to_string_lossy())
+}
+
+fn relative_path(source: &GitSource) -> Option<PathBuf> {
+    match Location::parse(&source.url) {
+        Ok(Location::Local(path)) if path.is_relative() => Some(path),
+        _ => None,
+    }
+}
+
+/// The first release filed a relative path as written, whichever file gave it. Such a pin is this
+/// source's unless its commit shows otherwise.
+fn former_pin(fetcher: &Fetcher, source: &GitSource, find: &dyn Fn(&Fields) -> Option<GitPin>) -> Option<GitPin> {
+    relative_path(source)?;
+    let pin = find(&GitPin::request_for(&source.url, &source.rev))?;
+    let commit = refs::full_commit(&pin.commit)?;
+    let look_in = |url: &str| Remote::open(fetcher, url)?.fetch(commit, &Silent).map(drop);
+    let own = address(source);
+    let namesake = address(&GitSource { directory: source.recipe_directory.clone(), ..source.clone() });
+    let is_another_s =
+        matches!(look_in(&own), Err(Failure::MissingCommit(_))) || namesake != own && look_in(&namesake).is_ok();
+    (!is_another_s).then_some(pin)
 }
 
 /// Whether the repository is on this machine.
@@ -46,21 +82,16 @@ pub fn is_local(source: &GitSource) -> bool {
     Location::parse(&source.url).is_ok_and(|location| location.is_local())
 }
 
-/// The URL to fetch from. The pin keeps a relative path as written, so that checkouts share it.
+/// The URL to fetch from.
 fn address(source: &GitSource) -> String {
-    match Location::parse(&source.url) {
-        Ok(Location::Local(path)) if path.is_relative() => {
-            let path = source.directory.join(path);
-            // Submodules' URLs climb from it by names, so it must not end in `..`.
-            crate::platform::real_path(&path).unwrap_or(path).to_string_lossy().into_owned()
-        }
-        _ => source.url.clone(),
-    }
+    let Some(path) = relative_path(source).map(|path| source.directory.join(path)) else { return source.url.clone() };
+    // Submodules' URLs climb from it by names, so it must not end in `..`.
+    real_path(&path).unwrap_or(path).to_string_lossy().into_owned()
 }
 
 /// The commit that `rev` names now. A whole commit id needs no network.
 pub fn pin(fetcher: &Fetcher, source: &GitSource) -> Result<GitPin, GitError> {
-    let url = public_url(&source.url);
+    let url = pinned_url(source);
     let resolve = || {
         Location::parse(&source.url)?;
         if let Some(commit) = refs::full_commit(&source.rev) {

@@ -1,15 +1,16 @@
 //! The keys of a source with `git`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
 use super::{GitError, GitPin};
 use crate::digest::Fields;
 use crate::document::{Diagnostic, Given};
-use crate::net::public_url;
+use crate::net::{omitted_from, public_url};
 use crate::platform::Platform;
 use crate::source::Fetcher;
+use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Pinnable};
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
@@ -18,8 +19,10 @@ use crate::tree::{Links, Tree};
 pub struct GitSource {
     /// As written.
     pub url: String,
-    /// The recipe's directory, where a relative path starts.
+    /// That of the file which gives `url`, where a relative path starts.
     pub directory: PathBuf,
+    /// The recipe's, where the relative path of a pin starts. It differs for a file that the recipe extends.
+    pub recipe_directory: PathBuf,
     /// A commit, tag or branch; `HEAD` if the recipe names none.
     pub rev: String,
     pub submodules: bool,
@@ -50,6 +53,7 @@ impl Kind for GitSource {
         Ok(Self {
             url: place.text(&git)?,
             directory: place.directory().to_owned(),
+            recipe_directory: place.document.path().parent().map(Path::to_owned).unwrap_or_default(),
             rev: rev.trimmed().unwrap_or_else(|| "HEAD".to_owned()),
             submodules: submodules.unless_false(),
             lfs: lfs.unless_false(),
@@ -65,7 +69,7 @@ impl Kind for GitSource {
     }
 
     fn later_fields(&self) -> Fields {
-        let Self { url: _, directory: _, rev: _, submodules, lfs } = self;
+        let Self { url: _, directory: _, recipe_directory: _, rev: _, submodules, lfs } = self;
         Fields::default().with("submodules", submodules).with("lfs", lfs)
     }
 }
@@ -76,6 +80,15 @@ impl Pinnable for GitSource {
 
     fn request(&self, _: Platform) -> Fields {
         super::request(self)
+    }
+
+    fn former_pin(&self, fetcher: &Fetcher, find: &dyn Fn(&Fields) -> Option<GitPin>) -> Option<GitPin> {
+        super::former_pin(fetcher, self, find)
+    }
+
+    fn doubt(&self) -> Option<Doubt> {
+        let way_out = "give its `rev` as a full commit, which has a pin of its own";
+        super::refs::full_commit(&self.rev).is_none().then(|| Doubt { omitted: omitted_from(&self.url), way_out })
     }
 
     fn resolve(&self, fetcher: &Fetcher, _: Platform) -> Result<GitPin, GitError> {

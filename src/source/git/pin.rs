@@ -37,7 +37,9 @@ impl Pinned for GitPin {
     }
 
     fn subject(&self) -> Option<Fields> {
-        None
+        // The first release spelled some relative paths from another directory.
+        let name = || Fields::default().with("name", last_segment(&self.url)).with("rev", &self.rev);
+        remote(&self.url).is_none().then(name)
     }
 
     fn platform(&self) -> Option<Platform> {

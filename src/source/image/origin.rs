@@ -7,6 +7,7 @@ use crate::digest::Fields;
 use crate::document::{Diagnostic, Given};
 use crate::platform::Platform;
 use crate::source::Fetcher;
+use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Pinnable};
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
@@ -55,6 +56,14 @@ impl Pinnable for ImageSource {
 
     fn request(&self, platform: Platform) -> Fields {
         super::request(&self.reference, platform)
+    }
+
+    fn former_pin(&self, _: &Fetcher, _: &dyn Fn(&Fields) -> Option<ImagePin>) -> Option<ImagePin> {
+        None
+    }
+
+    fn doubt(&self) -> Option<Doubt> {
+        None
     }
 
     fn resolve(&self, fetcher: &Fetcher, platform: Platform) -> Result<ImagePin, ImageError> {

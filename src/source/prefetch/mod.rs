@@ -47,6 +47,9 @@ errors!(
         #[error("cannot lay out the prefetched files: {0}{told}")]
         #[hint("check `into`, and the addresses in the list")]
         Layout(#[from] TreeError),
+        #[error("`{first}` and `{second}` are different files, and both would lie at `{place}`{told}")]
+        #[hint("name one of them in `skip`")]
+        Clash { first: String, second: String, place: TreePath },
         #[error("cannot prefetch `{name}`")]
         Download { name: String, source: Box<UrlError> },
         #[error(transparent)]
@@ -82,12 +85,14 @@ pub fn pin(fetcher: &Fetcher, prefetch: &Prefetch, identity: &str, tree: &Tree) 
         let hash = transfer(url, Some(sha1)).pin(fetcher).map_err(|error| failed(name, error))?;
         Ok::<_, PrefetchError>(PrefetchFile { name: name.clone(), url: public_url(url), hash })
     })?;
+    check_places(&files)?;
     Ok(PrefetchPin { files, ..pin })
 }
 
 /// The pinned files, laid out under `into`. They are in the store, and the tree is to be grafted
 /// on the source's.
 pub fn fetch(fetcher: &Fetcher, prefetch: &Prefetch, pin: &PrefetchPin) -> Result<Tree, PrefetchError> {
+    check_places(&pin.files)?;
     let into = TreePath::new(prefetch.into.get_ref().trim())?;
     let fetched = parallel::try_map(&pin.files, DOWNLOADS, |file| {
         transfer(&file.url, None).fetch(fetcher, &file.hash).map_err(|error| failed(&file.name, error))
@@ -99,6 +104,18 @@ pub fn fetch(fetcher: &Fetcher, prefetch: &Prefetch, pin: &PrefetchPin) -> Resul
         }
     }
     Ok(tree)
+}
+
+/// Addresses that differ only in a token or the scheme have one place, which can hold one file.
+fn check_places(files: &[PrefetchFile]) -> Result<(), PrefetchError> {
+    let mut taken = BTreeMap::new();
+    for file in files {
+        let place = place(&file.url)?;
+        if let Some(other) = taken.insert(place.clone(), file).filter(|other| other.hash != file.hash) {
+            return Err(PrefetchError::Clash { first: other.name.clone(), second: file.name.clone(), place });
+        }
+    }
+    Ok(())
 }
 
 fn unanswered(prefetch: &Prefetch, identity: &str) -> PrefetchPin {

@@ -5,8 +5,9 @@ use serde::Deserialize;
 use super::{UrlError, UrlPin};
 use crate::digest::{Algorithm, Checksum, Fields};
 use crate::document::{Diagnostic, Given, List};
-use crate::net::public_url;
+use crate::net::{Omitted, omitted_from, public_url};
 use crate::platform::Platform;
+use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Pinnable};
 use crate::source::table::Place;
 use crate::source::{Fetcher, Handling};
@@ -79,6 +80,25 @@ impl Pinnable for UrlSource {
 
     fn request(&self, _: Platform) -> Fields {
         super::request(self)
+    }
+
+    fn former_pin(&self, _: &Fetcher, _: &dyn Fn(&Fields) -> Option<UrlPin>) -> Option<UrlPin> {
+        None
+    }
+
+    fn doubt(&self) -> Option<Doubt> {
+        if super::strong_hash(self).is_some() {
+            return None;
+        }
+        let mut omitted = Vec::from_iter(self.urls.iter().flat_map(|url| omitted_from(url)));
+        // The pin is named by the first address, and comes from the first that answers.
+        let alternate = |url: &String| Omitted {
+            name: "list of alternates".to_owned(),
+            value: public_url(url),
+            is_doubtful: false,
+        };
+        omitted.extend(self.urls[1..].iter().map(alternate));
+        Some(Doubt { omitted, way_out: "state the file's `sha256`, which gives it a pin of its own" })
     }
 
     fn resolve(&self, fetcher: &Fetcher, _: Platform) -> Result<UrlPin, UrlError> {

@@ -45,7 +45,8 @@ impl Machine {
 }
 
 fn source(url: &str, rev: &str) -> GitSource {
-    GitSource { url: url.into(), directory: Default::default(), rev: rev.into(), submodules: true, lfs: true }
+    let (directory, recipe_directory) = Default::default();
+    GitSource { url: url.into(), directory, recipe_directory, rev: rev.into(), submodules: true, lfs: true }
 }
 
 fn cold(url: &str, rev: &str) -> Result<Tree, String> {
