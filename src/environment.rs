@@ -31,13 +31,17 @@ impl Environment {
         self.0.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
     }
 
-    fn get_os(&self, name: &str) -> Option<&OsStr> {
-        let value = if cfg!(windows) {
-            self.iter().find(|(other, _)| other.eq_ignore_ascii_case(name))?.1
+    /// A variable that is set, to anything.
+    pub fn exactly(&self, name: &str) -> Option<&OsStr> {
+        if cfg!(windows) {
+            Some(self.iter().find(|(other, _)| other.eq_ignore_ascii_case(name))?.1)
         } else {
-            self.0.get(OsStr::new(name))?
-        };
-        (!value.is_empty()).then_some(value)
+            Some(self.0.get(OsStr::new(name))?)
+        }
+    }
+
+    fn get_os(&self, name: &str) -> Option<&OsStr> {
+        self.exactly(name).filter(|value| !value.is_empty())
     }
 }
 

@@ -9,25 +9,33 @@
 // The unit tests stand on bash and Linux's services. `tests/forge/windows` tests forge.exe.
 #![cfg(any(unix, not(test)))]
 
+mod action;
 mod archive;
+mod assembly;
 mod binary;
-mod build;
 mod cache;
 mod cli;
 mod cmake;
 mod digest;
 mod document;
+mod engine;
 mod environment;
+mod exec;
+mod explain;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
+mod host;
 mod inspect;
+mod lock;
 mod lockfile;
 mod net;
 mod parallel;
+mod plan;
 mod platform;
 mod prefix;
 mod project;
+mod publish;
 mod recipe;
 mod registry;
 mod relocate;

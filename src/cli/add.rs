@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::context::{Context, Selection, Variants};
 use super::lock::{every_form, plan_all};
 use super::{Result, print, print_json};
-use crate::build::{Refresh, Services, inherit_pins};
+use crate::engine::Services;
+use crate::lock::{Refresh, inherit_pins};
 use crate::lockfile::Pins;
 use crate::project::{NewRecipes, Project};
 use crate::report::Reporter;
@@ -118,11 +119,11 @@ impl Add {
 
 /// Writes the recipes and all their pins, or nothing.
 fn write(context: &Context, pins: &Pins, wishes: &[Wish]) -> Result<Vec<Draft>> {
-    let builder = context.builder(context.settings())?;
-    let Services { store, net, env, reporter, .. } = &builder.services;
+    let engine = context.engine()?;
+    let Services { store, net, reporter, .. } = &*engine.services;
     let scaffolder = Scaffolder {
         project: &context.project,
-        fetcher: &Fetcher::new(store, net, env, &**reporter),
+        fetcher: &Fetcher::new(store, net, &context.env, &**reporter),
         pins,
         directory: &context.directory,
         platform: context.global.platform,
@@ -131,7 +132,7 @@ fn write(context: &Context, pins: &Pins, wishes: &[Wish]) -> Result<Vec<Draft>> 
     let mut files = NewRecipes::of(&context.project);
     drafts.iter().try_for_each(|draft| files.write(&draft.name, &draft.text))?;
     let selections = every_form(context, &Vec::from_iter(drafts.iter().map(|draft| draft.name.clone())))?;
-    plan_all(&builder, pins, &selections, Refresh::Nothing)?;
+    plan_all(&engine, pins, &selections, Refresh::Nothing)?;
     pins.save(&[])?;
     files.keep();
     for Draft { name, version, .. } in &drafts {

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
-use super::build::Built;
+use super::building::Built;
 use super::context::Context;
 use super::{Result, bytes, print, print_json};
 use crate::inspect::DllOrigin;
@@ -42,7 +42,8 @@ impl Bundle {
         let wishes = Wishes { programs: self.programs, files: self.files, exclude: self.exclude.try_into()? };
         let built = Built::new(context, &self.name)?;
         let usual = built.prefix()?.path().with_added_extension("bundle");
-        let bundle = prefix::bundle(&built.builder, &built.plan, &wishes, &self.output.unwrap_or(usual))?;
+        let bundle =
+            prefix::bundle(&built.engine.services, &built.plan, &built.report, &wishes, &self.output.unwrap_or(usual))?;
         context.terminal.status(
             "Bundled",
             &format!("{} ({})", count(bundle.tree.files().count(), "file"), bytes(bundle.tree.size())),

@@ -10,10 +10,12 @@ use super::context::Context;
 use super::disk::size;
 use super::lock::{every_form, plan_all};
 use super::{Result, bytes, print, print_json};
-use crate::build::{self, Refresh};
 use crate::cache::{CacheConfig, CacheUrl, Caches, Retention, SigningKey};
 use crate::digest::Fields;
+use crate::lock::Refresh;
+use crate::plan::revision1;
 use crate::platform::Platform;
+use crate::publish::keys_in_use;
 use crate::report::{Reporter, count, describe};
 
 #[derive(Subcommand)]
@@ -85,16 +87,16 @@ impl Cache {
             Self::Prune(prune) => return prune.run(context),
             Self::Key { names } => context.or_all(&names)?,
         };
-        let builder = context.builder(context.settings())?;
-        let plans = context.plan(&builder, &context.pins()?, &context.select_with_variants(&names)?)?;
-        let mut fields = Fields::default().with("host", context.settings().host_id.unwrap_or_default());
+        let engine = context.engine()?;
+        let plans = context.plan(&engine, &context.pins()?, &context.select_with_variants(&names)?)?;
+        let mut fields = Fields::default().with("host", engine.services.host.id().unwrap_or_default());
         // Such a cache's entries never change, and one that holds only a retired key's records is of no use.
-        let trusted = builder.services.caches.configs().flat_map(|cache| &cache.keys);
+        let trusted = engine.services.caches.configs().flat_map(|cache| &cache.keys);
         trusted.for_each(|key| fields.set(format!("trusts {key}"), true));
         for (number, plan) in plans.iter().enumerate() {
-            let test = plan.root.recipe.test.as_ref().and_then(|test| test.script.as_deref()).unwrap_or_default();
-            let test_fields = plan.test.as_ref().map(build::TestStep::fields).unwrap_or_default();
-            fields.nest(&format!("{number} "), &test_fields.with("recipe", plan.root.closure_key).with("script", test));
+            // Until the lockfile is upgraded, the entry that the first release saved still serves.
+            let own = plan.root.former_key().map(|_| revision1::plan_fields(plan));
+            fields.nest(&format!("{number} "), &own.unwrap_or_else(|| Fields::default().with("plan", plan.key())));
         }
         print(format!("forge-{}-{}\n", Platform::HOST, fields.key("cache")))?;
         Ok(ExitCode::SUCCESS)
@@ -107,10 +109,10 @@ impl Prune {
         let url = self.url.map(|url| url.relative_to(&context.directory)).or(first);
         let url =
             url.ok_or("there is no cache to prune\nhint: name one, add a [[cache]] to forge.toml, or set FORGE_CACHE")?;
-        let builder = context.builder(context.settings())?;
+        let engine = context.engine()?;
         let names = context.project.names()?;
-        let plans = plan_all(&builder, &context.pins()?, &every_form(context, &names)?, Refresh::Nothing)?;
-        if context.settings().host_id.is_none() && plans.iter().flat_map(|plan| plan.steps()).any(|it| it.host_bound) {
+        let plans = plan_all(&engine, &context.pins()?, &every_form(context, &names)?, Refresh::Nothing)?;
+        if engine.services.host.id().is_none() && plans.iter().flat_map(|plan| plan.steps()).any(|it| it.host_bound) {
             context.terminal.warn(
                 "with no FORGE_HOST_ID, the project's host builds are pruned like any old result\n\
                  hint: prune on a machine like those that push them, with their FORGE_HOST_ID",
@@ -119,13 +121,13 @@ impl Prune {
         let retention = Retention {
             older_than: self.older_than,
             max_size: self.max_size,
-            keep: plans.iter().flat_map(|plan| builder.shared_keys(plan)).collect(),
+            keep: plans.iter().flat_map(|plan| keys_in_use(&engine.services, plan)).collect(),
             keep_tests: names.into_iter().collect(),
             dry_run: self.dry_run,
         };
         // Pruning believes no record, so it needs no keys, and the cache need not be one of the project's.
         let config = CacheConfig::new(url.clone(), Vec::new());
-        let caches = Caches::new([config], &builder.services.net, &context.env, context.terminal.clone());
+        let caches = Caches::new([config], &engine.services.net, &context.env, context.terminal.clone());
         let pruned =
             caches.prune(&url, &retention).map_err(|error| format!("could not prune {url}: {}", describe(&error)))?;
         if self.json {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::context::Context;
 use super::{Result, print, print_json};
-use crate::build::Cause;
+use crate::explain::{self, Cause, History};
 use crate::report::Reporter;
 
 /// Print the log of a recipe's last build
@@ -34,13 +34,12 @@ pub struct Why {
 
 impl Log {
     pub fn run(self, context: &Context) -> Result {
-        let (builder, plan) = context.plan_one(&self.name)?;
-        let name = &self.name;
+        let (engine, plan) = context.plan_one(&self.name)?;
+        let (name, store) = (&self.name, &engine.services.store);
         let (has_table, table, done, path) = if self.test {
-            let path = Some(builder.store().log_path(plan.root.test_log_key())).filter(|path| path.exists());
-            (plan.test.is_some(), "test", "tested", path)
+            (plan.test.is_some(), "test", "tested", explain::test_log_of(store, &plan))
         } else {
-            (plan.root.recipe.build().is_some(), "build", "built", builder.log_of(&plan.root)?)
+            (plan.root.recipe.build().is_some(), "build", "built", explain::log_of(store, &plan.root)?)
         };
         let path = path.ok_or_else(|| match has_table {
             true => format!(
@@ -62,8 +61,8 @@ impl Log {
 
 impl Why {
     pub fn run(self, context: &Context) -> Result {
-        let (builder, plan) = context.plan_one(&self.name)?;
-        let why = builder.why(&plan)?;
+        let (engine, plan) = context.plan_one(&self.name)?;
+        let why = History::default().why(&engine.services.store, &plan)?;
         if self.json {
             let entry = |cause: &Cause| {
                 let Cause { recipe, field, old, new } = cause;

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use clap::Args;
 use serde::Serialize;
 
-use super::build::Built;
+use super::building::Built;
 use super::context::Context;
 use super::{Result, print, print_json};
-use crate::build::merge_recipes;
+use crate::assembly::merge_members;
 use crate::inspect::{self, Answer, GpuTarget, Report};
 use crate::report::count;
 use crate::tree::TreePath;
@@ -55,9 +55,11 @@ impl Inspect {
     pub fn run(self, context: &Context) -> Result {
         let built = Built::untested(context, &self.name)?;
         built.prefix()?;
-        let members = built.builder.realize_closure([&built.plan.root])?;
+        let members = built.report.members([&built.plan.root])?;
+        let store = &*built.engine.services.store;
         let owners: Vec<_> = members.iter().map(|(step, outcome)| (step.name(), &*outcome.tree)).collect();
-        let mut report = inspect::report(built.builder.store(), &merge_recipes(&members)?, &owners)?;
+        let mut report =
+            inspect::report(store, &merge_members(store, &built.report.prefix([&built.plan.root])?)?, &owners)?;
         report.expect_from_host(|name| {
             let is_declared = |name| members.iter().any(|(step, _)| step.recipe.from_host.matches(&name));
             TreePath::new(name).is_ok_and(is_declared)

@@ -7,9 +7,12 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::context::{Context, Selection};
-use super::{Result, print_json};
-use crate::build::{Builder, Plan, Planner, Refresh};
-use crate::lockfile::Pins;
+use super::update::rebuilds;
+use super::{Result, print, print_json};
+use crate::engine::Engine;
+use crate::lock::{Locker, Refresh};
+use crate::lockfile::{BUILDER, Pins};
+use crate::plan::Plan;
 use crate::platform::{Os, Platform};
 use crate::recipe::{Graph, RecipeError, Shelf, Variant};
 use crate::report::Reporter;
@@ -22,6 +25,9 @@ pub struct Lock {
     /// The recipes to pin [default: all, and pins that none uses are removed]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
+    /// Stop using the results of forge's first release, and list what may be rebuilt; no pin moves
+    #[arg(long, conflicts_with = "names")]
+    upgrade: bool,
     /// Print the pins that were added and removed as JSON
     #[arg(long)]
     json: bool,
@@ -67,13 +73,8 @@ fn with_machines(targets: &[Platform], listed: &[Platform]) -> Vec<[Platform; 2]
     targets.iter().flat_map(|target| machines.iter().map(|machine| [*target, *machine])).filter(builds).collect()
 }
 
-pub(super) fn plan_all(
-    builder: &Builder,
-    pins: &Pins,
-    selections: &[Selection],
-    refresh: Refresh,
-) -> Result<Vec<Plan>> {
-    Ok(Planner { builder, pins, refresh }
+pub(super) fn plan_all(engine: &Engine, pins: &Pins, selections: &[Selection], refresh: Refresh) -> Result<Vec<Plan>> {
+    Ok(Locker { engine, pins, refresh }
         .plan(&selections.iter().map(|selection| &selection.graph).collect::<Vec<_>>())?)
 }
 
@@ -91,24 +92,35 @@ fn stale(context: &Context, pins: &Pins, selections: &[Selection]) -> Vec<Pin> {
 impl Lock {
     pub fn run(self, context: &Context) -> Result {
         let selections = every_form(context, &context.or_all(&self.names)?)?;
-        let (builder, pins) = (context.builder(context.settings())?, context.pins()?);
-        context.admit_for_pinning(&builder, &selections)?;
-        if let Err(error) = plan_all(&builder, &pins, &selections, Refresh::Nothing) {
+        let (engine, mut pins) = (context.engine()?, context.pins()?);
+        let upgrades = self.upgrade && pins.upgrade()?;
+        context.admit_for_pinning(&engine, &selections)?;
+        let plans = match plan_all(&engine, &pins, &selections, Refresh::Nothing) {
+            Ok(plans) => plans,
             // The other pins may have taken long downloads.
-            pins.save_resolved()?;
-            return Err(error);
-        }
+            Err(error) => return pins.save_resolved().map_err(Into::into).and(Err(error)),
+        };
         let dropped = if self.names.is_empty() { stale(context, &pins, &selections) } else { Vec::new() };
         pins.save(&dropped)?;
         let added = pins.changes();
         added.iter().for_each(|(_, pin)| context.terminal.status("Pinned", &pin.label()));
         dropped.iter().for_each(|pin| context.terminal.status("Removed", &pin.label()));
-        if added.is_empty() && dropped.is_empty() {
+        let rebuilds = if upgrades { rebuilds(&selections, &plans, &BTreeSet::new()) } else { BTreeSet::new() };
+        if upgrades {
+            context.terminal.status("Upgraded", &format!("lockfile.toml to builder {BUILDER}"));
+        } else if added.is_empty() && dropped.is_empty() {
             context.terminal.status("Locked", "lockfile.toml is up to date");
         }
         if self.json {
             let added = Value::from_iter(added.iter().map(|(_, pin)| json_of(pin)));
-            print_json(&json!({ "added": added, "removed": Value::from_iter(dropped.iter().map(json_of)) }))?;
+            let mut changes = json!({ "added": added, "removed": Value::from_iter(dropped.iter().map(json_of)) });
+            if self.upgrade {
+                changes["rebuilds"] = json!(rebuilds);
+            }
+            print_json(&changes)?;
+        } else if !rebuilds.is_empty() {
+            let lines: String = rebuilds.iter().map(|rebuild| format!("  {rebuild}\n")).collect();
+            print(format!("will rebuild, unless this forge has built them from the same files:\n{lines}"))?;
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -2,13 +2,13 @@
 //! Status goes to stderr and data to stdout.
 
 mod add;
-mod build;
+mod building;
 mod bundle;
 mod cache;
-mod care;
 mod context;
 mod describe;
 mod disk;
+mod doctor;
 mod explain;
 mod graph;
 mod inspect;
@@ -20,6 +20,7 @@ mod run;
 mod terminal;
 mod update;
 mod usage;
+mod verify;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -89,7 +90,7 @@ struct Global {
 
 #[derive(Subcommand)]
 enum Command {
-    Build(build::Build),
+    Build(building::Build),
     Run(run::Run),
     Env(run::Env),
     Shell(run::Shell),
@@ -111,10 +112,10 @@ enum Command {
     /// Name or prune a cache
     #[command(subcommand)]
     Cache(cache::Cache),
-    Verify(care::Verify),
+    Verify(verify::Verify),
     Du(disk::Du),
     Gc(disk::Gc),
-    Doctor(care::Doctor),
+    Doctor(doctor::Doctor),
     Completions(describe::Completions),
     Man(describe::Man),
     Schema(describe::Schema),

@@ -8,7 +8,9 @@ use serde_json::json;
 
 use super::context::{Context, Variants};
 use super::{Result, print};
-use crate::build::{self, Missing, Step};
+use crate::engine::{Missing, missing_from_caches};
+use crate::exec::quote;
+use crate::plan::Step;
 use crate::platform::Platform;
 use crate::recipe::{Graph, Variant};
 use crate::report::{Reporter, listed};
@@ -37,12 +39,12 @@ pub struct Plan {
 impl Plan {
     pub fn run(self, context: &Context) -> Result {
         let selections = context.select(&context.or_all(&self.names)?, Variants::of_flag(!self.no_matrix))?;
-        let builder = context.builder(context.settings())?;
-        let plans = context.plan(&builder, &context.pins()?, &selections)?;
-        let missing = builder.missing_from_caches(&plans);
-        let unshared = missing.iter().map(|missing| missing.step).filter(|step| !builder.may_be_cached(step));
+        let engine = context.engine()?;
+        let plans = context.plan(&engine, &context.pins()?, &selections)?;
+        let missing = missing_from_caches(&engine.services, &plans)?;
+        let unshared = missing.iter().map(|missing| missing.step).filter(|step| !engine.services.may_be_cached(step));
         let unshared: BTreeSet<_> = unshared.map(|step| step.label()).collect();
-        if builder.services.caches.is_empty() {
+        if engine.services.caches.is_empty() {
             context.terminal.warn(
                 "there is no cache, so everything is missing\nhint: add a [[cache]] to forge.toml, or set FORGE_CACHE",
             );
@@ -74,10 +76,10 @@ fn matrix_entry(context: &Context, missing: &Missing) -> serde_json::Value {
         "name": step.name(),
         "with": with,
         "platform": step.platform,
-        "key": step.key,
+        "key": step.shown_key(),
         "stage": missing.stage,
         "needs": missing.after,
-        "args": args.iter().map(|arg| build::quote(arg)).collect::<Vec<_>>().join(" "),
+        "args": args.iter().map(|arg| quote(arg)).collect::<Vec<_>>().join(" "),
     })
 }
 

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::context::{Context, Variants};
 use super::{Error, Result, bytes, exit_code, print_json};
-use crate::build::{Builder, PushLog, Settings};
-use crate::prefix;
+use crate::publish::{PushLog, Resumed};
 use crate::report::{Reporter, count, listed, split_hints};
 
 /// Sign results with FORGE_SIGNING_KEY, and upload them to the caches
@@ -40,22 +39,18 @@ impl Push {
         } else {
             context.select(&names, Variants::Default)
         }?;
-        let builder = context.builder(Settings { signer: Some(context.signer()?), ..context.settings() })?;
-        if self.resumed {
-            builder.push_resumed();
-        }
+        let engine = context.engine()?;
+        let publisher =
+            context.publisher(&engine.services, if self.resumed { Resumed::Pushed } else { Resumed::HeldBack })?;
         let pins = context.pins()?;
         let mut unbuilt = BTreeSet::new();
-        for plan in &context.plan(&builder, &pins, &selections)? {
+        for plan in &context.plan(&engine, &pins, &selections)? {
             if self.sources {
-                builder.push_sources(plan)?;
+                publisher.push_sources(&engine.downloads(plan)?)?;
             }
-            match builder.push_stored(plan)? {
-                absent if absent.is_empty() => prefix::push_test(&builder, plan)?,
-                absent => unbuilt.extend(absent.iter().map(|step| step.label())),
-            }
+            unbuilt.extend(publisher.push_stored(plan)?.iter().map(|step| step.label()));
         }
-        let mut success = report_pushes(context, &builder);
+        let mut success = report_pushes(context, &publisher.log());
         if !unbuilt.is_empty() {
             let message = format!(
                 "not built here, and so not pushed: {}\nhint: `forge build --push` builds and pushes",
@@ -69,7 +64,7 @@ impl Push {
             }
         }
         if self.json {
-            print_json(&as_json(&builder.push_log()))?;
+            print_json(&as_json(&publisher.log()))?;
         }
         Ok(exit_code(success))
     }
@@ -89,9 +84,8 @@ fn as_json(log: &PushLog) -> Value {
     })
 }
 
-/// Says what the builder's pushes came to, and whether none failed.
-pub fn report_pushes(context: &Context, builder: &Builder) -> bool {
-    let log = builder.push_log();
+/// Says what the pushes came to, and whether none failed.
+pub fn report_pushes(context: &Context, log: &PushLog) -> bool {
     for (reason, labels) in &log.held_back {
         context.terminal.warn(&format!("held back {}: {reason}", listed(labels)));
     }

@@ -5,10 +5,11 @@ use std::process::{ExitCode, ExitStatus};
 
 use clap::{Args, ValueEnum};
 
-use super::build::Built;
+use super::building::Built;
 use super::context::Context;
 use super::{Result, print, print_json};
-use crate::prefix::{self, Dialect, Hardware, Prefix, Session};
+use crate::exec::{Hardware, Visit};
+use crate::prefix::{self, Dialect, Prefix};
 use crate::report::Reporter;
 use crate::sandbox::become_program;
 
@@ -120,16 +121,16 @@ impl Env {
 impl Shell {
     pub fn run(self, context: &Context) -> Result {
         let hardware = if self.gpu { Hardware::WithGpu } else { Hardware::ProcessorsOnly };
-        let session = Session { command: &self.command, directory: &context.directory, hardware };
+        let visit = Visit { command: &self.command, directory: &context.directory, hardware };
         let status = if self.failed {
-            let (builder, plan) = context.plan_one(&self.name)?;
+            let (engine, plan) = context.plan_one(&self.name)?;
             if self.command.is_empty() {
                 context.terminal.status("Note", "$SRC is a copy: edits to it last only for `forge build --resume`");
             }
-            prefix::enter_failed(&builder, &plan, &session)?
+            engine.enter_failed(&plan.root, &visit)?
         } else {
-            let Built { builder, plan, prefix } = Built::untested(context, &self.name)?;
-            prefix::enter(&builder, &plan, prefix.as_ref(), &session)?
+            let Built { engine, plan, report, prefix } = Built::untested(context, &self.name)?;
+            engine.enter(&plan, &report, prefix.as_ref().map(Prefix::path), &visit)?
         };
         Ok(code_of(status))
     }

@@ -11,9 +11,10 @@ use serde_json::json;
 use super::context::{Context, Selection};
 use super::lock::{every_form, plan_all};
 use super::{Result, print, print_json};
-use crate::build::{Plan, Refresh, Step};
 use crate::digest::Key;
+use crate::lock::Refresh;
 use crate::lockfile::Locking;
+use crate::plan::{Plan, Step};
 use crate::platform::Platform;
 use crate::recipe::{Shelf, Variant};
 use crate::report::{Reporter, count};
@@ -53,7 +54,7 @@ struct Change {
 
 /// A build whose key changes.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
-struct Rebuild {
+pub(super) struct Rebuild {
     #[serde(skip)]
     label: String,
     name: String,
@@ -68,11 +69,11 @@ impl Update {
             return Err("--locked forbids moving pins\nhint: add --dry-run to see what would move".into());
         }
         self.names.iter().try_for_each(|name| context.project.template(name).map(drop))?;
-        let builder = context.builder(context.settings())?;
+        let engine = context.engine()?;
         let frozen = context.project.pins(Locking::Frozen)?;
         let (mut selections, mut known) = (Vec::new(), BTreeSet::new());
         for selection in every_form(context, &context.or_all(&[])?)? {
-            let before = plan_all(&builder, &frozen, std::slice::from_ref(&selection), Refresh::Nothing);
+            let before = plan_all(&engine, &frozen, std::slice::from_ref(&selection), Refresh::Nothing);
             known.extend(before.iter().flatten().flat_map(Plan::steps).map(|step| step.key));
             // Recipes share pins, so any that is pinned may rebuild; the others are not this command's to pin.
             if before.is_ok() || self.concerns(&selection) {
@@ -80,13 +81,13 @@ impl Update {
             }
         }
         if !self.dry_run {
-            context.admit_for_pinning(&builder, &selections)?;
+            context.admit_for_pinning(&engine, &selections)?;
         }
 
         let pins = context.project.pins(Locking::AddMissing)?;
         let named = Refresh::Recipes(self.names.iter().cloned().collect());
         let after =
-            plan_all(&builder, &pins, &selections, if self.names.is_empty() { Refresh::Everything } else { named })?;
+            plan_all(&engine, &pins, &selections, if self.names.is_empty() { Refresh::Everything } else { named })?;
         // What only the moved pins led to goes with them. A recipe that was passed over may use the rest.
         let (unused_before, changes) = (frozen.unused(), pins.changes());
         let is_replaced = |pin: &Pin| changes.iter().any(|(old, new)| old.is_none() && pin.succeeded_by(new));
@@ -161,7 +162,7 @@ fn movement(old: Option<&Pin>, new: &Pin, dropped: &[Pin]) -> Movement {
 }
 
 /// The builds whose keys are not `known`.
-fn rebuilds(selections: &[Selection], plans: &[Plan], known: &BTreeSet<Key>) -> BTreeSet<Rebuild> {
+pub(super) fn rebuilds(selections: &[Selection], plans: &[Plan], known: &BTreeSet<Key>) -> BTreeSet<Rebuild> {
     let varied: BTreeSet<_> = selections.iter().flat_map(|selection| selection.variant().into_keys()).collect();
     let rebuild = |step: &Step| {
         let options = step.options_below().into_iter().filter(|(name, _)| varied.contains(*name));

@@ -16,7 +16,7 @@ const FORMAT: u32 = 1;
 
 /// Stands for forge's own behaviour in every key. It rises when the same recipe would give
 /// another result.
-pub const BUILDER: u32 = 1;
+pub const BUILDER: u32 = 2;
 
 /// What the file says besides its pins.
 #[derive(Deserialize)]
@@ -48,7 +48,8 @@ impl Lockfile {
         document.check_format(table.get_ref(), FORMAT)?;
         let header = ["format", "builder"].into_iter().filter_map(|key| table.get_mut().remove_entry(key)).collect();
         let header: Header = document.deserialize(Spanned::new(table.span(), header))?;
-        let mut lockfile = Self::default();
+        // The first release read a file with no number as its own.
+        let mut lockfile = Self { builder: 1, ..Self::default() };
         if let Some(builder) = header.builder {
             if *builder.get_ref() > BUILDER {
                 let message = message!("this lockfile is for builder {builder}, and this forge has {BUILDER}")

@@ -9,7 +9,7 @@ mod pins;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use file::Lockfile;
+pub use file::{BUILDER, Lockfile};
 pub use pins::{Freshness, LockfileError, Locking, Pins};
 
 /// A project's `.forge`, made if need be, and kept out of git.

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 
-use super::Lockfile;
+use super::{BUILDER, Lockfile};
 use crate::digest::Fields;
 use crate::document::Diagnostic;
 use crate::platform::Platform;
@@ -26,6 +26,9 @@ errors!(
         #[error("{} has a pin that no recipe uses, for {what}, and --locked forbids removing it{told}", path.display())]
         #[hint("run `forge lock` and commit the file")]
         Unused { path: PathBuf, what: String },
+        #[error("{} is not for builder {BUILDER}, and --locked forbids upgrading it{told}", path.display())]
+        #[hint("run `forge lock --upgrade` and commit the file")]
+        Outdated { path: PathBuf },
         #[error("could not write {}, which is as it was", path.display())]
         Write { path: PathBuf, source: io::Error },
     }
@@ -49,6 +52,9 @@ pub struct Pins {
     path: PathBuf,
     locking: Locking,
     on_disk: Lockfile,
+    exists: bool,
+    /// Whether saving moves the file to this forge's builder.
+    upgrades: bool,
     /// The catalog's pins, which a project takes over with its recipes.
     inherited: LazyLock<Lockfile>,
     /// Every pin that this run has asked for.
@@ -57,12 +63,23 @@ pub struct Pins {
 
 impl Pins {
     pub fn open(path: &Path, locking: Locking, inherited: fn() -> Lockfile) -> Result<Self, LockfileError> {
+        let exists = path.exists();
         let (on_disk, inherited) = (Lockfile::read(path)?, LazyLock::new(inherited));
-        Ok(Self { path: path.to_owned(), locking, on_disk, inherited, used: Mutex::default() })
+        Ok(Self { path: path.to_owned(), locking, on_disk, exists, upgrades: false, inherited, used: Mutex::default() })
     }
 
-    pub fn builder(&self) -> u32 {
-        self.on_disk.builder
+    /// `None` if there is no file yet.
+    pub fn builder(&self) -> Option<u32> {
+        if self.upgrades { Some(BUILDER) } else { self.exists.then_some(self.on_disk.builder) }
+    }
+
+    /// Whether the file lacks this forge's builder, and will have it after [`Pins::save`].
+    pub fn upgrade(&mut self) -> Result<bool, LockfileError> {
+        self.upgrades = self.builder() != Some(BUILDER);
+        if self.upgrades && self.locking == Locking::Frozen {
+            return Err(LockfileError::Outdated { path: self.path.clone() });
+        }
+        Ok(self.upgrades)
     }
 
     pub fn has(&self, request: &Fields) -> bool {
@@ -147,7 +164,7 @@ impl Pins {
     /// catalog waits for [`Pins::save`], so that a mistyped hash or a missing pip changes nothing.
     pub fn save_resolved(&self) -> Result<(), LockfileError> {
         let was_resolved = |pin: &Pin| !pin.repeats_recipe() && self.inherited.pins.get(&pin.request()) != Some(pin);
-        self.write(self.changes().into_iter().map(|(_, pin)| pin).filter(was_resolved).collect(), &[])
+        self.write(self.changes().into_iter().map(|(_, pin)| pin).filter(was_resolved).collect(), &[], false)
     }
 
     /// Saves all new pins, and removes `dropped`.
@@ -155,12 +172,12 @@ impl Pins {
         if let (Locking::Frozen, [pin, ..]) = (self.locking, dropped) {
             return Err(LockfileError::Unused { path: self.path.clone(), what: pin.label() });
         }
-        self.write(self.changes().into_iter().map(|(_, pin)| pin).collect(), dropped)
+        self.write(self.changes().into_iter().map(|(_, pin)| pin).collect(), dropped, self.upgrades)
     }
 
     /// Applies the changes to the file as it is now, since another process may have added to it.
-    fn write(&self, added: Vec<Pin>, dropped: &[Pin]) -> Result<(), LockfileError> {
-        if added.is_empty() && dropped.is_empty() {
+    fn write(&self, added: Vec<Pin>, dropped: &[Pin], upgrade: bool) -> Result<(), LockfileError> {
+        if added.is_empty() && dropped.is_empty() && !upgrade {
             return Ok(());
         }
         let failed = |source| LockfileError::Write { path: self.path.clone(), source };
@@ -171,7 +188,9 @@ impl Pins {
         let dropped: BTreeSet<_> = dropped.iter().map(|pin| pin.request()).collect();
         lockfile.pins.retain(|request, _| !dropped.contains(request));
         lockfile.pins.extend(added.into_iter().map(|pin| (pin.request(), pin)));
-        if lockfile == before {
+        if upgrade {
+            lockfile.builder = BUILDER;
+        } else if lockfile == before {
             return Ok(());
         }
         let replace = || {

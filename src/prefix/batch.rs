@@ -2,7 +2,7 @@
 //! path on Windows is not known, so the file finds the prefix from its own.
 
 use super::environment::{Dialect, print_environment};
-use crate::build::Exports;
+use crate::assembly::Exports;
 use crate::platform::{Os, Platform};
 use crate::relocate::PREFIX;
 

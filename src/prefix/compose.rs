@@ -1,79 +1,106 @@
 //! Composing a prefix, or finding that it is as it should be.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::environment::{Dialect, print_environment};
 use super::findings::Findings;
 use super::previous::{Previous, place};
 use super::replace::{Replacement, key_of_path, settle_path};
-use super::{Composed, Composition, DESCRIPTION, FORMAT, MANIFEST, Prefix, PrefixError};
-use crate::build::{BuildError, Builder, Exports, Location, Outcome, Plan, Step, merge_recipes, toolchain_file};
-use crate::digest::{Fields, Key};
+use super::{Composed, Composition, DESCRIPTION, FORMAT, MANIFEST, Members, Prefix, PrefixError};
+use crate::action::{Member, key_of};
+use crate::assembly::{Exports, Location, merge_members, patched_for, toolchain_file};
+use crate::digest::Key;
+use crate::engine::{Outcome, Report, Services};
+use crate::lockfile::BUILDER;
 use crate::parallel;
-use crate::store::StoredTree;
+use crate::plan::{Plan, Step};
+use crate::store::{Store, StoredTree};
 use crate::tree::{Entry, Mode, Tree, TreePath};
 
-type Members<'a> = [(&'a Arc<Step>, Outcome)];
+/// Where a prefix goes.
+pub struct Place {
+    pub directory: PathBuf,
+    /// Stands for the recipe, variant and platform, if forge named the directory after them. Two of
+    /// those can spell one name, and neither may replace the other's prefix.
+    pub owner: Option<Key>,
+    /// For when the directory is another's.
+    pub otherwise: Option<PathBuf>,
+}
 
-/// Makes `directory` the prefix of the plan's recipe. One that is already right is left alone.
-pub fn compose(builder: &Builder, plan: &Plan, directory: &Path) -> Result<Prefix, PrefixError> {
-    let members = builder.realize_closure([&plan.root])?;
-    let path = settle_path(directory)?;
-    let directory = Path::new(&path);
-    let _composer = builder.store().lock(key_of_path(directory), || ())?;
-    let key = composition_key(&members, &path);
-    let prefix = match Previous::read(directory) {
+/// What is to be at a path.
+struct Wanted<'a> {
+    plan: &'a Plan,
+    results: &'a Members<'a>,
+    members: Vec<Member>,
+    path: String,
+    owner: Option<Key>,
+    key: Key,
+}
+
+/// Makes the prefix of the plan's recipe, and holds it. One that is already right is left alone.
+pub fn compose(services: &Services, plan: &Plan, report: &Report, place: Place) -> Result<Prefix, PrefixError> {
+    let (store, Place { directory, owner, otherwise }) = (&services.store, place);
+    let (results, members) = (report.members([&plan.root])?, report.prefix([&plan.root])?);
+    let path = settle_path(&directory)?;
+    let waiting = || services.reporter.status("Waiting", &format!("for another forge that is using {path}"));
+    let lock = store.lock(key_of_path(Path::new(&path)), waiting)?;
+    let previous = Previous::read(Path::new(&path));
+    if let Some(other) = previous.as_ref().filter(|it| it.composition.owner.zip(owner).is_some_and(|(a, b)| a != b)) {
+        let (owner_name, name) = (other.composition.name.clone(), plan.root.name().to_owned());
+        let directory = otherwise.ok_or(PrefixError::Taken { path: directory, owner: owner_name, name })?;
+        drop(lock);
+        return compose(services, plan, report, Place { directory, owner, otherwise: None });
+    }
+    let names = Vec::from_iter(results.iter().map(|(step, _)| (step.key, step.label())));
+    let key = key_of("prefix", &(BUILDER, &members, names, plan.root.platform, &path, owner));
+    let prefix = match previous {
         Some(previous) if previous.composition.key == key && previous.is_intact() => {
-            Replacement::clear(directory)?;
-            Prefix { path, composition: previous.composition, obstacle: None }
+            Replacement::clear(Path::new(&path))?;
+            Prefix { path, composition: previous.composition, obstacle: None, lock: None }
         }
-        previous => compose_anew(builder, plan, &members, path, previous)?,
+        previous => compose_anew(services, Wanted { plan, results: &results, members, path, owner, key }, previous)?,
     };
     let Composition { recipes, placed, .. } = &prefix.composition;
     let trees = recipes.iter().map(|recipe| recipe.tree).chain([*placed]);
-    builder.store().add_root(&prefix.path().join(DESCRIPTION), trees.collect())?;
-    Ok(prefix)
+    store.add_root(&prefix.path().join(DESCRIPTION), trees.collect())?;
+    Ok(Prefix { lock: Some(lock), ..prefix })
 }
 
-fn compose_anew(
-    builder: &Builder,
-    plan: &Plan,
-    members: &Members,
-    path: String,
-    previous: Option<Previous>,
-) -> Result<Prefix, PrefixError> {
-    let (store, path_key) = (builder.store(), key_of_path(Path::new(&path)));
+fn compose_anew(services: &Services, wanted: Wanted, previous: Option<Previous>) -> Result<Prefix, PrefixError> {
+    let Wanted { plan, results, members, path, owner, key } = wanted;
+    let (store, path_key) = (&*services.store, key_of_path(Path::new(&path)));
     let replacement = Replacement::begin(Path::new(&path))?;
-    let merged = merge_recipes(members).map_err(BuildError::from)?;
-    let exports = Exports::gather(&plan.members(), &merged, plan.root.platform)?;
+    let merged = merge_members(store, &members)?;
+    let exports = Exports::gather(&members, &merged, plan.root.platform)?;
     let fill = || {
-        let placed = with_own_files(builder, plan, &merged, &exports, &path)?;
+        let placed = with_own_files(store, plan, &merged, &exports, &path)?;
         let previous = previous.or_else(|| Previous::recall(store, path_key, &placed));
         let (stamps, manifest) =
             rayon::join(|| place(store, &placed, replacement.path(), previous.as_ref()), || placed.to_manifest());
         Ok::<_, PrefixError>((placed.id(), stamps?, manifest))
     };
-    let (filled, (findings, tree)) = parallel::beside(fill, || (Findings::of(builder, &merged), merged.id()));
+    let (filled, (findings, tree)) = parallel::beside(fill, || (Findings::of(store, &merged), merged.id()));
     let (placed, stamps, manifest) = filled?;
-    let obstacle = findings?.report(builder, plan, members);
+    let obstacle = findings?.report(services, plan, results);
 
-    let composed = |(step, outcome): &(&Arc<Step>, Outcome)| Composed {
+    let composed = |(step, outcome): &(&Arc<Step>, &Outcome)| Composed {
         name: step.name().to_owned(),
         version: step.recipe.version.clone(),
-        key: step.key,
+        key: step.shown_key(),
         tree: outcome.tree.id(),
     };
     let composition = Composition {
         format: FORMAT,
         name: plan.root.name().to_owned(),
         platform: plan.root.platform,
+        owner,
         tree,
-        recipes: members.iter().map(composed).collect(),
+        recipes: results.iter().map(composed).collect(),
         placed,
         exports,
-        key: composition_key(members, &path),
+        key,
         stamps,
         loadable: obstacle.is_none(),
     };
@@ -83,30 +110,12 @@ fn compose_anew(
     // First, so that a full store fails the command with the prefix as it was.
     Previous::remember(store, path_key, &description, &manifest)?;
     replacement.commit()?;
-    Ok(Prefix { path, composition, obstacle })
-}
-
-fn composition_key(members: &Members, path: &str) -> Key {
-    let mut fields = content_fields(members).with("path", path);
-    for (step, _) in members {
-        fields.set(format!("{} key", step.name()), format!("{} {}", step.key, step.label()));
-    }
-    fields.key("prefix")
-}
-
-/// What decides a prefix's files and settings, wherever it is.
-pub(super) fn content_fields(members: &Members) -> Fields {
-    let mut fields = Fields::default();
-    for (step, outcome) in members {
-        let member = step.contribution_with(outcome.tree.id()).with("platform", step.platform);
-        fields.nest(&format!("{} ", step.name()), &member);
-    }
-    fields
+    Ok(Prefix { path, composition, obstacle, lock: None })
 }
 
 /// The merged tree as it must be at `path`, with the toolchain file and the environment.
 fn with_own_files(
-    builder: &Builder,
+    store: &Store,
     plan: &Plan,
     merged: &Tree,
     exports: &Exports,
@@ -115,8 +124,8 @@ fn with_own_files(
     if merged.get("forge").is_some() {
         return Err(PrefixError::Reserved(plan.root.name().to_owned()));
     }
-    let import = builder.store().import()?;
-    let mut tree = crate::build::patched_for(&import, merged.clone(), Path::new(path))?;
+    let import = store.import()?;
+    let mut tree = patched_for(&import, merged.clone(), Path::new(path))?;
     let (script, dialect) =
         if cfg!(windows) { ("forge/env.ps1", Dialect::PowerShell) } else { ("forge/env.sh", Dialect::Sh) };
     let own = [

@@ -1,7 +1,8 @@
 //! A prefix's environment, as text for each kind of shell. Values stay text in all of them.
 
 use super::PrefixError;
-use crate::build::{Exports, quote};
+use crate::assembly::Exports;
+use crate::exec::quote;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {

@@ -1,13 +1,15 @@
 //! What a user should hear about a prefix that was just composed. None of it is an error.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::{Prefix, PrefixError};
-use crate::build::{BuildError, Builder, Outcome, PinnedSource, Plan, Step, merge_recipes};
+use super::{Members, Prefix, PrefixError};
+use crate::assembly::merge_members;
+use crate::engine::{Report, Services};
 use crate::inspect::{HostLibraries, loader};
+use crate::plan::{PinnedSource, Plan};
 use crate::platform::Platform;
 use crate::relocate;
+use crate::store::Store;
 use crate::tree::{Tree, TreePath};
 
 /// How many findings of one kind are listed; `forge inspect` has them all.
@@ -19,15 +21,14 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    pub fn of(builder: &Builder, merged: &Tree) -> Result<Self, PrefixError> {
-        let (load, dangling) =
-            rayon::join(|| loader::check(builder.store(), merged), || relocate::dangling(builder.store(), merged));
-        Ok(Self { load: load?, dangling: dangling.map_err(BuildError::from)? })
+    pub fn of(store: &Store, merged: &Tree) -> Result<Self, PrefixError> {
+        let (load, dangling) = rayon::join(|| loader::check(store, merged), || relocate::dangling(store, merged));
+        Ok(Self { load: load?, dangling: dangling? })
     }
 
     /// Tells the user, and gives what keeps this machine from loading the prefix.
-    pub fn report(&self, builder: &Builder, plan: &Plan, members: &[(&Arc<Step>, Outcome)]) -> Option<String> {
-        let (name, reporter) = (plan.root.name(), builder.reporter());
+    pub fn report(&self, services: &Services, plan: &Plan, members: &Members) -> Option<String> {
+        let (name, reporter) = (plan.root.name(), &services.reporter);
         for (step, _) in members.iter().filter(|(step, _)| step.recipe.document.text().trim().is_empty()) {
             let path = step.recipe.document.path().display();
             reporter.warn(&format!(
@@ -59,7 +60,7 @@ impl Findings {
         let packages = members.iter().flat_map(|(step, _)| &step.sources).flat_map(PinnedSource::system_needs);
         note("libraries", Vec::from_iter(self.load.unexpected_from_host().into_keys()));
         note("packages", Vec::from_iter(BTreeSet::from_iter(packages.map(String::as_str))));
-        obstacle(builder, plan, members, &self.load)
+        obstacle(services, plan, members, &self.load)
     }
 }
 
@@ -69,29 +70,29 @@ fn first_few(findings: &[String]) -> String {
 }
 
 /// Says in one line why this machine cannot load what was built, if it cannot.
-pub fn warn_if_unloadable(builder: &Builder, plan: &Plan, prefix: &Prefix) -> Result<(), PrefixError> {
+pub fn warn_if_unloadable(
+    services: &Services,
+    plan: &Plan,
+    report: &Report,
+    prefix: &Prefix,
+) -> Result<(), PrefixError> {
     if prefix.composition.loadable {
         return Ok(());
     }
     let mut found = prefix.obstacle.clone();
     if found.is_none() {
         // The machine may have gained the library since.
-        let members = builder.realize_closure([&plan.root])?;
-        let load = loader::check(builder.store(), &merge_recipes(&members).map_err(BuildError::from)?)?;
-        found = obstacle(builder, plan, &members, &load);
+        let members = report.members([&plan.root])?;
+        let load = loader::check(&*services.store, &merge_members(&services.store, &report.prefix([&plan.root])?)?)?;
+        found = obstacle(services, plan, &members, &load);
     }
-    found.inspect(|obstacle| builder.reporter().warn(obstacle));
+    found.inspect(|obstacle| services.reporter.warn(obstacle));
     Ok(())
 }
 
 /// Looks at what builds made and at the recipe's own programs and libraries. A vendor's plug-ins,
 /// which serve hardware that most machines lack, are left out.
-fn obstacle(
-    builder: &Builder,
-    plan: &Plan,
-    members: &[(&Arc<Step>, Outcome)],
-    load: &loader::LoadReport,
-) -> Option<String> {
+fn obstacle(services: &Services, plan: &Plan, members: &Members, load: &loader::LoadReport) -> Option<String> {
     if plan.root.platform != Platform::HOST {
         return None;
     }
@@ -100,6 +101,6 @@ fn obstacle(
         let mut owners = members.iter().filter(|(_, outcome)| outcome.tree.get(path).is_some());
         owners.any(|(step, _)| step.stage().is_some() || (step.key == plan.root.key && !is_plug_in(path)))
     };
-    let library_path = builder.services.env.get("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
+    let library_path = services.host.env().get("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
     HostLibraries::this_machine(library_path.collect()).cannot_load(load, is_made)
 }

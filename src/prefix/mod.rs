@@ -16,35 +16,40 @@ mod environment;
 mod findings;
 mod previous;
 mod replace;
-mod shell;
-mod test;
+mod sizes;
 mod verify;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use bundle::{Wishes, bundle};
-pub use compose::compose;
+pub use compose::{Place, compose};
 pub use environment::{Dialect, print_environment};
 pub use findings::warn_if_unloadable;
 pub use replace::check_replaceable;
-pub use shell::{Hardware, Session, enter, enter_failed};
-pub use test::{push_test, test};
+pub use sizes::check_sizes;
 pub use verify::verify;
 
-use crate::build::{BuildError, Exports};
+use crate::assembly::{AssemblyError, Exports};
 use crate::digest::{Key, TreeId};
+use crate::engine::{EngineError, Outcome};
 use crate::inspect::InspectError;
+use crate::plan::Step;
 use crate::platform::Platform;
-use crate::store::{Stamp, StoreError};
+use crate::relocate::RelocateError;
+use crate::store::{Lock, Stamp, StoreError};
 use crate::tree::{TreeError, TreePath};
 
 const FORMAT: u32 = 1;
 const DESCRIPTION: &str = "forge/prefix.json";
 const MANIFEST: &str = "forge/manifest";
+
+/// The results of a prefix's recipes, each after its needs.
+type Members<'a> = [(&'a Arc<Step>, &'a Outcome)];
 
 #[derive(Debug, thiserror::Error)]
 pub enum PrefixError {
@@ -70,12 +75,17 @@ pub enum PrefixError {
     )]
     Unprintable { name: String, dialect: &'static str, character: char },
     #[error(
-        "this machine has no GPU: {}\nhint: load the driver, or give the container the devices",
-        if cfg!(windows) { "System32 has no vendor's driver" } else { "/dev has no nvidia*, kfd or dri" }
+        "{} is the prefix of a variant of `{owner}`, and would be that of `{name}` too\n\
+         hint: delete it; the variant then gets another directory",
+        path.display()
     )]
-    NoGpu,
+    Taken { path: PathBuf, owner: String, name: String },
     #[error(transparent)]
-    Build(#[from] BuildError),
+    Engine(#[from] EngineError),
+    #[error(transparent)]
+    Assembly(#[from] AssemblyError),
+    #[error(transparent)]
+    Relocate(#[from] RelocateError),
     #[error(transparent)]
     Inspect(#[from] InspectError),
     #[error(transparent)]
@@ -101,6 +111,8 @@ pub struct Prefix {
     pub composition: Composition,
     /// Why this machine cannot load it, if this run has found that.
     obstacle: Option<String>,
+    /// Keeps any other forge from replacing it.
+    lock: Option<Lock>,
 }
 
 /// `forge/prefix.json`.
@@ -110,6 +122,9 @@ pub struct Composition {
     format: u32,
     pub name: String,
     pub platform: Platform,
+    /// Stands for the recipe, variant and platform whose usual directory this is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    owner: Option<Key>,
     /// The merged trees, before anything is patched to the prefix's path.
     pub tree: TreeId,
     /// Each after its needs.
@@ -136,6 +151,11 @@ pub struct Composed {
 impl Prefix {
     pub fn path(&self) -> &Path {
         Path::new(&self.path)
+    }
+
+    /// Lets another forge compose here again.
+    pub fn release(&mut self) {
+        self.lock = None;
     }
 
     pub fn exports(&self) -> Exports {

@@ -24,6 +24,7 @@ mod version;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 pub use compatibility::check_compatibility;
@@ -135,13 +136,14 @@ pub struct Build {
     pub ccache: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Command {
     Script(String),
     CMake(CMake),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CMake {
     /// Of the top `CMakeLists.txt`, inside the source.
     pub dir: String,
@@ -152,7 +154,7 @@ pub struct CMake {
 }
 
 /// What a recipe sets for whoever uses its prefix.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Export {
     pub cmake: BTreeMap<String, String>,
     pub env: BTreeMap<String, String>,

@@ -75,6 +75,12 @@ impl Globs {
     }
 }
 
+impl serde::Serialize for Globs {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.patterns.serialize(serializer)
+    }
+}
+
 impl TryFrom<Vec<String>> for Globs {
     type Error = globset::Error;
 

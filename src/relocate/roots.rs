@@ -16,6 +16,13 @@ pub struct InstallRoot {
     pub into: TreePath,
 }
 
+impl InstallRoot {
+    /// Those of a recipe's `relocate`, each of which is the top of its tree.
+    pub fn declared(paths: &[String]) -> Vec<Self> {
+        paths.iter().map(|path| Self { path: path.clone(), into: TreePath::ROOT }).collect()
+    }
+}
+
 /// What a directory that every system has, such as `/usr/include`, means where it is named.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Standard {

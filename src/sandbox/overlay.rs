@@ -25,6 +25,16 @@ impl Overlay {
         Ok(overlay)
     }
 
+    /// The directory that holds all that the job wrote.
+    pub fn changes(&self) -> &Path {
+        &self.upper
+    }
+
+    /// Whether an entry of that directory only says that the one below it is gone.
+    pub fn is_removal(entry: &walkdir::DirEntry) -> bool {
+        hides_lower(entry)
+    }
+
     /// What the job left: `lower` with the changes applied. Only the changes are read.
     pub fn over(&self, lower: &Tree, import: &Import) -> Result<Tree, StoreError> {
         let mut tree = lower.clone();

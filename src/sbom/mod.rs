@@ -11,8 +11,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::build::{Material, Plan, Step};
+use crate::action::Edge;
 use crate::digest::Key;
+use crate::plan::{Plan, Step};
 use crate::source::Purl;
 use component::Component;
 
@@ -39,7 +40,7 @@ impl Part {
 pub fn document(plan: &Plan) -> Value {
     let mut recipes = Vec::new();
     let mut references = HashMap::<Key, String>::new();
-    for (step, part) in ingredients(plan) {
+    for (step, part) in contents(plan) {
         let component = recipe(step, part);
         references.insert(step.closure_key, component.reference.clone());
         recipes.push((step, component));
@@ -75,7 +76,7 @@ pub fn document(plan: &Plan) -> Value {
 }
 
 /// The recipes whose files can be in the prefix, each once. Tools and the bases of builds are not.
-fn ingredients(plan: &Plan) -> Vec<(&Arc<Step>, Part)> {
+fn contents(plan: &Plan) -> Vec<(&Arc<Step>, Part)> {
     let mut pending: VecDeque<_> = plan.members().into_iter().map(|step| (step, Part::Prefix)).collect();
     let (mut found, mut seen, mut expanded) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     while let Some((step, part)) = pending.pop_front() {
@@ -93,12 +94,14 @@ fn ingredients(plan: &Plan) -> Vec<(&Arc<Step>, Part)> {
 
 /// The recipes that can leave something of theirs in the step's own tree.
 fn drawn_into(step: &Step) -> impl Iterator<Item = (&Arc<Step>, Part)> {
-    let sources = step.sources.iter().filter_map(|source| match &source.material {
-        Material::Recipe(from) => Some((from, Part::Source)),
-        _ => None,
-    });
-    let build_needs = step.stage().into_iter().flat_map(|stage| stage.needs.iter().chain(&step.needs));
-    sources.chain(build_needs.map(|need| (need, Part::BuildNeed)))
+    let part = |(edge, input)| match edge {
+        Edge::Cut => Some((input, Part::Source)),
+        Edge::Need | Edge::BuildNeed => Some((input, Part::BuildNeed)),
+        Edge::Tool | Edge::Base => None,
+    };
+    let (sources, needs): (Vec<_>, Vec<_>) =
+        step.inputs().filter_map(part).partition(|(_, part)| *part == Part::Source);
+    sources.into_iter().chain(needs)
 }
 
 fn recipe(step: &Step, part: Part) -> Component {
@@ -113,7 +116,7 @@ fn recipe(step: &Step, part: Part) -> Component {
         .property("platform", step.platform);
     // The key of a host build holds this machine's compilers.
     if !step.host_bound {
-        component = component.property("key", step.key);
+        component = component.property("key", step.shown_key());
     }
     let system_needs: BTreeSet<_> = step.sources.iter().flat_map(|source| source.system_needs()).collect();
     component = system_needs.into_iter().fold(component, |it, package| it.property("system-need", package));

@@ -4,7 +4,7 @@
 //! along with that, as a dependency or a listed download, is given none rather than a wrong one.
 
 use super::component::Component;
-use crate::build::{PinnedSource, Step};
+use crate::plan::{PinnedSource, Step};
 use crate::recipe::Recipe;
 use crate::source::{Package, Pinned};
 

@@ -94,7 +94,6 @@ impl Loaded {
     }
 
     /// What the keys of builder 1 lack, and later ones hold too.
-    #[expect(dead_code, reason = "there is only builder 1")]
     pub fn later_fields(&self) -> &Fields {
         &self.0.later_fields
     }

@@ -29,7 +29,7 @@ pub use handling::Handling;
 pub use image::ImagePin;
 pub use kind::Pinned;
 pub use kinds::{Origin, Pin, PinTables, SourceError};
-pub use local::{LoadError, Loaded, LocalFiles};
+pub use local::{Loaded, LocalFiles};
 pub use package::Package;
 pub use pip::{PipFile, PipPin};
 pub use prefetch::{Prefetch, PrefetchPin};

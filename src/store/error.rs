@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 
 use super::disk;
 use super::layout::FORMAT;
+use crate::digest::TreeId;
 use crate::report::errors;
 use crate::tree::TreeError;
 
@@ -44,6 +45,9 @@ errors!(
         #[error("{} changed after it was stored{told}", .0.display())]
         #[hint("run `forge verify --repair`")]
         Damaged(PathBuf),
+        #[error("the store lacks the tree {0}, or some of its files{told}")]
+        #[hint("run the command again")]
+        Absent(TreeId),
     }
 );
 

@@ -143,6 +143,11 @@ impl Store {
         self.load_protected(id)
     }
 
+    /// A tree that the caller has put here.
+    pub fn require(&self, id: TreeId) -> Result<StoredTree, StoreError> {
+        self.tree(id)?.ok_or(StoreError::Absent(id))
+    }
+
     fn load_protected(&self, id: TreeId) -> Result<Option<StoredTree>, StoreError> {
         let Some(tree) = self.manifest(id)? else { return Ok(None) };
         let files: Vec<_> = tree.files().map(|(_, file)| file).collect();

@@ -25,6 +25,13 @@ pub struct Record {
     pub tree: TreeId,
     /// The trees of the needs that this was built against, by recipe.
     pub needs: BTreeMap<String, TreeId>,
+    /// The trees of the recipes that it or its needs were cut from, and of all that those were made from
+    /// along needs and cuts. A cache need not hold them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cuts: BTreeMap<String, TreeId>,
+    /// A recipe that it was made from in any way, and whose build was resumed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed_input: Option<String>,
     /// What went into the key, for `forge why`.
     pub fields: Fields,
     /// Whether a cache that is not private may hold it.
@@ -67,10 +74,22 @@ impl Record {
             name: name.into(),
             tree,
             needs,
+            cuts: BTreeMap::new(),
+            resumed_input: None,
             fields,
             redistributable: true,
             maker: Maker::ThisMachine,
         }
+    }
+
+    /// The tree that it was made from, of a recipe along its needs and cuts.
+    pub fn tree_of(&self, recipe: &str) -> Option<TreeId> {
+        self.needs.get(recipe).or_else(|| self.cuts.get(recipe)).copied()
+    }
+
+    /// Its own recipe if that build was resumed, or else such a recipe that it was made from.
+    pub fn resumed_build(&self) -> Option<&str> {
+        if self.maker == Maker::Resumed { Some(&self.name) } else { self.resumed_input.as_deref() }
     }
 
     pub fn to_json(&self) -> Vec<u8> {

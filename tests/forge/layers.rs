@@ -76,7 +76,6 @@ fn no_type_has_methods_in_more_than_three_files() {
         }
     }
     assert!(files_of.len() > 150, "only {} types were found", files_of.len());
-    files_of.retain(|(_, name), _| name != "Builder");
     files_of.retain(|_, files| files.len() > 3);
     assert!(files_of.is_empty(), "split these types by job: {files_of:#?}");
 }

@@ -71,7 +71,7 @@ fn every_machine_writes_the_same_lockfile_in_whatever_order_it_pins() {
     second.shell("umask 077; forge lock --platform windows-x86_64; forge build sdk").success();
     let hash = |bytes| hex::encode(ring::digest::digest(&ring::digest::SHA256, &tar_gz(&[bytes])));
     let expected = format!(
-        "# Written by forge. Commit it; `forge update` moves its pins.\nformat = 1\nbuilder = 1\n\n\
+        "# Written by forge. Commit it; `forge update` moves its pins.\nformat = 1\nbuilder = 2\n\n\
          [[url]]\nurl = \"https://vendor.test/sdk-1.0.tgz\"\nhash = \"sha256:{}\"\n\n\
          [[url]]\nurl = \"https://vendor.test/windows.tgz\"\nhash = \"sha256:{}\"\n",
         hash("f = old\n"),

@@ -1,13 +1,21 @@
 //! The caches and keys that variables and `forge.toml` name.
 
+use std::sync::Arc;
+
 use super::Context;
 use crate::cache::{CacheConfig, PublicKey, SigningKey};
 use crate::cli::Result;
+use crate::engine::Services;
+use crate::publish::{Publisher, Resumed};
 use crate::report::describe;
 
 impl Context {
+    pub fn publisher(&self, services: &Arc<Services>, resumed: Resumed) -> Result<Publisher> {
+        Ok(Publisher::new(services.clone(), self.signer()?, resumed))
+    }
+
     /// The key to push with, once there is somewhere to push to.
-    pub fn signer(&self) -> Result<SigningKey> {
+    fn signer(&self) -> Result<SigningKey> {
         if !self.caches()?.iter().any(|cache| cache.push) {
             return Err("there is no cache to push to\nhint: add a [[cache]] to forge.toml, or set FORGE_CACHE".into());
         }

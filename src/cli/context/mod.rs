@@ -9,14 +9,19 @@ use std::sync::Arc;
 pub use selection::{Selection, Variants};
 
 use super::{Global, Result, Terminal};
-use crate::build::{AfterFailure, Builder, Isolation, Plan, Planner, Refresh, Services, Settings};
 use crate::cache::Caches;
+use crate::engine::{AfterFailure, Engine, Services, Settings};
 use crate::environment::Environment;
+use crate::exec::{Isolation, LocalExecutor};
+use crate::host::Host;
+use crate::lock::{Locker, Refresh};
 use crate::lockfile::{Locking, Pins};
 use crate::net::{Connectivity, Net};
+use crate::plan::Plan;
 use crate::project::Project;
 use crate::recipe::{RecipeError, check_compatibility};
 use crate::report::Reporter;
+use crate::source::LocalFiles;
 use crate::store::Store;
 
 pub struct Context {
@@ -65,21 +70,30 @@ impl Context {
         let processors = || std::thread::available_parallelism().map_or(1, usize::from);
         Settings {
             jobs: self.global.jobs.map_or_else(processors, usize::from),
-            isolation: if self.global.no_sandbox { Isolation::None } else { Isolation::WherePossible },
             after_failure: AfterFailure::Stop,
             resume: false,
-            signer: None,
-            host_id: self.env.get("FORGE_HOST_ID").map(|id| id.trim().to_owned()),
+            observer: None,
         }
     }
 
-    pub fn builder(&self, settings: Settings) -> Result<Builder> {
+    pub fn services(&self) -> Result<Arc<Services>> {
         let connectivity = if self.global.offline { Connectivity::Offline } else { Connectivity::Online };
         let net = Net::new(&self.env, self.project.config.mirrors.clone(), connectivity);
         let caches = Caches::new(self.caches()?, &net, &self.env, self.terminal.clone());
-        let services =
-            Services { store: self.store()?, net, env: self.env.clone(), caches, reporter: self.terminal.clone() };
-        Ok(Builder::new(services, settings))
+        let (store, reporter) = (Arc::new(self.store()?), self.terminal.clone());
+        let host = Arc::new(Host::new(self.env.clone(), store.clone(), reporter.clone()));
+        Ok(Arc::new(Services { store, host, local_files: LocalFiles::default(), net, caches, reporter }))
+    }
+
+    pub fn engine(&self) -> Result<Engine> {
+        Ok(self.engine_with(self.services()?, self.settings()))
+    }
+
+    pub fn engine_with(&self, services: Arc<Services>, settings: Settings) -> Engine {
+        let isolation = if self.global.no_sandbox { Isolation::None } else { Isolation::WherePossible };
+        let executor =
+            LocalExecutor::new(services.store.clone(), services.host.clone(), self.terminal.clone(), isolation);
+        Engine::new(services, Box::new(executor), settings)
     }
 
     pub fn pins(&self) -> Result<Pins> {
@@ -87,17 +101,17 @@ impl Context {
     }
 
     /// Checks the selections, before any download, and copies in the catalog's recipes that they use.
-    pub fn admit(&self, builder: &Builder, selections: &[Selection]) -> Result<()> {
+    pub fn admit(&self, engine: &Engine, selections: &[Selection]) -> Result<()> {
         for Selection { target, graph } in selections {
-            check_compatibility(&self.project, target, graph, &|name| builder.host().provides(name))?;
+            check_compatibility(&self.project, target, graph, &|name| engine.services.host.provides(name))?;
         }
         self.adopt(selections)
     }
 
     /// Like [`Context::admit`], but the pins are for every machine, so this one's compilers do not count.
-    pub fn admit_for_pinning(&self, builder: &Builder, selections: &[Selection]) -> Result<()> {
+    pub fn admit_for_pinning(&self, engine: &Engine, selections: &[Selection]) -> Result<()> {
         for Selection { target, graph } in selections {
-            match check_compatibility(&self.project, target, graph, &|name| builder.host().provides(name)) {
+            match check_compatibility(&self.project, target, graph, &|name| engine.services.host.provides(name)) {
                 Err(RecipeError::HostClash(_)) => {}
                 checked => checked?,
             }
@@ -115,10 +129,10 @@ impl Context {
     }
 
     /// Pins what is unpinned. The caller saves the pins that only repeat a recipe, once they hold.
-    pub fn plan(&self, builder: &Builder, pins: &Pins, selections: &[Selection]) -> Result<Vec<Plan>> {
-        self.admit(builder, selections)?;
+    pub fn plan(&self, engine: &Engine, pins: &Pins, selections: &[Selection]) -> Result<Vec<Plan>> {
+        self.admit(engine, selections)?;
         let graphs: Vec<_> = selections.iter().map(|selection| &selection.graph).collect();
-        let plans = Planner { builder, pins, refresh: Refresh::Nothing }.plan(&graphs)?;
+        let plans = Locker { engine, pins, refresh: Refresh::Nothing }.plan(&graphs)?;
         let length = || std::fs::metadata(self.project.root().join("lockfile.toml")).map_or(0, |file| file.len());
         let before = length();
         pins.save_resolved()?;
@@ -129,10 +143,10 @@ impl Context {
     }
 
     /// For a command that looks at one recipe and builds nothing.
-    pub fn plan_one(&self, name: &str) -> Result<(Builder, Plan)> {
+    pub fn plan_one(&self, name: &str) -> Result<(Engine, Plan)> {
         let selections = self.select(&[name.to_owned()], Variants::Default)?;
-        let builder = self.builder(self.settings())?;
-        let plan = self.plan(&builder, &self.pins()?, &selections)?.remove(0);
-        Ok((builder, plan))
+        let engine = self.engine()?;
+        let plan = self.plan(&engine, &self.pins()?, &selections)?.remove(0);
+        Ok((engine, plan))
     }
 }

@@ -1,12 +1,13 @@
 //! From names and flags to the recipes, variants and platforms that a command is about.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::Context;
-use crate::build::PLACES;
+use crate::action::{PLACES, key_of};
 use crate::cli::Result;
 use crate::platform::Platform;
+use crate::prefix::Place;
 use crate::recipe::{Choices, Graph, HOST, RecipeError, Shelf, Target, Variant};
 use crate::report::{Reporter, did_you_mean};
 
@@ -113,6 +114,23 @@ impl Context {
         }
     }
 
+    /// Where the selection's prefix goes in `.forge`. A variant whose name is taken gets a hash added.
+    pub fn usual_place(&self, selection: &Selection) -> Result<Place> {
+        let (target, name, state) = (&selection.target, selection.directory_name(), self.project.state_directory()?);
+        let variant =
+            BTreeMap::from_iter(selection.variant().into_iter().map(|(name, value)| (name, value.as_typed())));
+        let owner = key_of("prefix owner", &(&target.name, variant, target.platform));
+        let (usual, hashed) = (state.join(&name), state.join(format!("{name}-{}", &owner.short()[..8])));
+        let (directory, otherwise) = if name == target.name {
+            (usual, None)
+        } else if hashed.exists() || self.project.template(&name).is_ok() {
+            (hashed, None)
+        } else {
+            (usual, Some(hashed))
+        };
+        Ok(Place { directory, owner: Some(owner), otherwise })
+    }
+
     /// The names given or, if none is, all of the project's.
     pub fn or_all(&self, names: &[String]) -> Result<Vec<String>> {
         match if names.is_empty() { self.project.names()? } else { names.to_vec() } {
@@ -144,7 +162,7 @@ impl Selection {
     }
 
     /// The name, with a suffix for a variant or another platform.
-    pub fn directory_name(&self) -> String {
+    fn directory_name(&self) -> String {
         let variant: String = self.variant().iter().map(|(name, value)| format!("-{name}-{value}")).collect();
         let plain: String = variant
             .chars()

@@ -13,12 +13,14 @@ use std::path::{Path, PathBuf};
 
 use super::replace::{Replacement, key_of_path, settle_path};
 use super::{DESCRIPTION, MANIFEST, PrefixError};
-use crate::build::{BuildError, Builder, Plan, merge_recipes, patched_for};
+use crate::assembly::{AssemblyError, merge_members, patched_for};
 use crate::document::Diagnostic;
+use crate::engine::{EngineError, Report, Services};
 use crate::inspect::{DllOrigin, InspectError, loader};
+use crate::plan::Plan;
 use crate::platform::Os;
 use crate::recipe::{Globs, Recipe};
-use crate::store::{Sharing, StoreError};
+use crate::store::{Sharing, Store, StoreError};
 use crate::tree::{Tree, TreeError, TreePath};
 
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +42,9 @@ pub enum BundleError {
     #[error(transparent)]
     Invalid(#[from] Diagnostic),
     #[error(transparent)]
-    Build(#[from] BuildError),
+    Engine(#[from] EngineError),
+    #[error(transparent)]
+    Assembly(#[from] AssemblyError),
     #[error(transparent)]
     Inspect(#[from] InspectError),
     #[error(transparent)]
@@ -75,9 +79,15 @@ pub struct Bundle {
 }
 
 /// Writes the bundle to `output`: an archive if it is named like one, and otherwise a directory.
-pub fn bundle(builder: &Builder, plan: &Plan, wishes: &Wishes, output: &Path) -> Result<Bundle, BundleError> {
-    let (store, members) = (builder.store(), builder.realize_closure([&plan.root])?);
-    let merged = merge_recipes(&members).map_err(BuildError::from)?;
+pub fn bundle(
+    services: &Services,
+    plan: &Plan,
+    report: &Report,
+    wishes: &Wishes,
+    output: &Path,
+) -> Result<Bundle, BundleError> {
+    let (store, members) = (&*services.store, report.members([&plan.root])?);
+    let merged = merge_members(store, &report.prefix([&plan.root])?)?;
     let load = loader::check(store, &merged)?;
     let selection = select::select(&merged, &load, &members, wishes)?;
     let tree = match plan.root.platform.os {
@@ -86,29 +96,28 @@ pub fn bundle(builder: &Builder, plan: &Plan, wishes: &Wishes, output: &Path) ->
     };
 
     let load = loader::check(store, &tree)?;
-    load.problems().iter().for_each(|problem| builder.reporter().warn(&format!("in the bundle, {problem}")));
+    load.problems().iter().for_each(|problem| services.reporter.warn(&format!("in the bundle, {problem}")));
     let path = PathBuf::from(settle_path(output)?);
     let format = archive::Format::of(&path);
     let tied: Vec<_> = tree.files().filter(|(_, file)| file.mention.is_some()).map(|(path, _)| path.as_str()).collect();
     if !tied.is_empty() {
         let effect =
             if format.is_some() { "will not find it once unpacked" } else { "will not find it if the bundle moves" };
-        builder
-            .reporter()
+        services
+            .reporter
             .warn(&format!("these files have their prefix written in them, and {effect}: {}", tied.join(", ")));
     }
     match format {
         Some(format) => {
             format.write(store, &tree, &path).map_err(|source| BundleError::Archive { path: path.clone(), source })?
         }
-        None => write_directory(builder, &tree, &path)?,
+        None => write_directory(store, &tree, &path)?,
     }
     let from_host = load.unexpected_from_host().into_keys().map(str::to_owned).collect();
     Ok(Bundle { path, from_host, dlls: load.dlls_from_host(), tree })
 }
 
-fn write_directory(builder: &Builder, tree: &Tree, path: &Path) -> Result<(), BundleError> {
-    let store = builder.store();
+fn write_directory(store: &Store, tree: &Tree, path: &Path) -> Result<(), BundleError> {
     let _writer = store.lock(key_of_path(path), || ())?;
     let replacement = match Replacement::begin(path) {
         Ok(replacement) if !path.join(DESCRIPTION).exists() => replacement,

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use toml::Spanned;
 
 use super::{BundleError, Wishes};
-use crate::build::{Outcome, Step};
+use crate::engine::Outcome;
 use crate::inspect::loader::{LoadReport, Supply};
+use crate::plan::Step;
+use crate::prefix::Members;
 use crate::recipe::{Globs, Recipe};
 use crate::tree::{Entry, Links, Tree, TreePath};
 
@@ -22,7 +24,7 @@ pub(super) struct Selection {
 pub(super) fn select(
     prefix: &Tree,
     load: &LoadReport,
-    members: &[(&Arc<Step>, Outcome)],
+    members: &Members,
     wishes: &Wishes,
 ) -> Result<Selection, BundleError> {
     let root = &members.last().expect("a prefix has its own recipe").0.recipe;
@@ -45,7 +47,7 @@ pub(super) fn select(
             _ => None,
         }));
         // A recipe's first file brings its licence, and what its libraries load at run time.
-        let is_theirs = |(_, outcome): &mut &(&Arc<Step>, Outcome)| {
+        let is_theirs = |(_, outcome): &mut &(&Arc<Step>, &Outcome)| {
             outcome.tree.get(&path).is_some_and(|entry| entry.as_file().is_some())
         };
         for (step, _) in unused.extract_if(.., is_theirs) {

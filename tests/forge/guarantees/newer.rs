@@ -10,7 +10,7 @@ fn a_newer_lockfile_or_store_is_refused_and_left_alone() {
     let world = Planted::new().world;
     for (file, text, words) in [
         ("lockfile.toml", "format = 2\n[[unheard-of]]\n", "format 2"),
-        ("lockfile.toml", "format = 1\nbuilder = 2\n", "builder 2"),
+        ("lockfile.toml", "format = 1\nbuilder = 3\n", "builder 3"),
         ("../store/format", "2\n", "format 2"),
     ] {
         world.write("lockfile.toml", "").write(file, text).forge("build sdk").failure().says(words).says(UPGRADE);

@@ -1,0 +1,72 @@
+//! Several recipes as one prefix: their merged files, their exports, and the toolchain file. Jobs
+//! and users get their prefixes by the same rules.
+
+mod exports;
+mod merge;
+mod notices;
+mod toolchain;
+
+use std::path::Path;
+
+pub use exports::Exports;
+pub use merge::{Part, merge};
+pub use notices::number_notices;
+pub use toolchain::{Location, mingw_variables, toolchain_file};
+
+use crate::action::Member;
+use crate::relocate::{self, RelocateError};
+use crate::store::{Import, Store, StoreError, as_placed};
+use crate::tree::{Entry, Tree, TreeError, TreePath};
+
+#[derive(Debug, thiserror::Error)]
+pub enum AssemblyError {
+    #[error(
+        "`{}` and `{}` both have `{path}`, and the two differ\n\
+         hint: `exclude` it from one, or add overrides = [\"{path}\"] to the recipe whose file is to win",
+        owners[0], owners[1]
+    )]
+    Conflict { path: TreePath, owners: [String; 2] },
+    #[error(
+        "`{}` and `{}` export different values of {what}: `{}` and `{}`\n\
+         hint: export the right one from a recipe that needs both", recipes[0], recipes[1], values[0], values[1]
+    )]
+    ExportClash { what: String, recipes: [String; 2], values: [String; 2] },
+    #[error("{what} cannot hold `{text}`, because it contains {character:?}\nhint: use a path without that character")]
+    Unwritable { what: String, text: String, character: char },
+    #[error(transparent)]
+    Relocate(#[from] RelocateError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Tree(#[from] TreeError),
+}
+
+/// The trees of `members`, each of which comes after its needs, as one.
+pub fn merge_members(store: &Store, members: &[Member]) -> Result<Tree, AssemblyError> {
+    let mut trees = Vec::new();
+    for member in members {
+        let tree = store.require(member.tree)?;
+        trees.push((notices::shelve_licences(&member.name, &tree)?, tree));
+    }
+    let parts = members.iter().zip(&trees).map(|(member, (shelved, tree))| Part {
+        name: &member.name,
+        tree: shelved.as_ref().unwrap_or(tree),
+        overrides: &member.overrides,
+        above: if member.overrides.patterns().is_empty() { Default::default() } else { member.all_needs(members) },
+    });
+    merge(&parts.collect::<Vec<_>>())
+}
+
+/// `tree` as this system holds it, with every file that names the prefix patched to name `path`.
+pub fn patched_for(import: &Import, mut tree: Tree, path: &Path) -> Result<Tree, AssemblyError> {
+    if let std::borrow::Cow::Owned(placed) = as_placed(&tree)? {
+        tree = placed;
+    }
+    let stale = tree.files().filter(|(_, file)| file.mention.is_some() && path.as_os_str() != relocate::PREFIX);
+    for (name, file) in stale.map(|(name, file)| (name.clone(), *file)).collect::<Vec<_>>() {
+        let mut writer = import.writer()?;
+        relocate::patch(import, &name, &file, path, &mut writer)?;
+        tree.insert(name, Entry::File(writer.finish(file.mode)?))?;
+    }
+    Ok(tree)
+}

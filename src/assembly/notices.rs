@@ -1,0 +1,76 @@
+//! Licence and read-me files. Nearly every package has some at its top, under the same few names,
+//! so they are kept apart rather than called conflicts.
+
+use std::collections::BTreeMap;
+
+use crate::recipe::Globs;
+use crate::source::reshape::Reshaped;
+use crate::tree::{Entry, Links, Tree, TreeError, TreePath};
+
+const STARTS: [&str; 10] = [
+    "license",
+    "licence",
+    "copying",
+    "copyright",
+    "notice",
+    "readme",
+    "eula",
+    "thirdparty",
+    "third_party",
+    "third-party",
+];
+
+/// Those directly in `directory`, and the links from one of their names to another.
+fn notices(tree: &Tree, directory: &TreePath) -> Vec<(TreePath, Entry)> {
+    let is_notice = |name: &str| STARTS.iter().any(|start| name.to_ascii_lowercase().starts_with(start));
+    let is_text = |path: &TreePath, entry: &Entry| match entry {
+        Entry::Symlink(target) => {
+            is_notice(target) && !target.contains('/') && tree.follow_file(path, Links::Contained).is_some()
+        }
+        other => other.as_file().is_some(),
+    };
+    let found = tree.children(directory).filter(|(path, entry)| is_notice(path.file_name()) && is_text(path, entry));
+    found.map(|(path, entry)| (path.clone(), entry.clone())).collect()
+}
+
+/// The tree with its top-level notices in `share/licenses/NAME/`, if it has any.
+pub(super) fn shelve_licences(name: &str, tree: &Tree) -> Result<Option<Tree>, TreeError> {
+    let notices = notices(tree, &TreePath::ROOT);
+    let shelf = tree.resolve(format!("share/licenses/{name}"), Links::Contained).filter(|_| !notices.is_empty());
+    let Some(shelf) = shelf else { return Ok(None) };
+    let mut shelved = tree.clone();
+    for (path, entry) in notices {
+        shelved.remove(&path);
+        shelved.insert(shelf.join(path)?, entry)?;
+    }
+    Ok(Some(shelved))
+}
+
+/// The trees of one recipe's sources. A notice that differs from an earlier source's of the same
+/// name takes its own source's number, as `LICENSE.2`, unless `overrides` lets it win.
+pub fn number_notices(sources: Vec<Reshaped>, overrides: &Globs) -> Result<Vec<Tree>, TreeError> {
+    let (mut trees, mut earliest) = (Vec::new(), BTreeMap::new());
+    for (number, Reshaped { mut tree, into, .. }) in (1..).zip(sources) {
+        for (path, entry) in notices(&tree, &into) {
+            if *earliest.entry(path.clone()).or_insert_with(|| entry.clone()) != entry && !overrides.matches(&path) {
+                tree.remove(&path);
+                tree.insert(TreePath::new(&format!("{path}.{number}"))?, entry)?;
+            }
+        }
+        trees.push(tree);
+    }
+    Ok(trees)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tree::tests::tree;
+
+    #[test]
+    fn top_level_notices_are_shelved_by_recipe() {
+        let shelved = shelve_licences("ort", &tree(&["LICENSE = l", "COPYING -> LICENSE", "docs/README = d"]));
+        let expected = ["share/licenses/ort/LICENSE = l", "share/licenses/ort/COPYING -> LICENSE", "docs/README = d"];
+        assert_eq!(shelved.unwrap(), Some(tree(&expected)));
+    }
+}

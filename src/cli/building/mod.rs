@@ -1,0 +1,148 @@
+//! `forge build`.
+
+mod built;
+mod results;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use clap::Args;
+
+pub use built::Built;
+use built::{compose, explain_host_builds, report_finished, test};
+use results::Attempt;
+
+use super::context::{Context, Selection, Variants};
+use super::{Result, exit_code, print, print_json, push};
+use crate::engine::{AfterFailure, Engine, Observer, Report, Settings};
+use crate::host::check_compilers;
+use crate::parallel;
+use crate::plan::Plan;
+use crate::prefix;
+use crate::publish::Resumed;
+use crate::report::{Reporter, count};
+
+/// Build recipes, and print the path of each one's prefix
+#[derive(Args)]
+#[command(after_help = "Example:\n  forge build ort-tensorrt --with cuda_archs=89,90")]
+pub struct Build {
+    /// The recipes, of the project or of the catalog
+    #[arg(required = true, value_name = "NAME")]
+    names: Vec<String>,
+    /// Compose the prefix here instead of in .forge/NAME
+    #[arg(long, value_name = "DIR", conflicts_with = "matrix")]
+    prefix: Option<PathBuf>,
+    /// Build every variant of the recipe's [matrix]
+    #[arg(long)]
+    matrix: bool,
+    /// Build again, and list the files that differ
+    #[arg(long)]
+    check: bool,
+    /// Go on in the directory of a build that failed or was stopped
+    #[arg(long)]
+    resume: bool,
+    /// Push each result to the caches as it finishes
+    #[arg(long)]
+    push: bool,
+    /// Start other builds even after one has failed
+    #[arg(long)]
+    keep_going: bool,
+    /// Do not run the recipe's [test]
+    #[arg(long)]
+    no_test: bool,
+    /// Print keys and tree ids too, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Build {
+    pub fn run(self, context: &Context) -> Result {
+        let started = Instant::now();
+        let mut seen = BTreeSet::new();
+        let names: Vec<_> = self.names.iter().filter(|name| seen.insert(*name)).cloned().collect();
+        if self.prefix.is_some() && names.len() > 1 {
+            let message = "--prefix takes one recipe; to merge several, write a recipe that needs them\n";
+            clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit();
+        }
+        let selections = context.select(&names, Variants::of_flag(self.matrix))?;
+        let services = context.services()?;
+        let publisher = self.push.then(|| context.publisher(&services, Resumed::HeldBack)).transpose()?.map(Arc::new);
+        let settings = Settings {
+            after_failure: if self.keep_going || self.matrix { AfterFailure::KeepGoing } else { AfterFailure::Stop },
+            resume: self.resume,
+            observer: publisher.clone().map(|publisher| publisher as Arc<dyn Observer>),
+            ..context.settings()
+        };
+        let engine = context.engine_with(services, settings);
+        let pins = context.pins()?;
+        self.prefix.as_deref().map(prefix::check_replaceable).transpose()?;
+        selections.iter().try_for_each(|selection| check_compilers(&engine.services.host, &selection.graph))?;
+        let plans = context.plan(&engine, &pins, &selections)?;
+        let report = engine.realize(&plans.iter().map(|plan| &plan.root).collect::<Vec<_>>())?;
+        if plans.iter().all(|plan| report.members([&plan.root]).is_ok()) {
+            pins.save(&[])?;
+        }
+
+        let jobs: Vec<_> = selections.iter().zip(&plans).collect();
+        let attempts = parallel::map(&jobs, context.settings().jobs, |&(selection, plan)| Attempt {
+            selection,
+            plan,
+            path: self.finish(context, &engine, selection, plan, &report),
+        });
+        context.terminal.errors(attempts.iter().filter_map(|attempt| attempt.path.as_ref().err()));
+        if self.matrix {
+            context.terminal.line(results::table(&report, &attempts).trim_end());
+        }
+        let pushed = publisher.is_none_or(|publisher| push::report_pushes(context, &publisher.log()));
+        let built = attempts.iter().all(|attempt| attempt.path.is_ok());
+        if built {
+            report_finished(context, &engine, started);
+        }
+        if !self.push {
+            explain_host_builds(context, &engine, &plans, &report);
+        }
+        if self.json {
+            print_json(&attempts.iter().map(|attempt| attempt.as_json(&report)).collect::<Vec<_>>())?;
+        } else {
+            let paths = attempts.iter().filter_map(|attempt| attempt.path.as_ref().ok());
+            print(paths.map(|path| format!("{}\n", path.display())).collect::<String>())?;
+        }
+        Ok(exit_code(built && pushed))
+    }
+
+    /// Gives the path of the prefix or, for a base, of its root.
+    fn finish(
+        &self,
+        context: &Context,
+        engine: &Engine,
+        selection: &Selection,
+        plan: &Plan,
+        report: &Report,
+    ) -> Result<PathBuf> {
+        let prefix = compose(context, engine, selection, plan, report, self.prefix.as_deref())?;
+        if self.check {
+            check(context, engine, plan)?;
+        }
+        let Some(prefix) = prefix else {
+            return Ok(engine.services.store.checkout(&report.get(&plan.root)?.tree, &plan.root.recipe.label())?);
+        };
+        if !self.no_test {
+            test(engine, plan, report, &prefix)?;
+        }
+        Ok(prefix.path().to_owned())
+    }
+}
+
+fn check(context: &Context, engine: &Engine, plan: &Plan) -> Result<()> {
+    let differing = engine.check(&plan.root)?;
+    if differing.is_empty() {
+        context.terminal.status("Checked", &format!("{}: a second build gives the same files", plan.root.label()));
+        return Ok(());
+    }
+    let files: String = differing.iter().map(|path| format!("\n  {path}")).collect();
+    let hint = "look for times, random names or an unordered listing in what makes them";
+    let (name, number) = (plan.root.name(), count(differing.len(), "file"));
+    Err(format!("`{name}` is not reproducible: a second build differs in {number}:{files}\nhint: {hint}").into())
+}

@@ -1,0 +1,142 @@
+//! From pinned sources to one tree: fetching, reshaping and merging.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::error::Cause;
+use super::{Engine, EngineError, Outcome, QUESTIONS, Report, inputs};
+use crate::assembly::{self, Part, number_notices};
+use crate::digest::Key;
+use crate::parallel;
+use crate::plan::{Material, PinnedSource, Plan, Step};
+use crate::recipe::Recipe;
+use crate::relocate::InstallRoot;
+use crate::report::describe;
+use crate::source::reshape::Reshaped;
+use crate::source::{Fetcher, prefetch};
+use crate::store::{Import, StoredTree};
+use crate::tree::{Links, Tree, TreePath};
+
+/// A recipe's sources as one tree, and the directories of a root file system that it was cut from.
+pub(super) struct Gathered {
+    pub tree: StoredTree,
+    pub roots: Vec<InstallRoot>,
+}
+
+/// A source's files before reshaping, unless it is a cut, and those that it lists.
+pub(super) struct Fetched {
+    own: Option<(Tree, Links)>,
+    listed: Option<Tree>,
+}
+
+/// The downloads of one source, or of one layer of a base.
+pub struct Downloads<'a> {
+    pub step: &'a Arc<Step>,
+    pub source: Option<&'a PinnedSource>,
+    /// The layer itself.
+    pub root: Option<Outcome>,
+    /// For each, whether a public cache may hold it.
+    pub keys: BTreeMap<Key, bool>,
+}
+
+/// `report` has the recipes that are cut.
+pub(super) fn all(
+    engine: &Engine,
+    recipe: &Recipe,
+    sources: &[PinnedSource],
+    report: &Report,
+) -> Result<Gathered, EngineError> {
+    merge(engine, recipe, sources, fetch(engine, recipe, sources)?, report)
+}
+
+pub(super) fn fetch(engine: &Engine, recipe: &Recipe, sources: &[PinnedSource]) -> Result<Vec<Fetched>, EngineError> {
+    parallel::try_map(sources, sources.len(), |source| {
+        let _open = source.pin().map(|_| engine.open_steps.acquire());
+        engine.services.fetching(&recipe.relocate, |fetcher| fetch_one(fetcher, recipe, source)).0
+    })
+}
+
+fn fetch_one(fetcher: &Fetcher, recipe: &Recipe, source: &PinnedSource) -> Result<Fetched, EngineError> {
+    let own = match &source.material {
+        Material::Pinned(pin) => source.source.origin.fetch(fetcher, pin).map(Some).map_err(Cause::from),
+        Material::Local => Ok(source.loaded.files().map(|(tree, links)| (Tree::clone(tree), *links))),
+        Material::Cut(_) => Ok(None),
+    };
+    let own = own.map_err(EngineError::of_source("fetch a source", &recipe.name))?;
+    let listed = source.source.prefetch.as_ref().zip(source.prefetch.as_ref());
+    let listed = listed.map(|(wanted, pin)| prefetch::fetch(fetcher, wanted, pin)).transpose();
+    Ok(Fetched { own, listed: listed.map_err(EngineError::of_source("fetch the listed downloads", &recipe.name))? })
+}
+
+/// Reshapes what [`fetch`] gave, and the cuts in `report`, and merges them.
+pub(super) fn merge(
+    engine: &Engine,
+    recipe: &Recipe,
+    sources: &[PinnedSource],
+    fetched: Vec<Fetched>,
+    report: &Report,
+) -> Result<Gathered, EngineError> {
+    let import = engine.services.store.import()?;
+    let (mut trees, mut roots) = (Vec::new(), Vec::new());
+    for (source, Fetched { own, listed }) in sources.iter().zip(fetched) {
+        let (own, own_links) = own.unwrap_or((Tree::default(), Links::Contained));
+        let mut reshaped = match source.cut() {
+            None => reshape(&import, recipe, source, &own, own_links, &mut roots)?,
+            Some(whole) => {
+                let links = if whole.layer().is_some() { Links::Rooted } else { Links::Contained };
+                reshape(&import, recipe, source, &report.get(whole)?.tree, links, &mut roots)?
+            }
+        };
+        listed.iter().try_for_each(|listed| reshaped.tree.graft(&TreePath::ROOT, listed))?;
+        trees.push(reshaped);
+    }
+    let trees = number_notices(trees, &recipe.overrides)?;
+    let labels: Vec<_> = (1..=trees.len()).map(|number| format!("source {number} of {}", recipe.name)).collect();
+    let part = |(index, (name, tree))| Part { name, tree, overrides: &recipe.overrides, above: (0..index).collect() };
+    let parts: Vec<_> = labels.iter().map(String::as_str).zip(&trees).enumerate().map(part).collect();
+    Ok(Gathered { tree: import.commit(assembly::merge(&parts)?)?, roots })
+}
+
+fn reshape(
+    import: &Import,
+    recipe: &Recipe,
+    source: &PinnedSource,
+    tree: &Tree,
+    links: Links,
+    roots: &mut Vec<InstallRoot>,
+) -> Result<Reshaped, EngineError> {
+    let reshaped = source.loaded.reshape(import, tree, links);
+    let reshaped = reshaped.map_err(|error| recipe.error(error.span(), describe(&error)))?;
+    if links == Links::Rooted {
+        let whole = reshaped.roots.is_empty().then_some(TreePath::ROOT);
+        let root = |path: &TreePath| InstallRoot { path: format!("/{}", path.as_str()), into: reshaped.into.clone() };
+        roots.extend(reshaped.roots.iter().chain(&whole).map(root));
+    }
+    Ok(reshaped)
+}
+
+/// What the plan's downloads belong to: each source with its step, and each layer of a base.
+pub fn holders(plan: &Plan) -> Vec<(&Arc<Step>, Option<&PinnedSource>)> {
+    let mut holders = Vec::new();
+    for step in plan.steps() {
+        holders.extend(step.layer().map(|_| (step, None)));
+        holders.extend(step.sources.iter().map(|source| (step, Some(source))));
+    }
+    holders.extend(plan.test.iter().flat_map(|test| &test.sources).map(|source| (&plan.root, Some(source))));
+    holders
+}
+
+pub(super) fn downloads<'a>(engine: &Engine, plan: &'a Plan) -> Result<Vec<Downloads<'a>>, EngineError> {
+    parallel::try_map(&holders(plan), QUESTIONS, |&(step, source)| {
+        let recipe = &step.recipe;
+        let (root, keys, is_public) = match source {
+            None => (Some(engine.base(step)?), inputs::image_env(engine, step)?.1, step.redistributable),
+            Some(source) => {
+                let (fetched, keys) =
+                    engine.services.fetching(&recipe.relocate, |fetcher| fetch_one(fetcher, recipe, source));
+                (fetched.map(|_| None)?, keys, recipe.redistributable.unwrap_or(source.is_redistributable()))
+            }
+        };
+        Ok(Downloads { step, source, root, keys: keys.into_iter().map(|key| (key, is_public)).collect() })
+    })
+}

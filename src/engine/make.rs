@@ -1,0 +1,262 @@
+//! Making one step's tree from its inputs' results, unless a content key finds it, and filing it.
+
+use std::sync::Arc;
+
+use super::error::Cause;
+use super::gather::{self, Fetched, Gathered};
+use super::{CompilerCache, Engine, EngineError, Outcome, Provenance, Report, inputs};
+use crate::action::{Action, Declaration, Trees};
+use crate::digest::Key;
+use crate::exec::{Product, Resources};
+use crate::explain::{CONTENT_KEY, EARLY_KEY, explanation};
+use crate::plan::{Layer, Stage, Step, Work};
+use crate::relocate::{self, InstallRoot};
+use crate::source::{apt, image, pip};
+use crate::store::{Lock, Maker, Record, StoredTree};
+
+/// A tree, before it is filed under its step's recipe key.
+struct Made {
+    tree: StoredTree,
+    maker: Maker,
+    provenance: Provenance,
+    /// Its other keys, each with the field that names it in the record.
+    keys: Vec<(&'static str, Key)>,
+}
+
+/// Why a build runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Result,
+    /// To compare with the result, and so with nothing that an earlier build left.
+    Check,
+}
+
+/// Refuses a build that cannot run, and otherwise fetches the sources that wait for no other step.
+pub(super) fn prepare(engine: &Engine, step: &Step) -> Result<Vec<Fetched>, EngineError> {
+    check_worth_trying(engine, step)?;
+    if let Some((stage, build)) = step.stage().zip(step.recipe.build()) {
+        engine.executor.admit(&stage.declared, step.name())?;
+        let packages = [&build.setting.apt[..], &build.setting.pip].concat().join(", ");
+        if stage.base.is_none() && !packages.is_empty() {
+            let warning = format!("`{}` builds on this machine, which must have its packages: {packages}", step.name());
+            engine.services.reporter.warn(&warning);
+        }
+    }
+    gather::fetch(engine, &step.recipe, &step.sources)
+}
+
+fn check_worth_trying(engine: &Engine, step: &Step) -> Result<(), EngineError> {
+    match engine.failures.lock().get(&step.key) {
+        Some(earlier) => Err(earlier.clone().into()),
+        None => engine.check_not_cancelled(step),
+    }
+}
+
+/// `report` has the step's inputs, and `fetched` is what [`prepare`] gave.
+pub(super) fn run(
+    engine: &Engine,
+    step: &Step,
+    report: &Report,
+    fetched: Vec<Fetched>,
+) -> Result<Outcome, EngineError> {
+    let make = || {
+        check_worth_trying(engine, step)?;
+        let sources = || gather::merge(engine, &step.recipe, &step.sources, fetched, report);
+        match &step.work {
+            // The downloads have locks of their own, and the rest is too quick to wait for.
+            Work::Sources => file(engine, step, report, Made::here(relocated(engine, step, sources()?)?)),
+            Work::Layer(layer) => make_layer(engine, step, layer),
+            Work::Build(stage) => {
+                let inputs = inputs::of_build(step, stage, sources()?.tree.id(), report)?;
+                build(engine, step, stage, report, inputs)
+            }
+        }
+    };
+    engine.alone(step.key, || {
+        let made = make().map_err(|error| engine.note_failure(error));
+        Ok(made.inspect_err(|error| drop(engine.failures.lock().insert(step.key, error.clone())))?)
+    })
+}
+
+/// Makes the tree with no look at any key, and files nothing.
+pub(super) fn again(engine: &Engine, step: &Step, report: &Report) -> Result<StoredTree, EngineError> {
+    match &step.work {
+        Work::Sources => relocated(engine, step, gather::all(engine, &step.recipe, &step.sources, report)?),
+        Work::Layer(layer) => match layer_action(engine, step, layer)? {
+            (files, None) => Ok(files),
+            (_, Some(action)) => install(engine, step, layer, &action),
+        },
+        Work::Build(stage) => {
+            let product = execute(engine, step, stage, &action(engine, step, stage, report)?, Purpose::Check);
+            engine.budget.finish(step.key);
+            Ok(product?.tree)
+        }
+    }
+}
+
+/// The whole action of a build, whose sources and base are fetched for it.
+pub(super) fn action(engine: &Engine, step: &Step, stage: &Stage, report: &Report) -> Result<Action, EngineError> {
+    let sources = gather::all(engine, &step.recipe, &step.sources, report)?.tree.id();
+    with_base(engine, stage, inputs::of_build(step, stage, sources, report)?)
+}
+
+pub(super) fn with_base(engine: &Engine, stage: &Stage, inputs: Trees<Key>) -> Result<Action, EngineError> {
+    let base = stage.base.as_ref().map(|base| inputs::base(engine, base)).transpose()?;
+    Ok(Action { declared: stage.declared.clone(), inputs: inputs.with_base(base) })
+}
+
+impl Made {
+    fn here(tree: StoredTree) -> Self {
+        Self { tree, maker: Maker::ThisMachine, provenance: Provenance::Fetched, keys: Vec::new() }
+    }
+}
+
+fn file(engine: &Engine, step: &Step, report: &Report, made: Made) -> Result<Outcome, EngineError> {
+    let Made { tree, maker, provenance, keys } = made;
+    let mut record = Record::new(step.kind(), step.name(), tree.id(), explanation(step));
+    (record.redistributable, record.maker) = (step.redistributable, maker);
+    keys.iter().for_each(|(field, key)| record.fields.set(field, key));
+    inputs::note_in(&mut record, step, report)?;
+    engine.services.store.publish(&Vec::from_iter(keys.iter().map(|(_, key)| *key).chain([step.key])), &record)?;
+    Ok(Outcome { tree, record: Arc::new(record), key: step.key, provenance })
+}
+
+/// A second process waits here, and then finds the first one's record.
+fn claim(engine: &Engine, step: &Step, key: Key) -> Result<Lock, EngineError> {
+    let waiting = || engine.services.reporter.status("Waiting", &format!("for another build of {}", step.label()));
+    Ok(engine.services.store.lock(key, waiting)?)
+}
+
+/// The result of an action with this key, which another recipe key led to.
+fn recall(engine: &Engine, step: &Step, key: Key) -> Result<Option<Made>, EngineError> {
+    let Some((earlier, tree)) = engine.services.recall(key, step.host_bound, &|_| true)? else { return Ok(None) };
+    if engine.services.store.record(step.key)?.is_none() {
+        engine
+            .services
+            .reporter
+            .status("Reusing", &format!("{} (its inputs have the same files as before)", step.label()));
+    }
+    let provenance = if earlier.maker == Maker::Cache { Provenance::Restored } else { Provenance::Stored };
+    let content_key = earlier.fields.get(CONTENT_KEY).and_then(|key| key.parse().ok()).unwrap_or(key);
+    Ok(Some(Made { tree, maker: earlier.maker, provenance, keys: vec![(CONTENT_KEY, content_key)] }))
+}
+
+fn relocated(engine: &Engine, step: &Step, Gathered { tree, mut roots }: Gathered) -> Result<StoredTree, EngineError> {
+    roots.extend(InstallRoot::declared(&step.recipe.relocate));
+    let import = engine.services.store.import()?;
+    let relocated = relocate::vendor(&import, &tree, &roots)?;
+    Ok(import.commit(relocated)?)
+}
+
+fn build(
+    engine: &Engine,
+    step: &Step,
+    stage: &Stage,
+    report: &Report,
+    inputs: Trees<Key>,
+) -> Result<Outcome, EngineError> {
+    let early = Action { declared: stage.declared.clone(), inputs };
+    let early_key = early.key();
+    let _open = engine.open_steps.acquire();
+    let _claim = claim(engine, step, early_key)?;
+    let mut made = match recall(engine, step, early_key)? {
+        Some(made) => made,
+        None => {
+            let action = with_base(engine, stage, early.inputs)?;
+            // With no base, the two keys are one.
+            let key = if stage.base.is_some() { action.key() } else { early_key };
+            match (key != early_key).then(|| recall(engine, step, key)).transpose()?.flatten() {
+                Some(made) => made,
+                None => {
+                    let Product { tree, resumed } = execute(engine, step, stage, &action, Purpose::Result)?;
+                    // Without the link, `forge log` only has no log for a recipe key that later reuses this result.
+                    let store = &engine.services.store;
+                    std::fs::hard_link(store.log_path(step.key), store.log_path(key)).ok();
+                    let maker = if resumed { Maker::Resumed } else { Maker::ThisMachine };
+                    Made { tree, maker, provenance: Provenance::Built, keys: vec![(CONTENT_KEY, key)] }
+                }
+            }
+        }
+    };
+    made.keys.extend(stage.base.as_ref().map(|_| (EARLY_KEY, early_key)));
+    file(engine, step, report, made)
+}
+
+fn execute(
+    engine: &Engine,
+    step: &Step,
+    stage: &Stage,
+    action: &Action,
+    purpose: Purpose,
+) -> Result<Product, EngineError> {
+    let (services, is_check) = (&engine.services, purpose == Purpose::Check);
+    // Fetching needs no jobs, and may take long.
+    let cache = if is_check { None } else { CompilerCache::open_if_used(&services.store, step)? };
+    cache.iter().try_for_each(|cache| cache.fetch(services, step))?;
+    let reason = if is_check { "to check it".to_owned() } else { engine.history.short_reason(&services.store, step) };
+    let share = engine.budget.acquire(step.key, step.recipe.build().and_then(|build| build.memory_per_job));
+    engine.check_not_cancelled(step)?;
+    let resources = Resources {
+        reason,
+        jobs: share.jobs,
+        share: Some(share),
+        workspace: inputs::workspace(step, stage),
+        resume: engine.settings.resume && !is_check,
+        compiler_cache: cache.as_ref().map(CompilerCache::entries),
+        ..engine.resources(step)
+    };
+    // Noted at once, since the jobs are free already and a push may take long.
+    let product = engine.executor.run(action, resources);
+    let product =
+        product.map_err(|error| if is_check { Arc::new(error.into()) } else { engine.note_failure(error.into()) });
+    // What a failed build compiled is as good as any.
+    cache.iter().zip(&engine.settings.observer).for_each(|(cache, observer)| observer.compiled(step, cache));
+    Ok(product?)
+}
+
+fn make_layer(engine: &Engine, step: &Step, layer: &Layer) -> Result<Outcome, EngineError> {
+    let _claim = claim(engine, step, step.key)?;
+    if let Some((record, tree)) = engine.services.store.result(step.key)? {
+        return Ok(Outcome { tree, record: Arc::new(record), key: step.key, provenance: Provenance::Stored });
+    }
+    let made = match layer_action(engine, step, layer)? {
+        (files, None) => Made::here(files),
+        (_, Some(action)) => match recall(engine, step, action.key())? {
+            Some(made) => made,
+            None => {
+                Made { keys: vec![(CONTENT_KEY, action.key())], ..Made::here(install(engine, step, layer, &action)?) }
+            }
+        },
+    };
+    file(engine, step, &Report::default(), made)
+}
+
+/// The files that the layer is made from, and the action that installs them unless they are the root.
+fn layer_action(engine: &Engine, step: &Step, layer: &Layer) -> Result<(StoredTree, Option<Action>), EngineError> {
+    let declared: Option<Arc<Declaration>> = layer.declaration(step.platform);
+    let admitted = declared.iter().try_for_each(|declared| engine.executor.admit(declared, step.name()));
+    admitted.map_err(|error| EngineError::from(error).of_installer(installing(layer), step.name()))?;
+    let (files, _) = engine.services.fetching(&[], |fetcher| -> Result<_, Cause> {
+        Ok(match layer {
+            Layer::Image(pin) => image::fetch(fetcher, pin)?,
+            Layer::Debs { repository, pin, .. } => apt::fetch_debs(fetcher, repository.as_ref(), pin)?,
+            Layer::Python { pin, .. } => pip::fetch_files(fetcher, pin)?,
+        })
+    });
+    let files = files.map_err(EngineError::of_source("fetch the base", step.name()))?;
+    let below = layer.below().map(|below| inputs::base(engine, below)).transpose()?;
+    let action = declared.map(|declared| Action { declared, inputs: Trees::new(below, files.id()) });
+    Ok((files, action))
+}
+
+fn install(engine: &Engine, step: &Step, layer: &Layer, action: &Action) -> Result<StoredTree, EngineError> {
+    let product = engine.executor.run(action, engine.resources(step));
+    Ok(product.map_err(|error| EngineError::from(error).of_installer(installing(layer), step.name()))?.tree)
+}
+
+fn installing(layer: &Layer) -> &'static str {
+    match layer {
+        Layer::Image(_) | Layer::Debs { .. } => "install the base's packages",
+        Layer::Python { .. } => "install the base's Python packages",
+    }
+}

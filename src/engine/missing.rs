@@ -1,0 +1,88 @@
+//! What a machine with an empty store would have to make, by the same choice as its build would.
+//! Only records and the headers of packs are read.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::Services;
+use super::choose::Choice;
+use super::lookup::{Lookup, Reach};
+use super::slots::awaited;
+use crate::digest::{Key, TreeId};
+use crate::plan::{Plan, Step, TestStep, reachable};
+use crate::store::StoreError;
+
+/// A step that no cache holds.
+pub struct Missing<'a> {
+    pub step: &'a Arc<Step>,
+    /// 0 if it waits for no missing build, and otherwise one more than the latest of those.
+    pub stage: usize,
+    /// The missing builds that it waits for directly.
+    pub after: BTreeSet<&'a str>,
+}
+
+/// What would have to be made for `plans`, in the order of the stages.
+pub fn missing_from_caches<'a>(services: &Services, plans: &'a [Plan]) -> Result<Vec<Missing<'a>>, StoreError> {
+    let unmade = unmade(services, plans)?;
+    let tests: HashMap<_, _> =
+        plans.iter().filter_map(|plan| Some((plan.root.closure_key, plan.test.as_ref()?))).collect();
+    let draws_on = |step: &'a Step| -> Vec<&'a Arc<Step>> {
+        let inputs = awaited(step).chain(tests.get(&step.closure_key).into_iter().flat_map(|test| for_test(test)));
+        step.needs.iter().chain(inputs.filter(|_| unmade.contains(&step.key))).collect()
+    };
+    let (mut missing, mut listed) = (Vec::new(), HashSet::new());
+    let mut nearest_builds = HashMap::<Key, BTreeSet<(usize, &str)>>::new();
+    for step in reachable(plans.iter().map(|plan| &plan.root), draws_on) {
+        let earlier = draws_on(step).into_iter().filter_map(|it| nearest_builds.get(&it.closure_key));
+        let mut before: BTreeSet<_> = earlier.flatten().copied().collect();
+        let stage = before.last().map_or(0, |(stage, _)| stage + 1);
+        let is_build = step.stage().is_some();
+        if unmade.contains(&step.key) && (is_build || (services.may_be_cached(step) && !step.sources.is_empty())) {
+            if listed.insert(step.key) {
+                missing.push(Missing { step, stage, after: before.iter().map(|(_, name)| *name).collect() });
+            }
+            if is_build {
+                before = [(stage, step.name())].into();
+            }
+        }
+        nearest_builds.insert(step.closure_key, before);
+    }
+    missing.sort_by_key(|missing| missing.stage);
+    Ok(missing)
+}
+
+/// Whoever makes a recipe that was asked for also tests it.
+fn for_test(test: &TestStep) -> impl Iterator<Item = &Arc<Step>> {
+    test.inputs().map(|(_, input)| input).filter(|input| input.layer().is_none())
+}
+
+fn unmade(services: &Services, plans: &[Plan]) -> Result<HashSet<Key>, StoreError> {
+    let plans: Vec<_> = plans.iter().filter(|plan| plan.root.layer().is_none()).collect();
+    let mut roots: Vec<_> = plans.iter().map(|plan| &plan.root).collect();
+    let for_tests = plans.iter().flat_map(|plan| &plan.test).flat_map(for_test);
+    let mut lookup = Lookup::new(services, Reach::Caches, &Vec::from_iter(for_tests.chain(roots.clone())));
+    let mut untested = plans;
+    loop {
+        let choice = lookup.choose(&roots)?;
+        let useless = useless(services, &choice);
+        let is_unmade = |plan: &mut &Plan| choice[&lookup.slots.of(&plan.root)].take.is_none();
+        let before = roots.len();
+        roots.extend(untested.extract_if(.., is_unmade).flat_map(|plan| &plan.test).flat_map(for_test));
+        if useless.is_empty() && roots.len() == before {
+            return Ok(choice.values().filter(|it| it.take.is_none()).map(|it| it.steps[0].key).collect());
+        }
+        lookup.known.available.extend(useless.into_iter().map(|tree| (tree, false)));
+    }
+}
+
+/// The results that are bound to a build which the caches should have, and have lost.
+fn useless(services: &Services, choice: &Choice) -> Vec<TreeId> {
+    let is_lost = |(slot, tree): &(usize, TreeId)| {
+        choice.get(slot).is_some_and(|input| match &input.take {
+            Some(other) => other.record.tree != *tree,
+            None => input.steps[0].stage().is_some() && services.may_be_cached(input.steps[0]),
+        })
+    };
+    let taken = choice.values().filter_map(|decision| decision.take.as_ref());
+    taken.filter(|taken| taken.bindings.iter().any(is_lost)).map(|taken| taken.record.tree).collect()
+}

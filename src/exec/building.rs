@@ -1,0 +1,65 @@
+//! Running one build.
+
+use std::process::ExitStatus;
+
+use super::log::{self, Logged};
+use super::script::{JOBSERVER, MAIN};
+use super::workspace::{self, Purpose, Workspace};
+use super::{ExecError, LocalExecutor, Product, Resources, Visit, ccache, result};
+use crate::action::{Action, BuildTask};
+use crate::host::{self, NoCompiler};
+use crate::recipe::Command;
+
+pub(super) fn run(
+    local: &LocalExecutor,
+    action: &Action,
+    task: &BuildTask,
+    mut resources: Resources,
+) -> Result<Product, ExecError> {
+    let purpose = if resources.resume { Purpose::Resume } else { Purpose::Build };
+    let workspace = Workspace::prepare(local, action, task, &resources, purpose)?;
+    let (setup, label, recipe) = (&workspace.setup, &resources.label, resources.name.to_owned());
+    if let (Command::CMake(_), Some(share)) = (&task.command, &resources.share)
+        && let Some(pipe) = host::jobserver(&setup.directory.join(JOBSERVER))?
+    {
+        share.serve(pipe);
+    }
+    let (verb, reason) = match purpose {
+        _ if workspace.resumed => ("Resuming", ""),
+        Purpose::Resume => ("Building", "no stopped build has these sources, inputs and options"),
+        Purpose::Build | Purpose::Visit => ("Building", resources.reason.as_str()),
+    };
+    let subject = if reason.is_empty() { label.clone() } else { format!("{label} ({reason})") };
+    let job = if task.ccache { ccache::job(setup, &task.command)? } else { setup.script_job(MAIN) };
+    let ran = log::run(local, &resources, Logged { what: "build", verb, subject: &subject, setup, job });
+    drop(resources.share.take());
+
+    if task.ccache && matches!(ran, Err(ExecError::Failed { .. })) && !ccache::was_found(setup) {
+        return Err(ExecError::NoCcache { recipe });
+    }
+    if resources.compiler_cache.is_some() {
+        local.reporter.status("Compiled", &format!("{label} (ccache: {})", ccache::summary(setup)));
+    }
+    let on_host = action.inputs.base.is_none();
+    match ran {
+        Err(ExecError::Failed { tail, .. }) if on_host && !local.host.has_compiler() && tail.contains("_COMPILER") => {
+            return Err(NoCompiler { recipe }.into());
+        }
+        ran => ran?,
+    }
+    let tree = result::take(local, action, task, &workspace)?;
+    workspace::remove(&setup.directory)?;
+    Ok(Product { tree, resumed: workspace.resumed })
+}
+
+/// In `$SRC` of the build that failed, as it was left.
+pub(super) fn enter(
+    local: &LocalExecutor,
+    action: &Action,
+    task: &BuildTask,
+    resources: &Resources,
+    visit: &Visit,
+) -> Result<ExitStatus, ExecError> {
+    let workspace = Workspace::prepare(local, action, task, resources, Purpose::Visit)?;
+    workspace.setup.clone().attach(local, resources.name, visit, workspace.setup.env["SRC"].clone().into())
+}

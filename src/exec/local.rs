@@ -1,0 +1,101 @@
+//! The executor for this machine: in a sandbox or, for a job with no base, where need be without one.
+
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use super::isolation::Namespaces;
+use super::{ExecError, Executor, Isolation, Product, Resources, Visit, base, building, using, workspace};
+use crate::action::{Action, Declaration, Task};
+use crate::digest::Key;
+use crate::host::Host;
+use crate::lockfile::BUILDER;
+use crate::platform::Platform;
+use crate::report::Reporter;
+use crate::sandbox::Gpu;
+use crate::store::Store;
+
+pub struct LocalExecutor {
+    pub(super) store: Arc<Store>,
+    pub(super) host: Arc<Host>,
+    pub(super) reporter: Arc<dyn Reporter>,
+    pub(super) namespaces: Namespaces,
+}
+
+impl LocalExecutor {
+    pub fn new(store: Arc<Store>, host: Arc<Host>, reporter: Arc<dyn Reporter>, isolation: Isolation) -> Self {
+        Self { store, host, reporter, namespaces: Namespaces::new(isolation) }
+    }
+
+    pub(super) fn gpu(&self) -> Result<Gpu, ExecError> {
+        Gpu::find(self.host.env(), "/".as_ref()).ok_or(ExecError::NoGpu)
+    }
+
+    /// A result is filed under the files that were hashed, so it must have been made from those.
+    /// With no sandbox, the job may have changed them itself, as it does a download cache.
+    fn check_passed_paths(&self, declared: &Declaration, name: &str) -> Result<(), ExecError> {
+        let changed = declared.host.as_ref().and_then(|facts| self.host.changed_path(facts, &declared.passed));
+        let Some(path) = changed else { return Ok(()) };
+        let (variable, path) = (path.variable.clone(), path.named.clone());
+        if self.namespaces.are_allowed() {
+            return Err(ExecError::HostChanged { recipe: name.to_owned(), variable, path });
+        }
+        self.reporter.warn(&format!(
+            "the files in {path}, which {variable} names, changed during the job, so `{name}` will be made again\n\
+             hint: pass only directories that the job leaves as they are"
+        ));
+        Ok(())
+    }
+}
+
+impl Executor for LocalExecutor {
+    fn admit(&self, declared: &Declaration, name: &str) -> Result<(), ExecError> {
+        let (recipe, platform) = (name.to_owned(), declared.build_platform);
+        if declared.revision != BUILDER {
+            return Err(ExecError::OtherRevision { recipe, revision: declared.revision });
+        }
+        if platform != Platform::HOST {
+            return Err(match declared.task {
+                Task::InstallDebs(_) => base::DebsError::Foreign(platform).into(),
+                Task::Python(_) => base::PythonError::Foreign(platform).into(),
+                Task::Build(_) | Task::Test(_) | Task::Ask(_) | Task::Shell => {
+                    ExecError::OtherMachine { recipe, platform }
+                }
+            });
+        }
+        if declared.gpu {
+            self.gpu()?;
+        }
+        match &declared.host {
+            None => self.namespaces.require(name),
+            Some(facts) if *facts == self.host.facts(&declared.passed) => Ok(()),
+            Some(_) => Err(ExecError::OtherHost { recipe }),
+        }
+    }
+
+    fn run(&self, action: &Action, resources: Resources) -> Result<Product, ExecError> {
+        let name = resources.name;
+        self.admit(&action.declared, name)?;
+        let fresh = |tree| Product { tree, resumed: false };
+        let product = match &action.declared.task {
+            Task::Build(task) => building::run(self, action, task, resources)?,
+            Task::Test(script) => fresh(using::test(self, action, script, &resources)?),
+            Task::Shell => fresh(using::test(self, action, "", &resources)?),
+            Task::Ask(script) => fresh(base::ask(&self.store, action, script)?),
+            Task::InstallDebs(debs) => fresh(base::install_debs(&self.store, &*self.reporter, action, debs)?),
+            Task::Python(task) => fresh(base::run_python(&self.store, &*self.reporter, action, task)?),
+        };
+        self.check_passed_paths(&action.declared, name)?;
+        Ok(product)
+    }
+
+    fn enter(&self, action: &Action, resources: Resources, visit: &Visit) -> Result<ExitStatus, ExecError> {
+        match &action.declared.task {
+            Task::Build(task) => building::enter(self, action, task, &resources, visit),
+            _ => using::enter(self, action, &resources, visit),
+        }
+    }
+
+    fn has_stopped_build(&self, workspace: Key) -> bool {
+        workspace::exists(self, workspace)
+    }
+}

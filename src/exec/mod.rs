@@ -1,0 +1,112 @@
+//! Running an [`Action`]. Every job starts here.
+//!
+//! An executor derives all that a job sees from the action and from the trees that it names, which
+//! the caller has put in the store. [`Resources`] say how much of the machine the job may use and
+//! where its traces go, and cannot change a result.
+
+mod base;
+mod budget;
+mod building;
+mod ccache;
+mod changes;
+mod error;
+mod isolation;
+mod local;
+mod log;
+mod result;
+mod script;
+mod setup;
+#[cfg(test)]
+mod tests;
+mod using;
+mod variables;
+mod workspace;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+pub use budget::{Budget, Share};
+pub use error::ExecError;
+pub use isolation::Isolation;
+pub use local::LocalExecutor;
+pub use script::quote;
+
+use crate::action::{Action, Declaration};
+use crate::digest::Key;
+use crate::store::StoredTree;
+
+pub trait Executor: Send + Sync {
+    /// Refuses, before anything is fetched for it, a job of the recipe `name` that cannot run here.
+    fn admit(&self, declared: &Declaration, name: &str) -> Result<(), ExecError>;
+
+    fn run(&self, action: &Action, resources: Resources) -> Result<Product, ExecError>;
+
+    /// Gives a person a shell or a command in the action's surroundings. For a build, those are the
+    /// directory that it left when it failed.
+    fn enter(&self, action: &Action, resources: Resources, visit: &Visit) -> Result<ExitStatus, ExecError>;
+
+    /// Whether a build that failed or was stopped has left this directory.
+    fn has_stopped_build(&self, workspace: Key) -> bool;
+}
+
+pub struct Product {
+    pub tree: StoredTree,
+    /// Whether the job went on from what an earlier one left, which no key covers.
+    pub resumed: bool,
+}
+
+pub struct Resources<'a> {
+    /// The recipe, for errors.
+    pub name: &'a str,
+    /// The recipe with its version, for status lines.
+    pub label: String,
+    /// Why a build runs again, or nothing.
+    pub reason: String,
+    pub jobs: usize,
+    /// The part of the budget that the jobs are. It is given back as soon as the commands end.
+    pub share: Option<Share<'a>>,
+    /// What the log is filed under.
+    pub log: Key,
+    /// Names a build's directory, so that a mended recipe finds it again.
+    pub workspace: Key,
+    /// Go on in that directory, if a build with the same inputs left it.
+    pub resume: bool,
+    /// ccache's directory. With none, a build gets an empty one that is thrown away.
+    pub compiler_cache: Option<PathBuf>,
+    /// A directory in which the action's needs are composed, for a test or a shell to see them there.
+    pub prefix: Option<&'a Path>,
+}
+
+/// What a person wants to run.
+pub struct Visit<'a> {
+    /// If empty, an interactive bash, or cmd.
+    pub command: &'a [OsString],
+    /// Shown at its own path, and writable.
+    pub directory: &'a Path,
+    pub hardware: Hardware,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hardware {
+    ProcessorsOnly,
+    WithGpu,
+}
+
+impl<'a> Resources<'a> {
+    /// For a job that keeps nothing but its log, which is filed under `key`.
+    pub fn new(name: &'a str, label: String, key: Key, jobs: usize) -> Self {
+        Self {
+            name,
+            label,
+            reason: String::new(),
+            jobs,
+            share: None,
+            log: key,
+            workspace: key,
+            resume: false,
+            compiler_cache: None,
+            prefix: None,
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! A build's result: exactly what it did to its prefix. What a tree cannot record is refused.
+
+use std::collections::BTreeSet;
+
+use super::workspace::Workspace;
+use super::{ExecError, LocalExecutor};
+use crate::action::{Action, BuildTask};
+use crate::assembly::{Part, merge, merge_members};
+use crate::recipe::Globs;
+use crate::relocate::{self, InstallRoot};
+use crate::report::{Reporter, count};
+use crate::sandbox::Overlay;
+use crate::store::{StoreError, StoredTree, marks_of_change};
+use crate::tree::{Entry, Tree, TreePath};
+
+const SET_USER_OR_GROUP: u32 = 0o6000;
+
+pub(super) fn take(
+    local: &LocalExecutor,
+    action: &Action,
+    task: &BuildTask,
+    workspace: &Workspace,
+) -> Result<StoredTree, ExecError> {
+    let Workspace { setup, merged, needs, changes, .. } = workspace;
+    let (name, inputs, reporter) = (&task.name, &action.inputs, &*local.reporter);
+    check_recordable(name, workspace, reporter)?;
+    // What the recipe's own prefix will have without this result.
+    let lasting = Vec::from_iter(inputs.needs.iter().filter(|need| !inputs.build_only.contains(&need.name)).cloned());
+    let lasting = (!inputs.build_only.is_empty()).then(|| merge_members(&local.store, &lasting)).transpose()?;
+
+    let import = local.store.import()?;
+    let after = changes.import(&import, needs)?;
+    let added = additions(task, needs, lasting.as_ref().unwrap_or(merged), &after)?;
+    let roots = InstallRoot::declared(&task.relocate);
+    let (mut result, tied) = if cfg!(windows) {
+        relocate::unpadded_result(&import, &added, &setup.prefix, needs, &roots)?
+    } else {
+        (relocate::build_result(&import, &added, &setup.prefix, needs, &roots)?, Vec::new())
+    };
+    if let [first, ..] = &tied[..] {
+        reporter.warn(&format!(
+            "the build of `{name}` wrote its %PREFIX% into {} that forge cannot patch, such as `{first}`\n\
+             hint: have the program find its files from its own path, or from a variable in [export]",
+            count(tied.len(), "file"),
+        ));
+    }
+
+    if let Some(lasting) = &lasting {
+        let is_rewritten = |path: &&TreePath| after.get(path).is_some() && added.get(path).is_none();
+        let touched = changes.touched(needs)?.into_iter().filter(is_rewritten);
+        let adopted = touched.filter_map(|path| Some((path, merged.get(path)?)));
+        let adopted: Vec<_> = adopted.filter(|(path, entry)| lasting.get(path) != Some(entry)).collect();
+        adopted.iter().try_for_each(|(path, entry)| result.insert((*path).clone(), (*entry).clone()))?;
+        if let [(first, _), ..] = adopted[..] {
+            reporter.warn(&format!(
+                "the result of `{name}` has {} that its build needs have too, such as `{first}`\n\
+                 hint: the build wrote to them, which `chmod` and `touch` also do; if it should not ship them, leave them alone",
+                count(adopted.len(), "file"),
+            ));
+        }
+    }
+    if result.is_empty() {
+        reporter.warn(&format!(
+            "the build of `{name}` installed nothing\nhint: a build's result is what it adds to $PREFIX"
+        ));
+    }
+    Ok(import.commit(result)?)
+}
+
+fn check_recordable(name: &str, workspace: &Workspace, reporter: &dyn Reporter) -> Result<(), ExecError> {
+    let (recipe, top) = (name.to_owned(), workspace.changes.directory());
+    if !workspace.changes.is_in_place(&workspace.setup.directory) {
+        return Err(ExecError::ReplacedPrefix { recipe });
+    }
+    for found in walkdir::WalkDir::new(top).min_depth(1).sort_by_file_name() {
+        let found = found.map_err(|error| StoreError::Input(error.into()))?;
+        let (kind, path) = (found.file_type(), found.path().strip_prefix(top).unwrap_or(found.path()).display());
+        if !(kind.is_file() || kind.is_dir() || kind.is_symlink() || Overlay::is_removal(&found)) {
+            return Err(ExecError::SpecialFile { recipe, path: path.to_string() });
+        }
+        let mode = || Some(marks_of_change(found.path(), &found.path().metadata().ok()?)?.2);
+        if cfg!(unix) && kind.is_file() && mode().is_some_and(|mode| mode & SET_USER_OR_GROUP != 0) {
+            reporter.warn(&format!(
+                "the build of `{name}` made `{path}` setuid or setgid, and the prefix's copy will not be\n\
+                 hint: a result keeps only the executable bit; set the others where the program is deployed"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// What `after` has that `before` lacks. Any other difference must be among the recipe's overrides,
+/// and must come out the same when the result is merged with `lasting`.
+fn additions(task: &BuildTask, before: &Tree, lasting: &Tree, after: &Tree) -> Result<Tree, ExecError> {
+    let same = |a: &Entry, b: &Entry| match (a, b) {
+        // Windows has no executable bit to keep.
+        (Entry::File(a), Entry::File(b)) => a.id == b.id && (a.mode == b.mode || cfg!(windows)),
+        _ => a == b,
+    };
+    let (recipe, mut added) = (task.name.clone(), Tree::default());
+    let is_altered = |(path, old): &(&TreePath, &Entry)| after.get(path).is_none_or(|new| !same(old, new));
+    let altered: BTreeSet<_> = before.iter().filter(is_altered).map(|(path, _)| path).collect();
+    if let Some(path) = altered.iter().find(|path| !task.overrides.matches(path)).map(|path| (*path).clone()) {
+        let is_lost = after.get(&path).is_none() && lasting.get(&path).is_some();
+        return Err(if is_lost {
+            ExecError::RemovedNeed { recipe, path }
+        } else {
+            ExecError::ChangedNeed { recipe, path }
+        });
+    }
+    for (path, entry) in after.iter().filter(|(path, _)| before.get(path).is_none() || altered.contains(path)) {
+        added.insert(path.clone(), entry.clone())?;
+    }
+    if !altered.is_empty() {
+        let needs = Part { name: "its needs", tree: lasting, overrides: &Globs::default(), above: BTreeSet::new() };
+        let prefix =
+            merge(&[needs, Part { name: &recipe, tree: &added, overrides: &task.overrides, above: [0].into() }])?;
+        let below = altered.iter().flat_map(|path| prefix.below(path).map(|(path, _)| path).chain([*path]));
+        if let Some(path) = below.into_iter().find(|path| prefix.get(path).is_some() && after.get(path).is_none()) {
+            return Err(ExecError::RemovedNeed { recipe, path: path.clone() });
+        }
+    }
+    Ok(added)
+}

@@ -1,0 +1,211 @@
+//! The surroundings of a build, a test or a shell: its directory, root, tools and mounts.
+//!
+//! In the sandbox the directory is always `/forge`. Without one it is where it really is, and the
+//! paths that templates rendered are rewritten to match.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use super::{ExecError, Hardware, LocalExecutor, Resources, Visit, base, script};
+use crate::action::{Action, PLACES};
+use crate::assembly::{Exports, merge_members, patched_for};
+use crate::platform::{Platform, with_slashes};
+use crate::relocate::{self, PREFIX};
+use crate::sandbox::{Gpu, Job, Mount, Network, RootFs, Sandbox, User};
+use crate::store::{self, FIXED_MTIME, Sharing, Store, StoredTree};
+use crate::tree::Tree;
+
+const INSIDE: &str = "/forge";
+
+/// Whether a person is there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Attendance {
+    Unattended,
+    /// With this machine's network, and the user's terminal settings.
+    Interactive,
+}
+
+#[derive(Clone)]
+pub(super) struct JobSetup {
+    /// On this machine.
+    pub directory: PathBuf,
+    /// The same directory, as the job sees it.
+    pub inside: String,
+    /// `$PREFIX`.
+    pub prefix: String,
+    pub env: BTreeMap<String, String>,
+    pub sandbox: Option<Sandbox>,
+    pub tools: Exports,
+}
+
+impl JobSetup {
+    /// Sets up all but the prefix and the sources. `directory` may hold what an earlier job left.
+    pub fn new(
+        local: &LocalExecutor,
+        action: &Action,
+        resources: &Resources,
+        directory: &Path,
+        attendance: Attendance,
+    ) -> Result<Self, ExecError> {
+        let (root, mut env) = match &action.inputs.base {
+            Some(base) => {
+                local.namespaces.require(resources.name)?;
+                (Some(RootFs::Base(base::checkout(&local.store, base)?)), base::variables(base))
+            }
+            None => {
+                (local.namespaces.prefer(&*local.reporter)?.then_some(RootFs::Host), local.host.variables().clone())
+            }
+        };
+        let (inside, prefix) = match root {
+            Some(_) => (INSIDE.to_owned(), PREFIX.to_owned()),
+            None => (with_slashes(&directory.to_string_lossy()), relocate::build_prefix(directory)?),
+        };
+        for name in ["src", "build", "tmp"] {
+            fs_err::create_dir_all(directory.join(name))?;
+        }
+        let temporary = if root.is_some() { "/tmp".to_owned() } else { format!("{inside}/tmp") };
+        let fixed = [
+            ("SRC", format!("{inside}/src")),
+            ("BUILD", format!("{inside}/build")),
+            ("TOOLS", format!("{inside}/tools")),
+            ("HOME", temporary.clone()),
+            ("TMPDIR", temporary),
+            ("USER", "builder".to_owned()),
+            ("LC_ALL", "C.UTF-8".to_owned()),
+            ("TZ", "UTC".to_owned()),
+            ("SOURCE_DATE_EPOCH", FIXED_MTIME.to_string()),
+            ("JOBS", resources.jobs.to_string()),
+        ];
+        env.extend(fixed.map(|(name, value)| (name.to_owned(), value)));
+        let terminal = ["TERM", "COLORTERM", "NO_COLOR"].into_iter().filter(|_| attendance == Attendance::Interactive);
+        env.extend(terminal.filter_map(|name| Some((name.to_owned(), local.host.env().get(name)?.to_owned()))));
+
+        let sandbox = root.map(|root| {
+            let own = [(directory.to_owned(), INSIDE), (directory.join("tmp"), "/tmp")];
+            let mut mounts = Vec::from(own.map(|(from, to)| Mount::Writable { from, to: to.into() }));
+            if matches!(root, RootFs::Host) {
+                mounts.extend(host_mounts(local, action));
+            }
+            let network = if attendance == Attendance::Interactive { Network::Host } else { Network::None };
+            Sandbox { root, mounts, user: User::Builder, network }
+        });
+        let mut setup =
+            Self { directory: directory.to_owned(), inside, prefix, env, sandbox, tools: Exports::default() };
+        setup.add_tools(&local.store, action)?;
+        Ok(setup)
+    }
+
+    fn add_tools(&mut self, store: &Store, action: &Action) -> Result<(), ExecError> {
+        let (path, place, tools) =
+            (format!("{}/tools", self.inside), self.directory.join("tools"), &action.inputs.tools);
+        store::remove_all(&place)?;
+        fs_err::create_dir(&place)?;
+        if tools.is_empty() {
+            return Ok(());
+        }
+        let tree = stored_for(store, merge_members(store, tools)?, &path)?;
+        self.tools = Exports::gather(tools, &tree, Platform::HOST)?.at(&path);
+        match &mut self.sandbox {
+            Some(sandbox) => {
+                sandbox.mounts.push(Mount::ReadOnly { from: store.checkout(&tree, "tools")?, to: path.into() })
+            }
+            None => store.place(&tree, &place, Sharing::ReflinksElseHardLinks, &|_| false)?,
+        }
+        Ok(())
+    }
+
+    /// Fills `$SRC` with writable copies.
+    pub fn add_sources(&self, store: &Store, action: &Action) -> Result<(), ExecError> {
+        let sources = store.require(action.inputs.sources)?;
+        Ok(store.place(&sources, &self.directory.join("src"), Sharing::WritableCopies, &|_| false)?)
+    }
+
+    /// Where `$PREFIX` is on this machine, if nothing is mounted there.
+    pub fn own_prefix(&self) -> PathBuf {
+        self.directory.join(&self.prefix[self.inside.len() + 1..])
+    }
+
+    /// `text` from a template, with its paths as the job sees them.
+    pub fn localize(&self, text: &str) -> String {
+        let around_prefix = text.split(PREFIX).map(|part| match self.sandbox {
+            Some(_) => part.to_owned(),
+            None => part
+                .replace(PLACES.src, &format!("{}/src", self.inside))
+                .replace(PLACES.tools, &format!("{}/tools", self.inside)),
+        });
+        around_prefix.collect::<Vec<_>>().join(&self.prefix)
+    }
+
+    /// Does nothing without a sandbox, where the job sees everything at its own path.
+    pub fn mount(&mut self, mount: Mount) {
+        self.sandbox.iter_mut().for_each(|sandbox| sandbox.mounts.push(mount.clone()));
+    }
+
+    /// Gives the job the devices, and puts the driver before any that its base has.
+    pub fn add_gpu(&mut self, gpu: Gpu) {
+        gpu.devices.into_iter().for_each(|device| self.mount(Mount::Writable { from: device.clone(), to: device }));
+        for (variable, name, files) in [("LD_LIBRARY_PATH", "lib", gpu.libraries), ("PATH", "bin", gpu.programs)] {
+            let directory = Path::new(&self.inside).join("driver").join(name);
+            for file in &files {
+                let to = directory.join(file.file_name().unwrap_or_default());
+                self.mount(Mount::ReadOnly { from: file.clone(), to });
+            }
+            // Without a sandbox, the files serve from where they are.
+            let first =
+                files.first().and_then(|file| if self.sandbox.is_some() { Some(&*directory) } else { file.parent() });
+            if let Some(first) = first.map(Path::to_string_lossy) {
+                let path =
+                    self.env.get(variable).iter().fold(first.into_owned(), |first, rest| format!("{first}:{rest}"));
+                self.env.insert(variable.to_owned(), path);
+            }
+        }
+        self.env.extend(gpu.variables);
+    }
+
+    /// Runs `script`, a file in the job's directory, in `$SRC`.
+    pub fn script_job(&self, script: &str) -> Job {
+        let (shell, args) = script::invocation(&self.inside, script);
+        self.job(shell, args, format!("{}/src", self.inside).into())
+    }
+
+    /// Runs a person's command in `directory`, with forge's own input and output.
+    pub fn attach(
+        mut self,
+        local: &LocalExecutor,
+        name: &str,
+        visit: &Visit,
+        directory: PathBuf,
+    ) -> Result<ExitStatus, ExecError> {
+        if visit.hardware == Hardware::WithGpu {
+            self.add_gpu(local.gpu()?);
+        }
+        self.env.insert("PS1".to_owned(), format!("({name}) \\w\\$ "));
+        let job = match visit.command {
+            [program, args @ ..] => self.job(program.clone(), args.to_vec(), directory),
+            [] if cfg!(windows) => self.job("cmd".into(), vec!["/d".into()], directory),
+            [] => self.job("bash".into(), vec!["--norc".into()], directory),
+        };
+        Ok(job.attach()?)
+    }
+
+    fn job(&self, program: OsString, args: Vec<OsString>, directory: PathBuf) -> Job {
+        Job { program, args, env: self.env.clone(), directory, sandbox: self.sandbox.clone() }
+    }
+}
+
+/// The user's compilers, and the paths that passed variables name.
+fn host_mounts(local: &LocalExecutor, action: &Action) -> impl Iterator<Item = Mount> {
+    let installations = local.host.installations().into_iter().filter(|path| path.exists());
+    let passed = action.declared.host.iter().flat_map(|host| &host.paths);
+    let passed = passed.map(|path| Mount::ReadOnly { from: path.real.clone().into(), to: path.named.clone().into() });
+    installations.map(|path| Mount::ReadOnly { from: path.clone(), to: path }).chain(passed)
+}
+
+/// `tree` in the store, with every file that names the prefix patched to name `path`.
+pub(super) fn stored_for(store: &Store, tree: Tree, path: &str) -> Result<StoredTree, ExecError> {
+    let import = store.import()?;
+    let tree = patched_for(&import, tree, Path::new(path))?;
+    Ok(import.commit(tree)?)
+}

@@ -1,0 +1,123 @@
+//! A build's directory. It is named by the build's sources, inputs and options but not by its
+//! commands, so a failed build can be resumed after its script is mended. It is removed on success.
+
+use std::path::Path;
+
+use super::changes::Changes;
+use super::script::{self, JOBSERVER};
+use super::setup::{Attendance, JobSetup, stored_for};
+use super::variables::Access;
+use super::{ExecError, LocalExecutor, Resources, ccache};
+use crate::action::{Action, BuildTask, key_of};
+use crate::assembly::{Exports, merge_members};
+use crate::digest::Key;
+use crate::store::{self, Lock, READY, StoredTree};
+use crate::tree::Tree;
+
+/// A file in the directory with the key of the action that last ran there.
+const LAST_KEY: &str = "key";
+
+/// Why a build's directory is wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Build,
+    /// To go on in the one that is there, or else to build.
+    Resume,
+    /// For a person to work in the one that is there.
+    Visit,
+}
+
+/// A build's directory, locked and ready to run in.
+pub(super) struct Workspace {
+    pub setup: JobSetup,
+    /// The needs as the store has them, and as the build finds them.
+    pub merged: Tree,
+    pub needs: StoredTree,
+    pub changes: Changes,
+    pub resumed: bool,
+    _lock: Lock,
+}
+
+impl Workspace {
+    pub fn prepare(
+        local: &LocalExecutor,
+        action: &Action,
+        task: &BuildTask,
+        resources: &Resources,
+        purpose: Purpose,
+    ) -> Result<Self, ExecError> {
+        let (store, key) = (&*local.store, name(local, resources.workspace));
+        let waiting = || local.reporter.status("Waiting", &format!("for the directory of {}", resources.label));
+        let (lock, directory) = (store.lock_build_directory(key, waiting)?, store.build_directory(key));
+        let made_from = key_of("inputs", &action.inputs).to_string();
+        let resumed =
+            purpose != Purpose::Build && fs_err::read_to_string(directory.join(READY)).is_ok_and(|it| it == made_from);
+        if !resumed {
+            if purpose == Purpose::Visit {
+                return Err(ExecError::NoFailedBuild { recipe: resources.name.to_owned() });
+            }
+            remove(&directory)?;
+            // Nothing of an earlier build may stay, whoever is using it.
+            store::remove_all(&directory)?;
+        }
+
+        let attendance = if purpose == Purpose::Visit { Attendance::Interactive } else { Attendance::Unattended };
+        let mut setup = JobSetup::new(local, action, resources, &directory, attendance)?;
+        let merged = merge_members(store, &action.inputs.needs)?;
+        let needs = stored_for(store, merged.clone(), &setup.prefix)?;
+        let changes = Changes::watch(local, &mut setup, action, &needs, resumed)?;
+        let exports = Exports::gather(&action.inputs.needs, &needs, action.declared.platform)?;
+        setup.point_at_prefix(exports, &action.declared, Access::Install)?;
+        if task.ccache {
+            ccache::set_up(store, &mut setup, action, resources.compiler_cache.as_deref())?;
+        }
+        for (name, script) in script::files(&task.command, &|text| setup.localize(text)) {
+            fs_err::write(directory.join(name), script)?;
+        }
+        // Nobody serves it any more.
+        store::optional(fs_err::remove_file(directory.join(JOBSERVER)))?;
+        if resumed && purpose == Purpose::Resume {
+            clear_leftovers(action.key(), &directory)?;
+        }
+        if purpose != Purpose::Visit {
+            fs_err::write(directory.join(LAST_KEY), action.key().to_string())?;
+        }
+        if !resumed {
+            setup.add_sources(store, action)?;
+            fs_err::write(directory.join(READY), made_from)?;
+        }
+        Ok(Self { setup, merged, needs, changes, resumed, _lock: lock })
+    }
+}
+
+/// Files in the directory hold the paths that the build saw, which the sandbox changes.
+fn name(local: &LocalExecutor, workspace: Key) -> Key {
+    key_of("workspace", &(workspace, local.namespaces.are_allowed()))
+}
+
+pub(super) fn exists(local: &LocalExecutor, workspace: Key) -> bool {
+    local.store.build_directory(name(local, workspace)).join(READY).exists()
+}
+
+/// A directory that is half removed must not pass for one to resume.
+pub(super) fn remove(directory: &Path) -> std::io::Result<()> {
+    store::optional(fs_err::remove_file(directory.join(READY)))?;
+    store::remove_unless_in_use(directory)
+}
+
+/// Removes what would mislead a build that goes on in `directory`.
+fn clear_leftovers(action: Key, directory: &Path) -> std::io::Result<()> {
+    let mut leftovers = Vec::new();
+    if !fs_err::read_to_string(directory.join(LAST_KEY)).is_ok_and(|key| key == action.to_string()) {
+        // It would keep a define that the recipe has dropped, and the flags of the old environment.
+        leftovers.push(directory.join("build/CMakeCache.txt"));
+    }
+    // An assembler that was killed leaves its output empty, and Make would call that up to date.
+    let is_empty_object = |found: &walkdir::DirEntry| {
+        found.path().extension().is_some_and(|extension| extension == "o" || extension == "obj")
+            && found.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0)
+    };
+    let files = ["src", "build"].into_iter().flat_map(|name| walkdir::WalkDir::new(directory.join(name))).flatten();
+    leftovers.extend(files.filter(is_empty_object).map(walkdir::DirEntry::into_path));
+    leftovers.iter().try_for_each(|path| store::optional(fs_err::remove_file(path)).map(drop))
+}

@@ -1,0 +1,45 @@
+//! The pins that depend on other steps: the packages of a base, and the downloads that a source lists.
+
+use super::{LockError, Locker, python};
+use crate::engine::EngineError;
+use crate::plan::{Question, Wanted, revision1};
+use crate::source::{AptPin, Pin, apt, prefetch};
+
+const PIN_DEBS: &str = "pin the base's packages";
+
+impl Locker<'_> {
+    pub(super) fn answer(&self, question: &Question) -> Result<Pin, LockError> {
+        let user = &question.user.name;
+        let what = match &question.wanted {
+            Wanted::Debs(_) => format!("the packages in the base of `{user}`"),
+            Wanted::Python { .. } => format!("the Python packages in the base of `{user}`"),
+            Wanted::Prefetch { list, .. } => format!("{} of `{user}`", list.list),
+        };
+        let resolve = || self.resolve(question).map_err(LockError::from);
+        let pin: Pin = self.pins.get(question.request(), &what, self.freshness(&question.user), resolve)?;
+        if let (Wanted::Debs(debs), Ok(pin)) = (&question.wanted, AptPin::try_from(pin.clone())) {
+            let (checked, _) =
+                self.engine.services.fetching(&[], |fetcher| apt::check_root_pin(fetcher, &debs.request(), &pin));
+            checked.map_err(EngineError::of_source(PIN_DEBS, user))?;
+        }
+        Ok(pin)
+    }
+
+    fn resolve(&self, Question { user, wanted }: &Question) -> Result<Pin, EngineError> {
+        let (engine, services) = (self.engine, &self.engine.services);
+        Ok(match wanted {
+            Wanted::Debs(debs) => {
+                let lower = debs.below.as_ref().map(|below| engine.base(below)).transpose()?;
+                let lower = lower.as_ref().map(|lower| &*lower.tree);
+                let (pinned, _) = services.fetching(&[], |fetcher| apt::pin_root(fetcher, &debs.request(), lower));
+                pinned.map_err(EngineError::of_source(PIN_DEBS, &user.name))?.into()
+            }
+            Wanted::Python { unanswered, below } => python::pin(engine, &user.name, below, unanswered.clone())?.into(),
+            Wanted::Prefetch { list, source } => {
+                let (tree, identity) = (engine.source(user, source)?, revision1::source_in_pins(source));
+                let (pinned, _) = services.fetching(&[], |fetcher| prefetch::pin(fetcher, list, &identity, &tree));
+                pinned.map_err(EngineError::of_source("pin the listed downloads", &user.name))?.into()
+            }
+        })
+    }
+}

@@ -1,0 +1,24 @@
+//! The `max-size` of a recipe's `[test]`.
+
+use super::Prefix;
+use crate::document::Diagnostic;
+use crate::plan::Plan;
+
+pub fn check_sizes(plan: &Plan, prefix: &Prefix) -> Result<(), Diagnostic> {
+    let recipe = &plan.root.recipe;
+    for (path, limit) in recipe.test.iter().flat_map(|test| &test.max_size) {
+        let fault = match std::fs::metadata(prefix.path().join(path.get_ref().trim())) {
+            Ok(file) if file.is_file() && file.len() <= *limit => continue,
+            Ok(file) if file.is_file() => {
+                format!(
+                    "`{path}` is {} bytes, which is {} above its limit of {limit}\nhint: shrink it, or raise the limit",
+                    file.len(),
+                    file.len() - limit
+                )
+            }
+            _ => format!("the prefix has no file `{path}`\nhint: name it from the top of the prefix"),
+        };
+        return Err(recipe.error(path.span(), format!("the test of `{}` failed: {fault}", recipe.name)));
+    }
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! Pushing results, passes and compiler caches, and the sources that they can be made from again.
+//! Nothing here starts a build.
+
+mod sources;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use sources::keys_in_use;
+
+use crate::cache::{Pushed, SigningKey};
+use crate::digest::{Fields, Key, TreeId};
+use crate::engine::{self, CompilerCache, EngineError, Observer, Outcome, QUESTIONS, Services, Stored};
+use crate::explain::{CONTENT_KEY, EARLY_KEY};
+use crate::parallel;
+use crate::plan::{Plan, Step};
+use crate::report::describe;
+use crate::store::{Maker, Record, StepKind, StoreError, StoredTree};
+
+const HOST_BOUND: &str = "made with this machine's compilers or programs\n\
+    hint: machines that set the same FORGE_HOST_ID when they build share such results";
+const RESUMED: &str = "from a resumed build\nhint: `forge push --resumed` pushes such results";
+
+/// What the pushes of a run came to. Results are named by their labels.
+#[derive(Clone, Debug, Default)]
+pub struct PushLog {
+    pub uploaded: BTreeSet<String>,
+    pub bytes: u64,
+    pub present: BTreeSet<String>,
+    /// By the reason.
+    pub held_back: BTreeMap<String, BTreeSet<String>>,
+    /// By the cache and the cause.
+    pub failed: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// What becomes of a result whose build was resumed, and of all that is made from it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Resumed {
+    HeldBack,
+    Pushed,
+}
+
+pub struct Publisher {
+    services: Arc<Services>,
+    signer: SigningKey,
+    resumed: Resumed,
+    log: Mutex<PushLog>,
+    sent: Mutex<HashSet<(Key, TreeId)>>,
+}
+
+impl Publisher {
+    pub fn new(services: Arc<Services>, signer: SigningKey, resumed: Resumed) -> Self {
+        Self { services, signer, resumed, log: Mutex::default(), sent: Mutex::default() }
+    }
+
+    pub fn log(&self) -> PushLog {
+        self.log.lock().clone()
+    }
+
+    /// Pushes the plan's results that the store has, and gives the steps of its prefix that have
+    /// none. If there is no such step, the pass of its test goes too.
+    pub fn push_stored<'a>(&self, plan: &'a Plan) -> Result<Vec<&'a Arc<Step>>, EngineError> {
+        // The root comes last, so that its needs are the ones that it was built against.
+        let mut steps = plan.steps();
+        steps.retain(|step| step.layer().is_none() && step.closure_key != plan.root.closure_key);
+        steps.push(&plan.root);
+        let Stored { report, mut all } = engine::stored(&self.services, &steps)?;
+        all.retain(|(step, _)| step.layer().is_none() || step.key == plan.root.key);
+        // What this machine can sign goes first: the others count on a record being there.
+        let (foreign, own): (Vec<_>, Vec<_>) = all.iter().partition(|(_, it)| it.record.maker == Maker::Cache);
+        for results in [own, foreign] {
+            parallel::map(&results, QUESTIONS, |(step, outcome)| self.result(step, outcome));
+        }
+        let absent: Vec<_> = plan.members().into_iter().filter(|step| report.get(step).is_err()).collect();
+        if absent.is_empty() {
+            engine::recorded_pass(&self.services, plan, &report)?.iter().for_each(|pass| self.pass(plan, pass));
+        }
+        Ok(absent)
+    }
+
+    /// Under the recipe key that it is filed under, and the keys that its record names.
+    fn push_outcome(&self, label: &str, outcome: &Outcome, host_bound: bool, redistributable: bool) {
+        let others = [CONTENT_KEY, EARLY_KEY].map(|field| outcome.record.fields.get(field)?.parse().ok());
+        let keys: Vec<_> = [outcome.key].into_iter().chain(others.into_iter().flatten()).collect();
+        let mut record = Record::clone(&outcome.record);
+        record.redistributable = redistributable;
+        self.push(label, &keys, host_bound, record, &outcome.tree);
+    }
+
+    fn push(&self, label: &str, keys: &[Key], host_bound: bool, mut record: Record, tree: &StoredTree) {
+        let hold_back = |reason: String| {
+            self.log.lock().held_back.entry(reason).or_default().insert(label.to_owned());
+        };
+        let keys = keys.iter().map(|key| self.services.shared_key(*key, host_bound));
+        let Some(keys) = keys.collect::<Option<Vec<_>>>() else { return hold_back(HOST_BOUND.into()) };
+        if record.resumed_build().is_some() && self.resumed == Resumed::HeldBack {
+            return hold_back(RESUMED.into());
+        }
+        // Whoever pushes it answers for it, so the mark stays here.
+        record.resumed_input = None;
+        for (cache, pushed) in self.send(label, &keys, &record, tree) {
+            match pushed {
+                Pushed::Uploaded { bytes } => {
+                    let mut log = self.log.lock();
+                    log.uploaded.insert(label.to_owned());
+                    log.bytes += bytes;
+                }
+                Pushed::Present => drop(self.log.lock().present.insert(label.to_owned())),
+                Pushed::HeldBack => hold_back(format!(
+                    "not redistributable, and {cache} is not marked private\n\
+                     hint: if only your team can read it, set its `private` or FORGE_CACHE_PRIVATE"
+                )),
+                Pushed::Unsigned => hold_back(format!(
+                    "made on another machine, whose signed record is in no cache to copy to {cache}\n\
+                     hint: name the cache that it came from too, or push from the machine that made it"
+                )),
+                Pushed::Failed(_) => {}
+            }
+        }
+    }
+
+    /// Pushes a result once in a run, and logs the failures.
+    fn send(&self, label: &str, keys: &[Key], record: &Record, tree: &StoredTree) -> Vec<(String, Pushed)> {
+        if !self.sent.lock().insert((keys[0], tree.id())) {
+            return Vec::new();
+        }
+        let outcomes = self.services.caches.push(&self.services.store, keys, record, tree, &self.signer);
+        for (cache, pushed) in &outcomes {
+            if let Pushed::Failed(error) = pushed {
+                let cause = format!("{cache}: {}", describe(error));
+                self.log.lock().failed.entry(cause).or_default().insert(label.to_owned());
+            }
+        }
+        outcomes
+    }
+
+    fn push_compiler_cache(&self, step: &Step, cache: &CompilerCache) -> Result<(), StoreError> {
+        let (services, label) = (&self.services, &cache.label);
+        let Some(key) = services.shared_key(cache.key, step.host_bound) else { return Ok(()) };
+        // Another runner may have pushed during the build, and its record is about to be replaced.
+        cache.fetch(services, step)?;
+        let tree = cache.copy(&services.store)?;
+        if tree.is_empty() {
+            return Ok(());
+        }
+        let mut record = Record::new(StepKind::CompilerCache, label, tree.id(), Fields::default());
+        record.redistributable = step.redistributable;
+        for (name, pushed) in services.caches.push(&services.store, &[key], &record, &tree, &self.signer) {
+            if let Pushed::Failed(error) = pushed {
+                services.reporter.warn(&format!("{label} was not pushed to {name}: {}", describe(&error)));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Observer for Publisher {
+    fn result(&self, step: &Step, outcome: &Outcome) {
+        self.push_outcome(&step.label(), outcome, step.host_bound, step.redistributable);
+    }
+
+    fn pass(&self, plan: &Plan, outcome: &Outcome) {
+        let host_bound = plan.test.as_ref().is_some_and(|test| test.is_host_bound());
+        self.push_outcome(&format!("the test of {}", plan.root.label()), outcome, host_bound, true);
+    }
+
+    /// A failure is a warning: the build's result does not need it.
+    fn compiled(&self, step: &Step, cache: &CompilerCache) {
+        if let Err(error) = self.push_compiler_cache(step, cache) {
+            self.services.reporter.warn(&format!("{} was not pushed: {}", cache.label, describe(&error)));
+        }
+    }
+}
