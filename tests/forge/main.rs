@@ -25,6 +25,7 @@ mod guarantees;
 mod hardship;
 mod inspecting;
 mod installing;
+mod keys;
 mod layers;
 mod lockfiles;
 mod long_builds;
