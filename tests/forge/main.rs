@@ -31,6 +31,7 @@ mod lockfiles;
 mod long_builds;
 mod manual;
 mod mistakes;
+mod oracle;
 mod origins;
 mod pins;
 mod python;
