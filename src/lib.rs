@@ -51,4 +51,9 @@ mod tree;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-pub use cli::main;
+/// Runs the command line. A program that calls this must do so first, since forge starts its own
+/// program again to supervise each job.
+pub fn main() -> std::process::ExitCode {
+    sandbox::supervise_if_asked();
+    cli::main()
+}

@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 pub use gpu::Gpu;
 pub use overlay::Overlay;
-pub use system::become_program;
 pub(crate) use system::start_tied;
+pub use system::{become_program, supervise_if_asked};
 
 use crate::store::{Store, StoreError};
 
@@ -38,14 +38,21 @@ pub enum SandboxError {
     Undecided(#[source] Arc<Self>),
     #[error("could not run `{program}`")]
     Run { program: String, source: io::Error },
+    #[error("could not run `{program}`, because the copy of forge that supervises it did not start")]
+    Supervisor { program: String, source: io::Error },
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
 impl SandboxError {
-    /// Whether the machine has only run short of descriptors, processes or memory.
+    /// Whether the machine has only run short of descriptors, processes or memory. That is no
+    /// refusal of a sandbox, and neither is the loss of a supervisor before it could ask for one.
     pub fn is_shortage(&self) -> bool {
-        matches!(self, Self::Setup { cause, .. } | Self::Run { source: cause, .. } if system::is_shortage(cause))
+        match self {
+            Self::Setup { cause, .. } | Self::Run { source: cause, .. } => system::is_shortage(cause),
+            Self::Supervisor { .. } => true,
+            Self::NotOnWindows | Self::Undecided(_) | Self::Store(_) => false,
+        }
     }
 }
 

@@ -78,6 +78,9 @@ pub fn start_tied(command: &duct::Expression) -> io::Result<duct::Handle> {
     Ok(handle)
 }
 
+/// A job object does here what a supervisor does on Linux.
+pub fn supervise_if_asked() {}
+
 /// Only the making of a sandbox asks.
 pub fn is_shortage(_: &io::Error) -> bool {
     false

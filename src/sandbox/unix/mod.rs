@@ -1,8 +1,11 @@
-//! Jobs on Linux: in namespaces, or else under a supervisor.
+//! Jobs on Linux: under a supervisor, and in namespaces if they have a sandbox.
 
+mod itself;
+mod mounts;
 mod namespaces;
+mod plan;
 mod remedy;
-mod setup;
+mod request;
 mod spawn;
 mod supervisor;
 #[cfg(test)]
@@ -14,31 +17,17 @@ use std::process::{Command, ExitStatus};
 
 use walkdir::os::unix::{FileTypeExt, MetadataExt};
 
-use super::{Job, SandboxError, read_lines};
+pub use spawn::run;
+pub use supervisor::supervise_if_asked;
 
-/// Whether a job has the terminal.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Terminal {
-    Detached,
-    Attached,
-}
-
-pub fn run(job: &Job, on_line: impl FnMut(&[u8])) -> Result<ExitStatus, SandboxError> {
-    if let Some(sandbox) = &job.sandbox {
-        let setup = namespaces::plan(sandbox, &job.directory, Terminal::Detached)?;
-        return spawn::run(job, &setup, Some(|output| read_lines(output, on_line)));
-    }
-    let command = supervisor::attach_to(&unconfined(job)).stdin_null().stderr_to_stdout();
-    let output = command.reader().map_err(|error| job.not_started(error))?;
-    read_lines(&output, on_line)?;
-    Ok(output.try_wait()?.expect("duct waits for the job at the end of its output").status)
-}
+use super::{Job, SandboxError};
 
 pub fn attach(job: &Job) -> Result<ExitStatus, SandboxError> {
-    let Some(sandbox) = &job.sandbox else {
-        return Ok(unconfined(job).run().map_err(|error| job.not_started(error))?.status);
-    };
-    spawn::run(job, &namespaces::plan(sandbox, &job.directory, Terminal::Attached)?, None::<fn(_) -> _>)
+    if job.sandbox.is_some() {
+        return spawn::attach(job);
+    }
+    let command = duct::cmd(&job.program, &job.args).full_env(&job.env).unchecked().dir(&job.directory);
+    Ok(command.run().map_err(|error| job.not_started(error))?.status)
 }
 
 /// Returns only if the program cannot start. Signals and the exit status are otherwise its own.
@@ -64,10 +53,6 @@ pub fn start_tied(command: &duct::Expression) -> io::Result<duct::Handle> {
 
 pub fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
-}
-
-fn unconfined(job: &Job) -> duct::Expression {
-    duct::cmd(&job.program, &job.args).full_env(&job.env).unchecked().dir(&job.directory)
 }
 
 /// A deletion is a character device numbered 0; a directory made anew is marked opaque.

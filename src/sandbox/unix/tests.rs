@@ -1,3 +1,5 @@
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::*;
@@ -84,6 +86,55 @@ fn an_overlay_holds_what_was_added_changed_and_removed() {
 fn what_a_job_leaves_running_ends_with_it() {
     // The output ends only once the sleeper is gone.
     assert_eq!(run("sleep 600 & echo started; kill -9 $$", None), (Some(137), "started\n".into()));
+}
+
+#[test]
+fn a_job_has_three_descriptors_no_input_and_no_blocked_signal() {
+    crate::needs_namespaces!();
+    let _inherited = rustix::io::dup(io::stderr()).unwrap();
+    // The fourth is the listing's own.
+    let script = "ls /proc/self/fd; cat; umask; grep SigBlk /proc/self/status";
+    for sandbox in [None, Some(sandbox(vec![]))] {
+        assert_eq!(run(script, sandbox).1, "0\n1\n2\n3\n0022\nSigBlk:\t0000000000000000\n");
+    }
+}
+
+#[test]
+fn the_first_process_has_not_the_command_line_of_its_maker() {
+    crate::needs_namespaces!();
+    assert_eq!(run("cat /proc/1/cmdline", Some(sandbox(vec![]))).1, "forge\0--supervise-job\0");
+}
+
+#[test]
+fn paths_and_arguments_need_not_be_text_or_short() {
+    crate::needs_namespaces!();
+    let (top, odd) = (tempfile::tempdir().unwrap(), OsStr::from_bytes(b"\xff\n"));
+    let directory = top.path().join(odd);
+    fs_err::create_dir(&directory).unwrap();
+    let mounts = vec![Mount::Writable { from: directory.clone(), to: directory.clone() }];
+    let mut args = vec!["-c".into(), r#"printf %s "$@" >"$0""#.into(), odd.into()];
+    args.extend(vec!["x".repeat(50_000).into(); 4]);
+    for sandbox in [None, Some(sandbox(mounts))] {
+        let (program, args, directory) = ("sh".into(), args.clone(), directory.clone());
+        let job = Job { program, args, env: Default::default(), directory, sandbox };
+        assert!(job.run(|_| ()).unwrap().success());
+        assert_eq!(fs_err::metadata(job.directory.join(odd)).unwrap().len(), 200_000);
+        fs_err::remove_file(job.directory.join(odd)).unwrap();
+    }
+}
+
+#[test]
+fn a_job_is_gone_once_its_reader_has_given_up() {
+    crate::needs_namespaces!();
+    let directory = tempfile::tempdir().unwrap();
+    let mounts = vec![Mount::Writable { from: directory.path().into(), to: directory.path().into() }];
+    for sandbox in [None, Some(sandbox(mounts))] {
+        let args = vec!["-c".into(), "setsid flock lock sh -c 'echo locked; sleep 600'; :".into()];
+        let job =
+            Job { program: "sh".into(), args, env: Default::default(), directory: directory.path().into(), sandbox };
+        std::panic::catch_unwind(|| job.run(|line| assert_ne!(line, b"locked\n"))).unwrap_err();
+        std::fs::File::open(job.directory.join("lock")).unwrap().try_lock().unwrap();
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod limits;
 mod newer;
 mod planted;
 mod secrets;
+mod supervisor;
 
 use crate::support::registry::Contents;
 use crate::support::repository::ARCHITECTURE;
