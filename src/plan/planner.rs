@@ -22,8 +22,8 @@ pub struct Planner<'a> {
     steps: Vec<Arc<Step>>,
 }
 
-/// What a build and a test have in common.
-struct Job<'a> {
+/// A build or a test, before it is a [`Stage`].
+struct Unplanned<'a> {
     node: &'a Node,
     task: Task,
     gpu: bool,
@@ -52,7 +52,7 @@ impl<'a> Planner<'a> {
         };
         let sources = self.sources(node, &test.sources, inputs, facts, answers)?;
         let (task, in_prefix) = (Task::Test(script), std::slice::from_ref(&root));
-        let job = Job { node, task, gpu: test.gpu, setting: &test.setting, inputs, facts, in_prefix };
+        let job = Unplanned { node, task, gpu: test.gpu, setting: &test.setting, inputs, facts, in_prefix };
         let test = Some(TestStep { sources, stage: self.stage(job, answers)? });
         Ok(Plan { root, test, chosen_base: None })
     }
@@ -71,7 +71,8 @@ impl<'a> Planner<'a> {
                     overrides: recipe.overrides.clone(),
                     relocate: recipe.relocate.clone(),
                 });
-                let job = Job { node, task, gpu: false, setting: &build.setting, inputs, facts, in_prefix: &needs };
+                let job =
+                    Unplanned { node, task, gpu: false, setting: &build.setting, inputs, facts, in_prefix: &needs };
                 Work::Build(self.stage(job, answers)?)
             }
         };
@@ -106,8 +107,8 @@ impl<'a> Planner<'a> {
         Ok(pinned)
     }
 
-    fn stage(&self, job: Job, answers: &Answers) -> Asking<Stage> {
-        let Job { node, task, gpu, setting, inputs, facts, in_prefix } = job;
+    fn stage(&self, job: Unplanned, answers: &Answers) -> Asking<Stage> {
+        let Unplanned { node, task, gpu, setting, inputs, facts, in_prefix } = job;
         let (tools, build_needs) = (self.pick(&inputs.tools), self.pick(&inputs.needs));
         let build_platform = self.graph.build_platform;
         let extend = |base: usize| {

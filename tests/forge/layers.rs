@@ -67,6 +67,33 @@ fn only_its_own_folder_and_the_list_name_a_kind_of_source() {
     }
 }
 
+/// Each row is some modules, and words that their code must not have.
+#[test]
+fn only_an_executor_starts_a_job_and_the_planner_touches_nothing() {
+    let is_outside_exec = |module: &str| !["exec", "sandbox"].contains(&module);
+    let reads_the_report = |module: &str| ["publish", "explain", "prefix", "sbom"].contains(&module);
+    let is_pure = |module: &str| ["plan", "action"].contains(&module);
+    type Rule<'a> = (&'a dyn Fn(&str) -> bool, &'a [&'a str]);
+    let rules: [Rule; 3] = [
+        (&is_outside_exec, &["Job", "RootFs", "Mount"]),
+        (&reads_the_report, &["realize", "run_in_base", "Executor", "LocalExecutor"]),
+        (
+            &is_pure,
+            &["fs", "fs_err", "process", "duct", "Store", "Net", "Fetcher", "Host", "Environment", "SystemTime"],
+        ),
+    ];
+    let mut checked = [0; 3];
+    for (module, path, code) in product_files() {
+        for ((_, words), checked) in rules.iter().zip(&mut checked).filter(|((applies, _), _)| applies(&module)) {
+            let used = BTreeSet::from_iter(code.split(|c: char| !c.is_alphanumeric() && c != '_'));
+            let found = Vec::from_iter(words.iter().filter(|word| used.contains(**word)));
+            assert!(found.is_empty(), "src/{path} uses {found:?}");
+            *checked += 1;
+        }
+    }
+    assert!(checked.iter().all(|files| *files > 8), "{checked:?}");
+}
+
 #[test]
 fn no_type_has_methods_in_more_than_three_files() {
     let mut files_of: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();

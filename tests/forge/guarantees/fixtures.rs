@@ -1,7 +1,7 @@
 //! `tests/formats/N` holds a project, a store and a cache as a forge once wrote them, and the keys
 //! and trees that it gave. Every later forge must pass these tests on each, and none is ever edited.
 //!
-//! When a format or the builder number rises, add the next:
+//! When a release raises a format or the builder number, add the next:
 //!
 //! ```sh
 //! FORGE_TEST_FIXTURE=$PWD/tests/formats/2 cargo test --test forge a_new_fixture -- --ignored
@@ -144,6 +144,43 @@ fn assert_is_read(fixture: &Path) {
 #[test]
 fn every_fixture_is_read_and_gives_its_known_keys() {
     fixtures().iter().for_each(|fixture| assert_is_read(fixture));
+}
+
+#[test]
+fn the_first_release_s_results_are_pushed_and_kept_under_its_keys() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1");
+    let mut world = world_of(&fixture, "store");
+    let (expected, cache) = (known(&world), world.beside("cache"));
+    world.shell("forge gc; forge push built").success();
+    assert_eq!(world.forge("cache prune --max-size 0 --json").success().json()["records"], 0);
+    assert_eq!(world.forge("why built --json").success().json()["built"], true);
+    assert_eq!(world.forge("build built --json").success().json()[0]["key"], expected["built"]["key"]);
+    // Under the very names that the first release gave them, and no others.
+    let records = |cache: &Path| bash(cache, "ls record-*");
+    let (pushed, released) = (records(&cache), records(&fixture.join("cache")));
+    assert!(pushed.lines().all(|name| released.contains(name)), "{pushed}");
+
+    let cold = world.beside("cold");
+    assert_eq!(known(world.set("FORGE_STORE", cold)), expected);
+}
+
+#[test]
+fn an_upgrade_moves_no_pin_and_leaves_the_first_release_s_results_behind() {
+    let mut world = world_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1"), "{store,cache}");
+    let (before, former) = (world.read("lockfile.toml"), known(&world));
+    let advice = |world: &World| world.forge("doctor").success().stdout.contains("forge lock --upgrade");
+    assert!(advice(&world));
+    world.forge("lock --upgrade").failure().says("--locked forbids upgrading");
+    assert_eq!(world.read("lockfile.toml"), before);
+
+    let upgraded = world.unset("FORGE_LOCKED").forge("lock --upgrade --json").success().json();
+    assert_eq!(world.read("lockfile.toml"), before.replace("builder = 1", "builder = 2"));
+    assert_eq!([0, 1].map(|place| &upgraded["rebuilds"][place]["name"]), ["built", "configured"]);
+    assert!(!advice(&world) && world.forge("lock --upgrade --locked").success().stdout.is_empty());
+    let plan = world.forge("plan built").success().json();
+    let built = plan["include"].as_array().unwrap().iter().find(|step| step["name"] == "built").unwrap();
+    assert_ne!(built["key"], former["built"]["key"]);
+    assert!(world.forge("why built").success().stdout.contains("`builder`: 1 to 2"));
 }
 
 #[test]
