@@ -33,8 +33,8 @@ impl LocalExecutor {
     /// A result is filed under the files that were hashed, so it must have been made from those.
     /// With no sandbox, the job may have changed them itself, as it does a download cache.
     fn check_passed_paths(&self, declared: &Declaration, name: &str) -> Result<(), ExecError> {
-        let changed = declared.host.as_ref().and_then(|facts| self.host.changed_path(facts, &declared.passed));
-        let Some(path) = changed else { return Ok(()) };
+        let changed = declared.host.as_ref().map(|facts| self.host.changed_path(facts, &declared.passed));
+        let Some(path) = changed.transpose()?.flatten() else { return Ok(()) };
         let (variable, path) = (path.variable.clone(), path.named.clone());
         if self.namespaces.are_allowed() {
             return Err(ExecError::HostChanged { recipe: name.to_owned(), variable, path });
@@ -67,7 +67,7 @@ impl Executor for LocalExecutor {
         }
         match &declared.host {
             None => self.namespaces.require(name),
-            Some(facts) if *facts == self.host.facts(&declared.passed) => Ok(()),
+            Some(facts) if *facts == self.host.facts(&declared.passed)? => Ok(()),
             Some(_) => Err(ExecError::OtherHost { recipe }),
         }
     }

@@ -136,7 +136,7 @@ fn an_action_is_refused_where_it_could_give_another_result() {
     assert!(matches!(changed(&other_compiler), Err(ExecError::OtherHost { .. })));
     assert!(matches!(changed(&|it| it.revision += 1), Err(ExecError::OtherRevision { .. })));
     let without_inputs = run(&team.services("empty"), &action, 1);
-    assert!(matches!(without_inputs, Err(ExecError::Store(crate::store::StoreError::Absent(_)))));
+    assert!(without_inputs.unwrap_err().to_string().starts_with("the store lacks the tree"));
 }
 
 #[test]

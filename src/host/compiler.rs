@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::{Variables, system};
+use super::{Variables, if_usable, system};
 use crate::action::key_of;
 use crate::parallel;
-use crate::store::{Stamp, Store, marks_of_change};
+use crate::store::{Stamp, Store, StoreError, marks_of_change};
 
 const ASKED_AT_ONCE: usize = 3;
 
@@ -37,13 +37,13 @@ pub(super) fn identify(
     store: &Store,
     programs: &[(&str, PathBuf)],
     variables: &Variables,
-) -> BTreeMap<String, Compiler> {
+) -> Result<BTreeMap<String, Compiler>, StoreError> {
     let stamp = |program: &Path| {
         let metadata = std::fs::metadata(program).ok()?;
         Some((program.to_string_lossy().into_owned(), Stamp::of(&metadata).ok(), marks_of_change(program, &metadata)))
     };
     if programs.is_empty() {
-        return BTreeMap::new();
+        return Ok(BTreeMap::new());
     }
     let key = key_of("compilers", &Vec::from_iter(programs.iter().map(|(name, program)| (name, stamp(program)))));
     let remembered: Option<BTreeMap<String, Compiler>> =
@@ -51,25 +51,26 @@ pub(super) fn identify(
     let identify = |(name, program): &(&str, PathBuf)| {
         let compiler = match remembered.as_ref().and_then(|remembered| remembered.get(*name)) {
             Some(known) if known.may_be_wrapper => {
-                Compiler { banner: banner(store, program, variables), ..known.clone() }
+                Compiler { banner: banner(store, program, variables)?, ..known.clone() }
             }
             Some(known) => known.clone(),
-            None => examine(program, banner(store, program, variables)),
+            None => examine(program, banner(store, program, variables)?)?,
         };
-        (name.to_string(), compiler)
+        Ok::<_, StoreError>((name.to_string(), compiler))
     };
     let is_quick = remembered.as_ref().is_some_and(|all| all.values().all(|compiler| !compiler.may_be_wrapper));
-    let compilers = BTreeMap::from_iter(parallel::map(programs, if is_quick { 1 } else { ASKED_AT_ONCE }, identify));
+    let compilers =
+        BTreeMap::from_iter(parallel::try_map(programs, if is_quick { 1 } else { ASKED_AT_ONCE }, identify)?);
     if remembered.is_none() {
         serde_json::to_vec(&compilers).ok().map(|memo| store.set_memo(key, &memo).ok());
     }
-    compilers
+    Ok(compilers)
 }
 
-fn examine(program: &Path, banner: String) -> Compiler {
-    let bytes = fs_err::read(program).unwrap_or_default();
+fn examine(program: &Path, banner: String) -> Result<Compiler, StoreError> {
+    let bytes = if_usable(program, "read", std::fs::read(program))?.unwrap_or_default();
     let hash = blake3::hash(&bytes).to_hex()[..16].to_owned();
-    Compiler { may_be_wrapper: !holds_version(&bytes, &banner), banner, hash }
+    Ok(Compiler { may_be_wrapper: !holds_version(&bytes, &banner), banner, hash })
 }
 
 /// A script may name a versioned directory, so it must hold the whole line. A compiled program puts
@@ -81,15 +82,17 @@ fn holds_version(program: &[u8], banner: &str) -> bool {
     sign.is_some_and(|sign| memmem::find(program, sign.as_bytes()).is_some())
 }
 
-fn banner(store: &Store, program: &Path, variables: &Variables) -> String {
+fn banner(store: &Store, program: &Path, variables: &Variables) -> Result<String, StoreError> {
     // Wrappers such as ccache want a home, and a job has an empty one.
-    let home = store.scratch().ok();
-    let home = home.iter().map(|home| ("HOME".to_owned(), home.path().to_string_lossy().into_owned()));
-    let asked = system::version_command(program).env("LC_ALL", "C").full_env(home.chain(variables.clone()));
-    let output = asked.stdin_null().stdout_capture().unchecked().run().map(|ran| ran.stdout).unwrap_or_default();
+    let home = store.scratch()?;
+    let variables =
+        [("HOME".to_owned(), home.path().to_string_lossy().into_owned())].into_iter().chain(variables.clone());
+    let asked = system::version_command(program).env("LC_ALL", "C").full_env(variables);
+    let output = if_usable(program, "run", asked.stdin_null().stdout_capture().unchecked().run())?;
+    let output = output.map(|ran| ran.stdout).unwrap_or_default();
     let output = String::from_utf8_lossy(&output);
     let line = output.lines().find(|line| line.contains('.') && line.contains(|c: char| c.is_ascii_digit()));
-    line.unwrap_or_default().trim().to_owned()
+    Ok(line.unwrap_or_default().trim().to_owned())
 }
 
 #[test]

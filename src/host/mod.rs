@@ -27,7 +27,8 @@ use crate::digest::Fields;
 use crate::environment::Environment;
 use crate::recipe::Version;
 use crate::report::Reporter;
-use crate::store::Store;
+use crate::sandbox::is_shortage;
+use crate::store::{Store, StoreError, naming};
 
 pub const SYSTEM_PATH: [&str; 6] = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
@@ -116,12 +117,12 @@ impl Host {
     }
 
     /// What a job with these `passed` variables would take from this machine.
-    pub fn facts(&self, passed: &Variables) -> Arc<HostFacts> {
+    pub fn facts(&self, passed: &Variables) -> Result<Arc<HostFacts>, StoreError> {
         let mut known = self.facts.lock();
         if let Some(facts) = known.get(passed) {
-            return facts.clone();
+            return Ok(facts.clone());
         }
-        let paths = passed::paths(&self.store, passed);
+        let paths = passed::paths(&self.store, passed)?;
         for PassedPath { variable, named, .. } in paths.iter().filter(|path| path.contents.is_none()) {
             self.reporter.warn(&format!(
                 "a change to the files in {named}, which {variable} names, will start no new build\n\
@@ -130,22 +131,30 @@ impl Host {
             ));
         }
         let facts =
-            Arc::new(HostFacts { id: self.id().map(str::to_owned), compilers: self.fingerprint(passed), paths });
-        known.entry(passed.clone()).or_insert(facts).clone()
+            Arc::new(HostFacts { id: self.id().map(str::to_owned), compilers: self.fingerprint(passed)?, paths });
+        Ok(known.entry(passed.clone()).or_insert(facts).clone())
     }
 
     /// A passed path that is no longer as `facts` have it.
-    pub fn changed_path<'a>(&self, facts: &'a HostFacts, passed: &Variables) -> Option<&'a PassedPath> {
-        let now = if facts.paths.is_empty() { Vec::new() } else { passed::paths(&self.store, passed) };
-        facts.paths.iter().find(|path| !now.contains(path))
+    pub fn changed_path<'a>(
+        &self,
+        facts: &'a HostFacts,
+        passed: &Variables,
+    ) -> Result<Option<&'a PassedPath>, StoreError> {
+        let now = if facts.paths.is_empty() { Vec::new() } else { passed::paths(&self.store, passed)? };
+        Ok(facts.paths.iter().find(|path| !now.contains(path)))
     }
 
     fn search(&self) -> &Search {
         self.search.get_or_init(|| Search::of(&self.env))
     }
 
-    fn compilers(&self) -> &BTreeMap<String, Compiler> {
-        self.compilers.get_or_init(|| self.identify(COMPILERS.map(|name| (name, name)), self.variables()))
+    fn compilers(&self) -> Result<&BTreeMap<String, Compiler>, StoreError> {
+        if let Some(known) = self.compilers.get() {
+            return Ok(known);
+        }
+        let found = self.identify(COMPILERS.map(|name| (name, name)), self.variables())?;
+        Ok(self.compilers.get_or_init(|| found))
     }
 
     /// Each of `programs` is a name for the answer, and the program to look for.
@@ -153,23 +162,24 @@ impl Host {
         &self,
         programs: impl IntoIterator<Item = (&'a str, &'a str)>,
         variables: &Variables,
-    ) -> BTreeMap<String, Compiler> {
+    ) -> Result<BTreeMap<String, Compiler>, StoreError> {
         let found = programs.into_iter().filter_map(|(name, program)| Some((name, self.search().find(program)?)));
         compiler::identify(&self.store, &found.collect::<Vec<_>>(), variables)
     }
 
-    fn fingerprint(&self, passed: &Variables) -> Fields {
+    fn fingerprint(&self, passed: &Variables) -> Result<Fields, StoreError> {
         let named =
             COMPILER_VARIABLES.into_iter().filter_map(|it| Some((it, passed.get(it)?.split_whitespace().next()?)));
         let mut programs = Vec::from_iter(named);
         // A passed variable may tell a wrapper which compiler to run.
         programs.extend(COMPILERS.map(|name| (name, name)).into_iter().filter(|_| !passed.is_empty()));
         let variables = self.variables().clone().into_iter().chain(passed.clone()).collect();
-        let with_passed = self.identify(programs, &variables);
+        let with_passed = self.identify(programs, &variables)?;
         // These name the versions of MSVC's libraries and of the Windows SDK.
         let searched = ["INCLUDE", "LIB"].into_iter().filter_map(|name| Some((name, self.variables().get(name)?)));
         let fields = searched.fold(Fields::default(), |fields, (name, paths)| fields.with(name, paths));
-        self.compilers().iter().chain(&with_passed).fold(fields, |fields, (name, compiler)| fields.with(name, compiler))
+        let compilers = self.compilers()?.iter().chain(&with_passed);
+        Ok(compilers.fold(fields, |fields, (name, compiler)| fields.with(name, compiler)))
     }
 
     /// The banner of the C++ compiler.
@@ -179,7 +189,7 @@ impl Host {
 
     /// The first line of a compiler's `--version`.
     pub fn banner(&self, program: &str) -> Option<&str> {
-        Some(&self.compilers().get(program)?.banner)
+        Some(&self.compilers().ok()?.get(program)?.banner)
     }
 
     /// The version of `gcc`, `clang`, `msvc` or `glibc`, for a recipe's `requires`.
@@ -199,7 +209,7 @@ impl Host {
     }
 
     fn has_any(&self, programs: &[&str]) -> bool {
-        programs.iter().any(|name| self.compilers().contains_key(*name))
+        programs.iter().any(|name| self.search().find(name).is_some())
     }
 
     /// What a sandbox must show, beyond the system's directories, for these programs to run: the
@@ -220,6 +230,15 @@ impl Host {
             .filter(|directory| !SYSTEM_PATH.iter().any(|system| directory.as_path() == Path::new(system)))
             .map(around)
             .collect()
+    }
+}
+
+/// What the user cannot read or run, a job cannot either. A lack of descriptors or memory says nothing
+/// about the file, and must not reach a key.
+fn if_usable<T>(path: &Path, action: &str, result: std::io::Result<T>) -> Result<Option<T>, StoreError> {
+    match result {
+        Err(error) if is_shortage(&error) => Err(naming(path, action, error).into()),
+        other => Ok(other.ok()),
     }
 }
 

@@ -8,12 +8,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::Variables;
+use super::{Variables, if_usable};
 use crate::action::{PassedPath, key_of};
 use crate::digest::Key;
 use crate::parallel;
 use crate::platform::real_path;
-use crate::store::{Stamp, Store, marks_of_change};
+use crate::store::{Stamp, Store, StoreError, marks_of_change};
 use crate::tree::Mode;
 
 pub(super) const MAX_FILES: usize = 200_000;
@@ -34,44 +34,50 @@ struct Found {
 }
 
 /// Those that exist, in the order of the variables.
-pub(super) fn paths(store: &Store, passed: &Variables) -> Vec<PassedPath> {
-    let named = passed.iter().flat_map(|(variable, value)| std::env::split_paths(value).map(move |it| (variable, it)));
-    let describe = |(variable, named): (&String, PathBuf)| {
-        let real = real_path(&named).ok().filter(|_| named.is_absolute() && named.parent().is_some())?;
-        let [named, real_text] = [&named, &real].map(|path| path.to_string_lossy().into_owned());
-        Some(PassedPath { variable: variable.clone(), named, real: real_text, contents: contents(store, &real) })
-    };
-    named.filter_map(describe).collect()
+pub(super) fn paths(store: &Store, passed: &Variables) -> Result<Vec<PassedPath>, StoreError> {
+    let mut paths = Vec::new();
+    for (variable, value) in passed {
+        for named in std::env::split_paths(value).filter(|path| path.is_absolute() && path.parent().is_some()) {
+            let Ok(real) = real_path(&named) else { continue };
+            let contents = contents(store, &real)?;
+            let [named, real] = [named, real].map(|path| path.to_string_lossy().into_owned());
+            paths.push(PassedPath { variable: variable.clone(), named, real, contents });
+        }
+    }
+    Ok(paths)
 }
 
-fn contents(store: &Store, top: &Path) -> Option<Key> {
+fn contents(store: &Store, top: &Path) -> Result<Option<Key>, StoreError> {
     let settled = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().saturating_sub(TICK);
     if real_path(store.root()).is_ok_and(|store| store.starts_with(top)) {
-        return None;
+        return Ok(None);
     }
-    let walk = walkdir::WalkDir::new(top).sort_by_file_name().into_iter();
-    // What the user cannot list, the build cannot either. forge itself writes to `.forge`.
-    let entries = walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".forge").flatten();
-    let paths: Vec<_> = entries.take(MAX_FILES + 1).map(walkdir::DirEntry::into_path).collect();
-    if paths.len() > MAX_FILES {
-        return None;
+    let (walk, mut paths) = (walkdir::WalkDir::new(top).sort_by_file_name().into_iter(), Vec::new());
+    // forge itself writes to `.forge`.
+    for entry in walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".forge") {
+        let entry = entry.map_err(|error| error.into_io_error().unwrap_or_else(|| std::io::ErrorKind::NotFound.into()));
+        paths.extend(if_usable(top, "list", entry)?.map(walkdir::DirEntry::into_path));
+        if paths.len() > MAX_FILES {
+            return Ok(None);
+        }
     }
     let found = parallel::compute(&paths, |path| look_at(top, path));
     let memo = key_of("passed path", &(top.to_string_lossy(), &found));
     if let Some(known) = store.memo(memo).and_then(|bytes| bytes.try_into().ok()) {
-        return Some(Key::from_bytes(known));
+        return Ok(Some(Key::from_bytes(known)));
     }
     let hash = |found: &Found| {
-        let (_, (_, _, mode)) = found.file?;
-        let hash = blake3::Hasher::new().update_reader(std::fs::File::open(&found.path).ok()?).ok()?.finalize();
-        Some((Key::from(hash), Mode::from_unix(mode) == Mode::Executable))
+        let Some((_, (_, _, mode))) = found.file else { return Ok(None) };
+        let read = |file| Ok(Key::from(blake3::Hasher::new().update_reader(file)?.finalize()));
+        let hash = if_usable(&found.path, "read", std::fs::File::open(&found.path).and_then(read))?;
+        Ok(hash.map(|hash| (hash, Mode::from_unix(mode) == Mode::Executable)))
     };
-    let hashes = parallel::compute(&found, hash);
+    let hashes = parallel::compute(&found, hash).into_iter().collect::<Result<Vec<_>, StoreError>>()?;
     let key = key_of("contents", &Vec::from_iter(found.iter().map(|found| (&found.name, &found.link)).zip(hashes)));
     if found.iter().filter_map(|found| found.file).all(|(_, (changed, ..))| changed < settled) {
         store.set_memo(memo, key.as_bytes()).ok();
     }
-    Some(key)
+    Ok(Some(key))
 }
 
 fn look_at(top: &Path, path: &Path) -> Found {

@@ -52,6 +52,11 @@ pub struct Locker<'a> {
 impl Locker<'_> {
     /// One plan for each graph, in order.
     pub fn plan(&self, graphs: &[&Graph]) -> Result<Vec<Plan>, LockError> {
+        // First, so that a machine which cannot be examined costs no download.
+        let is_on_host = |node: &Node| node.recipe.build().is_some() && node.inputs.base.is_none();
+        if graphs.iter().flat_map(|graph| &graph.nodes).any(is_on_host) {
+            self.engine.services.host.facts(&BTreeMap::new()).map_err(EngineError::from)?;
+        }
         self.pin_side_by_side(graphs)?;
         // A project with nothing to pin has no lockfile, and may have been built by the first release.
         let unlocked = || if graphs.iter().any(|graph| has_pins(graph)) { BUILDER } else { 1 };
@@ -130,7 +135,8 @@ impl Locker<'_> {
             let not_text = || LockError::NotText { recipe: recipe.name.clone(), variable: variable.clone() };
             facts.passed.insert(variable.clone(), value.to_str().ok_or_else(not_text)?.to_owned());
         }
-        facts.host = inputs.base.is_none().then(|| services.host.facts(&facts.passed));
+        facts.host =
+            inputs.base.is_none().then(|| services.host.facts(&facts.passed)).transpose().map_err(EngineError::from)?;
         Ok(facts)
     }
 }

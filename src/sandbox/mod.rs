@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 pub use gpu::Gpu;
 pub use overlay::Overlay;
-pub(crate) use system::start_tied;
 pub use system::{become_program, supervise_if_asked};
+pub(crate) use system::{is_shortage, start_tied};
 
 use crate::store::{Store, StoreError};
 
