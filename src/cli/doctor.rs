@@ -4,6 +4,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::context::Context;
+use super::wrap::{columns, wrap};
 use super::{Result, exit_code, print, print_json};
 use crate::cache::CacheConfig;
 use crate::engine::Services;
@@ -62,7 +63,10 @@ impl Doctor {
                 Status::Warning => "warning",
                 Status::Error => "error",
             };
-            print(format!("{status:8} {name:9} {}\n", detail.replace('\n', &format!("\n{:19}", ""))))?;
+            print(format!(
+                "{status:8} {name:9} {}\n",
+                wrap(detail, columns(std::io::stdout()).saturating_sub(19)).join(&format!("\n{:19}", ""))
+            ))?;
         }
         Ok(exit_code(checks.iter().all(|check| check.status != Status::Error)))
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::context::Context;
 use super::{Result, print, print_json};
-use crate::explain::{self, Cause, History};
+use crate::explain::{self, Cause};
 use crate::report::Reporter;
 
 /// Print the log of a recipe's last build
@@ -62,7 +62,7 @@ impl Log {
 impl Why {
     pub fn run(self, context: &Context) -> Result {
         let (engine, plan) = context.plan_one(&self.name)?;
-        let why = History::default().why(&engine.services.store, &plan)?;
+        let why = engine.services.history.why(&engine.services.store, &plan)?;
         if self.json {
             let entry = |cause: &Cause| {
                 let Cause { recipe, field, old, new } = cause;

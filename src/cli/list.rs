@@ -4,16 +4,13 @@ use std::sync::Arc;
 
 use clap::Args;
 use serde_json::{Value, json};
-use terminal_size::{Width, terminal_size_of};
 
 use super::context::{Context, Variants};
+use super::wrap::{columns, wrap};
 use super::{Result, exit_code, print, print_json, table};
 use crate::project::Project;
 use crate::recipe::Recipe;
 use crate::report::Reporter;
-
-/// Descriptions are never wrapped to less than this.
-const NARROWEST: usize = 20;
 
 /// List the project's recipes, or the catalog's
 #[derive(Args)]
@@ -31,7 +28,10 @@ pub struct List {
 }
 
 impl List {
-    pub fn run(self, context: &Context) -> Result {
+    pub fn run(self, mut context: Context) -> Result {
+        if self.catalog {
+            context.project = Project::catalog();
+        }
         let names = if self.catalog { Project::catalog_names() } else { context.project.names()? };
         if names.is_empty() {
             context.terminal.status("Note", "there are no recipes here; see `forge add --help`");
@@ -49,8 +49,7 @@ impl List {
         if self.json {
             print_json(&recipes.iter().map(|recipe| as_json(recipe)).collect::<Value>())?;
         } else {
-            let columns = terminal_size_of(std::io::stdout()).map_or(usize::MAX, |(Width(columns), _)| columns.into());
-            print(table(&self.rows(&recipes, columns)))?;
+            print(table(&self.rows(&recipes, columns(std::io::stdout()))))?;
         }
         Ok(exit_code(errors.is_empty()))
     }
@@ -58,14 +57,14 @@ impl List {
     fn rows(&self, recipes: &[Arc<Recipe>], columns: usize) -> Vec<Vec<String>> {
         let head = |recipe: &Recipe| [recipe.name.clone(), recipe.version.clone().unwrap_or_default()];
         let width = |column: usize| recipes.iter().map(|it| head(it)[column].chars().count() + 2).max().unwrap_or(0);
-        let room = columns.saturating_sub(width(0) + width(1)).max(NARROWEST);
+        let room = columns.saturating_sub(width(0) + width(1));
         let mut rows = Vec::new();
         for recipe in recipes {
-            let description = textwrap::wrap(recipe.description.as_deref().unwrap_or_default(), room);
+            let description = wrap(recipe.description.as_deref().unwrap_or_default(), room);
             let options = recipe.options.iter().filter(|_| self.options);
             let options = options.map(|(name, value)| format!("--with {name}={}", value.as_typed()));
             let mut head = head(recipe);
-            for line in description.into_iter().map(String::from).chain(options) {
+            for line in description.into_iter().chain(options) {
                 let [name, version] = std::mem::take(&mut head);
                 rows.push(vec![name, version, line]);
             }

@@ -15,7 +15,7 @@ use crate::lockfile::{BUILDER, Pins};
 use crate::plan::Plan;
 use crate::platform::{Os, Platform};
 use crate::recipe::{Graph, RecipeError, Shelf, Variant};
-use crate::report::Reporter;
+use crate::report::{Reporter, count, listed};
 use crate::source::Pin;
 
 /// Pin the sources of every variant and platform, without building
@@ -103,7 +103,10 @@ impl Lock {
         let dropped = if self.names.is_empty() { stale(context, &pins, &selections) } else { Vec::new() };
         pins.save(&dropped)?;
         let added = pins.changes();
-        added.iter().for_each(|(_, pin)| context.terminal.status("Pinned", &pin.label()));
+        for (_, pin) in &added {
+            context.terminal.status("Pinned", &pin.label());
+            chosen_versions(pin).iter().for_each(|versions| context.terminal.status("Chose", versions));
+        }
         dropped.iter().for_each(|pin| context.terminal.status("Removed", &pin.label()));
         let rebuilds = if upgrades { rebuilds(&selections, &plans, &BTreeSet::new()) } else { BTreeSet::new() };
         if upgrades {
@@ -124,6 +127,19 @@ impl Lock {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// What a package manager chose for the packages that were asked for: `cmake 3.31.6 (and 2 more packages)`.
+pub(super) fn chosen_versions(pin: &Pin) -> Option<String> {
+    // Only such a pin lists packages, each with a hash of its own.
+    let packages = Some(pin.packages(None)).filter(|_| !pin.hashes().is_empty())?;
+    let (named, others): (Vec<_>, Vec<_>) = packages.iter().partition(|package| package.is_named);
+    let named = listed(named.iter().map(|it| format!("{} {}", it.name, it.version.as_deref().unwrap_or_default())));
+    Some(match others.len() {
+        0 => named,
+        all if named.is_empty() => count(all, "package"),
+        more => format!("{named} (and {})", count(more, "more package")),
+    })
 }
 
 fn json_of(pin: &Pin) -> Value {

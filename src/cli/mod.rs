@@ -21,6 +21,7 @@ mod terminal;
 mod update;
 mod usage;
 mod verify;
+mod wrap;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -186,7 +187,7 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         Command::Lock(command) => command.run(&context()?),
         Command::Update(command) => command.run(&context()?),
         Command::Add(command) => command.run(&context()?),
-        Command::List(command) => command.run(&context()?),
+        Command::List(command) => command.run(context()?),
         Command::Graph(command) => command.run(&context()?),
         Command::Log(command) => command.run(&context()?),
         Command::Why(command) => command.run(&context()?),

@@ -10,6 +10,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
 use super::Error;
+use super::wrap::{columns, wrap};
 use crate::report::{Progress, Reporter, Silent, Unit, causes_and_hints, describe, duration, split_hints};
 
 /// How often a log that is not a terminal hears of long work.
@@ -39,7 +40,14 @@ fn write_line(line: &str) {
 
 fn status_line(verb: &str, subject: &str) -> String {
     let style = bold(AnsiColor::Green);
+    let subject = wrap(subject, columns(std::io::stderr()).saturating_sub(13)).join(&format!("\n{:13}", ""));
     format!("{style}{verb:>12}{style:#} {subject}")
+}
+
+/// `label: text`, with the label in colour.
+fn labelled_text(label: &str, color: AnsiColor, text: &str) -> String {
+    let (style, lines) = (bold(color), wrap(&format!("{label}: {text}"), columns(std::io::stderr())).join("\n"));
+    format!("{style}{label}:{style:#}{}", &lines[label.len() + 1..])
 }
 
 impl Terminal {
@@ -64,9 +72,8 @@ impl Terminal {
     }
 
     fn labelled(&self, label: &str, color: AnsiColor, message: &str, hints: &[String]) {
-        let (style, hint_style) = (bold(color), bold(AnsiColor::Cyan));
-        let hints: String = hints.iter().map(|hint| format!("\n{hint_style}hint:{hint_style:#} {hint}")).collect();
-        self.line(&format!("{style}{label}:{style:#} {message}{hints}"));
+        let hints = hints.iter().map(|hint| labelled_text("hint", AnsiColor::Cyan, hint));
+        self.line(&Vec::from_iter([labelled_text(label, color, message)].into_iter().chain(hints)).join("\n"));
     }
 
     pub fn line(&self, line: &str) {

@@ -191,10 +191,24 @@ impl Document {
     }
 
     pub fn unknown_key(&self, span: Span, wrong: &str, known: &[&str]) -> Diagnostic {
-        let hint = suggestion(wrong, known).unwrap_or_else(|| format!("the keys here are {}", known.join(", ")));
+        let synonyms = ELSEWHERE.iter().filter(|(names, _)| names.contains(&&*wrong.to_lowercase().replace('_', "-")));
+        let meant = synonyms.map(|(_, key)| *key).find(|key| known.contains(key)).unwrap_or(wrong);
+        let hint = suggestion(meant, known).unwrap_or_else(|| format!("the keys here are {}", known.join(", ")));
         self.error(span, message!("unknown key `{wrong}`").hint(hint))
     }
 }
+
+/// What other tools call a key, and what forge does. They beat a guess from the spelling.
+const ELSEWHERE: [(&[&str], &str); 8] = [
+    (&["depends", "depends-on", "dependencies", "deps", "inputs", "build-inputs", "run-depends"], "needs"),
+    (&["build-depends", "build-dependencies", "build-requires", "tool-requires", "native-build-inputs"], "tools"),
+    (&["src"], "source"),
+    (&["run", "command", "commands", "steps"], "script"),
+    (&["tag", "branch", "commit", "ref"], "rev"),
+    (&["hash", "checksum"], "sha256"),
+    (&["summary", "about"], "description"),
+    (&["container", "docker"], "base"),
+];
 
 /// serde speaks of fields, maps and sequences, and names the Rust type that it wanted.
 fn in_toml_s_words(message: &str) -> Message {

@@ -193,7 +193,7 @@ fn execute(
     // Fetching needs no jobs, and may take long.
     let cache = if is_check { None } else { CompilerCache::open_if_used(&services.store, step)? };
     cache.iter().try_for_each(|cache| cache.fetch(services, step))?;
-    let reason = if is_check { "to check it".to_owned() } else { engine.history.short_reason(&services.store, step) };
+    let reason = if is_check { "to check it".to_owned() } else { services.history.short_reason(&services.store, step) };
     let share = engine.budget.acquire(step.key, step.recipe.build().and_then(|build| build.memory_per_job));
     engine.check_not_cancelled(step)?;
     let resources = Resources {

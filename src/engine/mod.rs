@@ -37,7 +37,6 @@ pub use testing::recorded_pass;
 use crate::action::{Action, Declaration, Edge, Task, Trees};
 use crate::digest::Key;
 use crate::exec::{Budget, ExecError, Executor, Resources, Visit};
-use crate::explain::History;
 use crate::host;
 use crate::parallel::Semaphore;
 use crate::plan::{PinnedSource, Plan, Step};
@@ -85,7 +84,6 @@ pub struct Engine {
     settings: Settings,
     budget: Budget,
     open_steps: Semaphore,
-    history: History,
     /// Held by the thread that is restoring or making a step's tree.
     busy: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
     /// What could not be made is not tried again.
@@ -100,7 +98,6 @@ impl Engine {
         Self {
             budget: Budget::new(settings.jobs, host::memory),
             open_steps: Semaphore::new(settings.jobs + SPARE_STEPS),
-            history: History::default(),
             busy: Mutex::default(),
             failures: Mutex::default(),
             first_failure: OnceLock::new(),

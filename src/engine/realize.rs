@@ -83,6 +83,8 @@ pub(super) fn run(
             (settled, lookup.known.available.values().filter(|available| !**available).count())
         };
         if is_done || !earlier_ends.insert(learned()) {
+            let used = lookup.known.settled.iter().map(|(slot, it)| (lookup.slots.steps[*slot].name(), it.key));
+            engine.services.history.note(&engine.services.store, used);
             return Ok(report);
         }
     }

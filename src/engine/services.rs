@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::cache::Caches;
 use crate::digest::{Fields, Key};
+use crate::explain::History;
 use crate::host::Host;
 use crate::net::Net;
 use crate::plan::Step;
@@ -15,6 +16,7 @@ use crate::tree::Tree;
 pub struct Services {
     pub store: Arc<Store>,
     pub host: Arc<Host>,
+    pub history: History,
     pub local_files: LocalFiles,
     pub net: Net,
     pub caches: Caches,

@@ -145,7 +145,15 @@ pub fn services(store: &Path, cache: Option<CacheConfig>) -> Arc<Services> {
     let net = Net::new(&env, Default::default(), Connectivity::Offline);
     let caches = Caches::new(cache, &net, &env, reporter.clone());
     let host = Arc::new(Host::new(env, store.clone(), reporter.clone()));
-    Arc::new(Services { store, host, local_files: Default::default(), net, caches, reporter })
+    Arc::new(Services {
+        history: crate::explain::History::of(Path::new("project")),
+        store,
+        host,
+        local_files: Default::default(),
+        net,
+        caches,
+        reporter,
+    })
 }
 
 pub fn engine(services: &Arc<Services>, executor: impl Executor + 'static) -> Engine {

@@ -3,29 +3,26 @@
 
 mod cause;
 mod fields;
+mod history;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
 pub use cause::Cause;
 use fields::{BASE, Comparison, WORDING, visible_inputs};
 pub use fields::{CONTENT_KEY, EARLY_KEY, REVISION, explanation};
+pub use history::History;
 
 use crate::digest::{Fields, Key};
 use crate::plan::{Plan, Step, revision1};
 use crate::store::{Record, Store, StoreError};
-
-/// The records that the store had before this run's builds, by recipe, the latest first.
-#[derive(Default)]
-pub struct History(OnceLock<HashMap<String, Vec<Record>>>);
 
 /// Why a prefix is not ready.
 #[derive(Default)]
 pub struct Why {
     /// The recipes that have no result as they stand, each before its needs.
     pub unbuilt: Vec<String>,
-    /// Those of them that never had one in this store.
+    /// Those of them that never had one in this project and store.
     pub never_built: Vec<String>,
     pub causes: Vec<Cause>,
 }
@@ -71,20 +68,10 @@ impl History {
     }
 
     /// The recipe's result that differs in the fewest fields; of several, the one used last.
-    fn nearest(&self, store: &Store, step: &Step) -> Option<&Record> {
-        let earlier = self.by_recipe(store).get(step.name())?.iter().filter(|record| record.step == step.kind());
-        let now = explanation(step);
+    fn nearest(&self, store: &Store, step: &Step) -> Option<Record> {
+        let earlier = self.records(store, step).into_iter().filter(is_explained);
+        let now = std::cell::LazyCell::new(|| explanation(step));
         earlier.min_by_key(|record| Comparison::new(&record.fields, &now).differing.len())
-    }
-
-    fn by_recipe(&self, store: &Store) -> &HashMap<String, Vec<Record>> {
-        self.0.get_or_init(|| {
-            let mut history = HashMap::<_, Vec<_>>::new();
-            for record in store.records().unwrap_or_default().into_iter().filter(is_explained) {
-                history.entry(record.name.clone()).or_default().push(record);
-            }
-            history
-        })
     }
 }
 

@@ -39,6 +39,7 @@ errors!(
 pub struct Project {
     root: PathBuf,
     pub config: Config,
+    has_files: bool,
     templates: Mutex<BTreeMap<String, Arc<Template>>>,
     /// The files that were read from the catalog and are not in the project yet, with their names there.
     borrowed: Mutex<BTreeMap<PathBuf, String>>,
@@ -51,7 +52,19 @@ impl Project {
             root.join("forge.toml").is_file() || root.join("lockfile.toml").is_file() || root.join("recipes").is_dir()
         };
         let root = directory.ancestors().find(is_root).unwrap_or(directory).to_owned();
-        Ok(Self { config: Config::read(&root)?, root, templates: Mutex::default(), borrowed: Mutex::default() })
+        Ok(Self {
+            config: Config::read(&root)?,
+            root,
+            has_files: true,
+            templates: Mutex::default(),
+            borrowed: Mutex::default(),
+        })
+    }
+
+    /// The catalog alone, whatever a project has copied from it or set.
+    pub fn catalog() -> Self {
+        let (templates, borrowed) = Default::default();
+        Self { root: "catalog".into(), config: Config::default(), has_files: false, templates, borrowed }
     }
 
     pub fn root(&self) -> &Path {
@@ -108,7 +121,9 @@ impl Project {
 
     /// The project's file or, with none, the one that the catalog has for its place.
     fn read(&self, path: &Path) -> Result<Option<Document>, Diagnostic> {
-        if let Some(document) = Document::read(path)? {
+        if self.has_files
+            && let Some(document) = Document::read(path)?
+        {
             return Ok(Some(document));
         }
         let inside = path.strip_prefix(self.recipes()).ok().and_then(|it| TreePath::from_native(it).ok());

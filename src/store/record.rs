@@ -127,6 +127,11 @@ impl Store {
         Ok(Record::from_json(&bytes))
     }
 
+    /// The same, without counting as a use that keeps it from `gc`.
+    pub fn peek_record(&self, key: Key) -> Option<Record> {
+        Record::from_json(&std::fs::read(self.layout.keyed("records", key)).ok()?)
+    }
+
     /// The record filed under each key. Their trees are checked meanwhile, side by side, so that
     /// [`Store::tree`] has those that are whole at hand.
     pub fn load_results(&self, keys: &[Key]) -> Result<Vec<Option<Record>>, StoreError> {

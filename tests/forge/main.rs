@@ -33,6 +33,7 @@ mod manual;
 mod mistakes;
 mod oracle;
 mod origins;
+mod outputs;
 mod pins;
 mod python;
 mod rocm;

@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 pub use selection::{Selection, Variants};
 
+use super::lock::chosen_versions;
 use super::{Global, Result, Terminal};
 use crate::cache::Caches;
 use crate::engine::{AfterFailure, Engine, Services, Settings};
 use crate::environment::Environment;
 use crate::exec::{Isolation, LocalExecutor};
+use crate::explain::History;
 use crate::host::Host;
 use crate::lock::{Locker, Refresh};
 use crate::lockfile::{Locking, Pins};
@@ -82,7 +84,8 @@ impl Context {
         let caches = Caches::new(self.caches()?, &net, &self.env, self.terminal.clone());
         let (store, reporter) = (Arc::new(self.store()?), self.terminal.clone());
         let host = Arc::new(Host::new(self.env.clone(), store.clone(), reporter.clone()));
-        Ok(Arc::new(Services { store, host, local_files: LocalFiles::default(), net, caches, reporter }))
+        let history = History::of(self.project.root());
+        Ok(Arc::new(Services { store, host, history, local_files: LocalFiles::default(), net, caches, reporter }))
     }
 
     pub fn engine(&self) -> Result<Engine> {
@@ -137,6 +140,8 @@ impl Context {
         let before = length();
         pins.save_resolved()?;
         if length() > before {
+            let chosen = pins.changes().into_iter().filter_map(|(_, pin)| chosen_versions(&pin));
+            chosen.for_each(|versions| self.terminal.status("Chose", &versions));
             self.terminal.status("Updated", "lockfile.toml with new pins");
         }
         Ok(plans)
