@@ -135,12 +135,10 @@ fn every_example_loads_and_those_that_need_no_network_build() {
 #[test]
 #[ignore = "needs pip; run scripts/test"]
 fn the_examples_that_take_wheels_build() {
-    let shared = World::new();
     for example in
         examples().iter().filter(|example| matches!(example.case().1, Trial::BuildOnline | Trial::FailOnline(_)))
     {
-        let mut world = project_of(&[&example.page]);
-        world.set("FORGE_STORE", &shared.store);
+        let world = project_of(&[&example.page]).on_shared_store();
         let build = format!("build {} --matrix", example.recipe().unwrap());
         match example.case().1 {
             Trial::FailOnline(text) => drop(world.forge(&build).failure().says(text)),

@@ -39,7 +39,7 @@ fn project(index: &Path) -> (World, Registry) {
             touch $name.py; printf '%s,,\n' $name.py $name-1.dist-info/{METADATA,RECORD} >$name-1.dist-info/RECORD
         done"#;
     let (registry, image) = image_with(installed, &["PIP_CONSTRAINT=/etc/absent"]);
-    let mut world = World::new();
+    let mut world = World::new().on_shared_store();
     use_index(&mut world, index);
     world.recipe("image", format!("base.image = '{image}'"));
     (world, registry)

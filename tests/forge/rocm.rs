@@ -19,7 +19,7 @@ use crate::world::World;
 const PACKAGES: &str = "git libdrm-dev libdw-dev libelf-dev libgtest-dev libmsgpack-dev libnuma-dev libpciaccess-dev \
                         libsystemd-dev libxml2 perl pkg-config";
 
-/// The hosts and a store, shared by the tests that run at one time.
+/// The hosts, shared by the tests that run at one time.
 struct Hosts {
     registry: Registry,
     distribution: Server,
@@ -27,7 +27,6 @@ struct Hosts {
     github: Server,
     releases: Server,
     _repositories: Repositories,
-    store: World,
 }
 
 impl Hosts {
@@ -52,11 +51,10 @@ impl Hosts {
             github: repositories.serve(),
             releases: amd::rocm_libraries(),
             _repositories: repositories,
-            store: World::new(),
         }
     }
 
-    /// An empty project, but for the mirrors.
+    /// An empty project on the shared store, with only the mirrors set.
     fn world(&self) -> World {
         let mirrors = [
             ("docker.io", format!("http://{}", self.registry.host())),
@@ -65,9 +63,9 @@ impl Hosts {
             ("https://github.com/", self.github.url("/")),
             ("https://github.com/ROCm/rocm-libraries/releases/download/rocm-7.2.1/", self.releases.url("/")),
         ];
-        let mut world = World::new();
+        let world = World::new().on_shared_store();
         let mirrors = mirrors.map(|(origin, mirror)| format!("{origin:?} = {mirror:?}\n")).concat();
-        world.set("FORGE_STORE", &self.store.store).write("forge.toml", format!("[mirrors]\n{mirrors}"));
+        world.write("forge.toml", format!("[mirrors]\n{mirrors}"));
         world
     }
 }
@@ -198,12 +196,12 @@ fn rocblas_takes_a_siblings_logic_where_the_user_has_tuned_none() {
 #[ignore = "needs namespaces, docker-registry, reprepro and real packages; run scripts/test"]
 fn onnx_runtimes_migraphx_provider_loads_from_a_bundle() {
     let (amd, others) = (Hosts::shared(), Vendors::shared());
-    let mut world = others.world();
+    let world = others.world();
     let config = world.read("forge.toml");
     let kept: String = config.split_inclusive('\n').filter(|line| !line.contains(DISTRIBUTION)).collect();
     let (packages, radeon) = (amd.distribution.url("/"), amd.radeon.url("/"));
     let config = format!("{kept}'{DISTRIBUTION}' = '{packages}'\n'https://repo.radeon.com/' = '{radeon}'\n");
-    world.set("FORGE_STORE", &amd.store.store).write("forge.toml", config);
+    world.write("forge.toml", config);
     add(&world, "ort-migraphx");
     world.forge("build ort-migraphx").success().says("Testing ort-migraphx");
 

@@ -23,7 +23,6 @@ pub struct Vendors {
     pub web: Server,
     pub ort_commit: String,
     packages: Server,
-    store: tempfile::TempDir,
     _repositories: Repositories,
 }
 
@@ -35,7 +34,7 @@ pub fn downloads(name: &str) -> PathBuf {
 }
 
 impl Vendors {
-    /// Tests that run at the same time share the servers and a store, and the last to end removes them.
+    /// Tests that run at the same time share the servers, and the last to end stops them.
     pub fn shared() -> Arc<Self> {
         static RUNNING: Mutex<Weak<Vendors>> = Mutex::new(Weak::new());
         let mut running = RUNNING.lock();
@@ -62,19 +61,19 @@ impl Vendors {
             None => git(request),
         });
         let packages = Server::directory(distribution("ccache python3-flatbuffers"));
-        Self { registry, web, ort_commit, packages, store: tempfile::tempdir().unwrap(), _repositories: repositories }
+        Self { registry, web, ort_commit, packages, _repositories: repositories }
     }
 
     /// An empty project on the shared store, with only the mirrors and the stand-in's commit set.
     pub fn world(&self) -> World {
-        let mut world = World::new();
+        let world = World::new().on_shared_store();
         let mut config = format!("[options]\nort_rev = '{}'\n\n[mirrors]\n", self.ort_commit);
         let web = HOSTS.map(|host| (format!("https://{host}/"), self.web.url(&format!("/{host}/"))));
         let images = ["docker.io", "nvcr.io"].map(|host| (host.to_owned(), format!("http://{}", self.registry.host())));
         for (origin, mirror) in web.into_iter().chain(images).chain([(DISTRIBUTION.into(), self.packages.url("/"))]) {
             config += &format!("'{origin}' = '{mirror}'\n");
         }
-        world.set("FORGE_STORE", self.store.path()).write("forge.toml", config);
+        world.write("forge.toml", config);
         world
     }
 }

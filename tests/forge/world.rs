@@ -6,6 +6,8 @@ use std::ffi::OsString;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+use std::sync::{LazyLock, Once};
 
 use crate::support::material::bash;
 
@@ -20,6 +22,8 @@ pub struct World {
     env: BTreeMap<OsString, OsString>,
     /// The user to become, when the tests run as root.
     user: Option<u32>,
+    /// Threads that share a world all wait for its link to forge.
+    linked: Once,
 }
 
 /// What one command did.
@@ -51,6 +55,7 @@ impl World {
             store: store.clone(),
             env: std::env::vars_os().filter(inherited).collect(),
             user: None,
+            linked: Once::new(),
         };
         world.set("PATH", "/usr/bin:/bin").set("HOME", home).set("FORGE_STORE", store);
         world
@@ -59,6 +64,22 @@ impl World {
     /// Runs as a user other than root: `nobody` if the tests run as root, and otherwise their own.
     pub fn unprivileged(mut self) -> Self {
         self.user = (fs_err::metadata(&self.project).unwrap().uid() == 0).then_some(NOBODY);
+        self
+    }
+
+    /// Uses the store that this run's tests share, so that a base is prepared once for them all. It
+    /// starts empty in every run. A test that needs a cold store, or harms its store, keeps its own.
+    pub fn on_shared_store(mut self) -> Self {
+        static SHARED: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
+            let directory = tempfile::tempdir().unwrap().keep();
+            // A static is never dropped, but the pipe closes however this program ends.
+            let remove = "trap '' INT; cat; chmod -R u+rwx \"$0\"; rm -rf \"$0\"";
+            let mut cleaner = std::process::Command::new("sh");
+            cleaner.args(["-c", remove]).arg(&directory).stdin(Stdio::piped());
+            (directory.join("store"), cleaner.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+        });
+        self.store = SHARED.0.clone();
+        self.set("FORGE_STORE", &SHARED.0);
         self
     }
 
@@ -82,7 +103,7 @@ impl World {
 
     /// A path outside the project, for the test to use.
     pub fn beside(&self, name: &str) -> PathBuf {
-        self.store.with_file_name(name)
+        self.project.with_file_name(name)
     }
 
     /// Writes a file of the project, with its directories.
@@ -139,16 +160,19 @@ impl World {
     /// A link to forge that any user can reach.
     fn program(&self) -> PathBuf {
         let (built, link) = (env!("CARGO_BIN_EXE_forge"), self.beside("bin/forge"));
-        if fs_err::create_dir(self.beside("bin")).is_ok() && std::fs::hard_link(built, &link).is_err() {
-            // Another thread's child would hold a copy open for writing, and make it "busy".
-            duct::cmd!("cp", built, &link).run().unwrap();
-        }
+        self.linked.call_once(|| {
+            fs_err::create_dir(self.beside("bin")).unwrap();
+            if std::fs::hard_link(built, &link).is_err() {
+                // Another thread's child would hold a copy open for writing, and make it "busy".
+                duct::cmd!("cp", built, &link).run().unwrap();
+            }
+        });
         link
     }
 
     fn prepare(&self, program: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
         let mut command = std::process::Command::new(program);
-        command.current_dir(&self.project).env_clear().envs(&self.env).stdin(std::process::Stdio::null());
+        command.current_dir(&self.project).env_clear().envs(&self.env).stdin(Stdio::null());
         if let Some(user) = self.user {
             fs_err::set_permissions(self.directory.path(), PermissionsExt::from_mode(0o755)).unwrap();
             // Whatever the test has written since is the user's too.

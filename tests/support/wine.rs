@@ -19,6 +19,13 @@ pub struct Wine {
 impl Wine {
     /// Windows 10, 64-bit only, with a registry and a `C:` of its own. `Z:` is this machine's `/`.
     pub fn start() -> Self {
+        // Linux starts the heap anywhere in the gigabyte above Wine's loader, and so now and then on the page
+        // that Windows fixes at 0x7ffe0000. The preloader reserves that page first; Debian packages it apart.
+        let [loader, preloader] = ["wine64", "wine64-preloader"].map(|name| Path::new("/usr/lib/wine").join(name));
+        assert!(
+            preloader.exists() || !loader.exists(),
+            "install wine64-preloader: without it, one Windows program in several thousand fails to start"
+        );
         let installed = material("wine-1", |directory| {
             let wine = Self::empty();
             wine.serve();
@@ -101,7 +108,9 @@ impl Wine {
         let mut command = Command::new(program);
         command.env_clear().stdin(Stdio::null()).env("WINEPREFIX", self.prefix());
         command.envs(["HOME", "TMPDIR"].map(|name| (name, self.directory.path())));
-        command.envs([("PATH", "/usr/bin:/bin"), ("LC_ALL", "C.UTF-8"), ("WINEDEBUG", "-all")]);
+        command.envs([("PATH", "/usr/bin:/bin"), ("LC_ALL", "C.UTF-8")]);
+        // Wine is quiet, unless it cannot lay out a program's memory.
+        command.env("WINEDEBUG", "-all,err+virtual");
         // Without .NET and the browser, Wine does not offer to download Mono and Gecko.
         command.env("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe=");
         command
