@@ -36,6 +36,7 @@ mod origins;
 mod outputs;
 mod pins;
 mod python;
+mod real_builds;
 mod rocm;
 mod sbom;
 mod trixie;
