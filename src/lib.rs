@@ -3,8 +3,6 @@
 //!
 //! The interface is the command line, so [`main`] is all that this crate exports. Programs run
 //! `forge` and read its `--json` output.
-//!
-//! An error's message may end in lines that begin with `hint: `, which give the next step.
 
 // The unit tests stand on bash and Linux's services. `tests/forge/windows` tests forge.exe.
 #![cfg(any(unix, not(test)))]

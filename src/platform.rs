@@ -29,7 +29,7 @@ pub struct Platform {
 
 errors!(
     #[derive(Debug, thiserror::Error)]
-    #[error("`{text}` is not a platform{told}")]
+    #[error("`{text}` is not a platform")]
     #[hint("write linux, windows or android, then `-x86_64` or `-aarch64`")]
     pub struct UnknownPlatform {
         text: String,

@@ -34,43 +34,43 @@ errors!(
         Input(io::Error),
         #[error(transparent)]
         Store(StoreError),
-        #[error("it is empty{told}")]
+        #[error("it is empty")]
         #[hint("check that the address or path names the archive")]
         Empty,
-        #[error("it is an HTML page, not an archive{told}")]
+        #[error("it is an HTML page, not an archive")]
         #[hint("open the address in a browser; it may be a login, licence or error page")]
         Html,
-        #[error("it is a Git LFS pointer, not the archive itself{told}")]
+        #[error("it is a Git LFS pointer, not the archive itself")]
         #[hint("run `git lfs pull`, or use the address that serves the file's contents")]
         LfsPointer,
-        #[error("it is not a zip, a tar or a deb; it begins with `{0}`{told}")]
+        #[error("it is not a zip, a tar or a deb; it begins with `{0}`")]
         #[hint("to keep a file as it is, say `unpack = false`")]
         Unknown(String),
-        #[error("it is cut short{}{told}", at(.entry))]
+        #[error("it is cut short{}", at(.entry))]
         #[hint("{FETCH_AGAIN}")]
         Truncated { entry: Option<TreePath> },
-        #[error("it is damaged{}: {why}{told}", at(.entry))]
+        #[error("it is damaged{}: {why}", at(.entry))]
         #[hint("{FETCH_AGAIN}")]
         Damaged { entry: Option<TreePath>, why: String },
-        #[error("`{entry}` {what}, which forge does not read{told}")]
+        #[error("`{entry}` {what}, which forge does not read")]
         #[hint("{KEEP_WHOLE}")]
         Unsupported { entry: String, what: String },
-        #[error("{0}{told}")]
+        #[error("{0}")]
         #[hint("{KEEP_WHOLE}")]
         Entry(#[from] TreeError),
-        #[error("`{path}` would be written through `{link}`, a symlink that leaves the tree{told}")]
+        #[error("`{path}` would be written through `{link}`, a symlink that leaves the tree")]
         #[hint("{KEEP_WHOLE}")]
         Escapes { path: TreePath, link: TreePath },
-        #[error("`{path}` is a hard link to `{target}`, and no such file comes before it{told}")]
+        #[error("`{path}` is a hard link to `{target}`, and no such file comes before it")]
         #[hint("{KEEP_WHOLE}")]
         BrokenHardLink { path: TreePath, target: TreePath },
         #[error(
-            "it expands to more than {} GiB, which is forge's limit for one archive{told}",
+            "it expands to more than {} GiB, which is forge's limit for one archive",
             MAX_EXPANDED_BYTES >> 30
         )]
         #[hint("split it")]
         TooLarge,
-        #[error("{0}{told}")]
+        #[error("{0}")]
         #[hint("{KEEP_WHOLE}")]
         Window(WindowTooLarge),
     }

@@ -15,31 +15,31 @@ pub use toolchain::{Location, mingw_variables, toolchain_file};
 
 use crate::action::Member;
 use crate::relocate::{self, RelocateError};
+use crate::report::errors;
 use crate::store::{Import, Store, StoreError, as_placed};
 use crate::tree::{Entry, Tree, TreeError, TreePath};
 
-#[derive(Debug, thiserror::Error)]
-pub enum AssemblyError {
-    #[error(
-        "`{}` and `{}` both have `{path}`, and the two differ\n\
-         hint: `exclude` it from one, or add overrides = [\"{path}\"] to the recipe whose file is to win",
-        owners[0], owners[1]
-    )]
-    Conflict { path: TreePath, owners: [String; 2] },
-    #[error(
-        "`{}` and `{}` export different values of {what}: `{}` and `{}`\n\
-         hint: export the right one from a recipe that needs both", recipes[0], recipes[1], values[0], values[1]
-    )]
-    ExportClash { what: String, recipes: [String; 2], values: [String; 2] },
-    #[error("{what} cannot hold `{text}`, because it contains {character:?}\nhint: use a path without that character")]
-    Unwritable { what: String, text: String, character: char },
-    #[error(transparent)]
-    Relocate(#[from] RelocateError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Tree(#[from] TreeError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum AssemblyError {
+        #[error("`{}` and `{}` both have `{path}`, and the two differ",
+            owners[0], owners[1])]
+        #[hint("`exclude` it from one, or add overrides = [\"{path}\"] to the recipe whose file is to win")]
+        Conflict { path: TreePath, owners: [String; 2] },
+        #[error("`{}` and `{}` export different values of {what}: `{}` and `{}`", recipes[0], recipes[1], values[0], values[1])]
+        #[hint("export the right one from a recipe that needs both")]
+        ExportClash { what: String, recipes: [String; 2], values: [String; 2] },
+        #[error("{what} cannot hold `{text}`, because it contains {character:?}")]
+        #[hint("use a path without that character")]
+        Unwritable { what: String, text: String, character: char },
+        #[error(transparent)]
+        Relocate(#[from] RelocateError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+        #[error(transparent)]
+        Tree(#[from] TreeError),
+    }
+);
 
 /// The trees of `members`, each of which comes after its needs, as one.
 pub fn merge_members(store: &Store, members: &[Member]) -> Result<Tree, AssemblyError> {

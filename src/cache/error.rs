@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::PublicKey;
-use crate::report::{Message, errors};
+use crate::report::{Failure, Message, errors};
 use crate::store::StoreError;
 
 errors!(
@@ -16,30 +16,28 @@ errors!(
         /// It would not serve one request, and may serve others.
         #[error("{0}")]
         Refused(Message),
-        #[error("it is not a directory, and forge is offline{told}")]
+        #[error("it is not a directory, and forge is offline")]
         #[hint("run the command without --offline")]
         Offline,
-        #[error("`{0}` is gone{told}")]
+        #[error("`{0}` is gone")]
         #[hint("a push from a machine that has the result repairs the entry")]
         Evicted(String),
-        #[error("`{object}` is damaged: {why}{told}")]
+        #[error("`{object}` is damaged: {why}")]
         #[hint("a push from a machine that has the result repairs the entry")]
         Damaged { object: String, why: &'static str },
-        #[error("`{object}` has format {format}, which is newer than this forge reads{told}")]
+        #[error("`{object}` has format {format}, which is newer than this forge reads")]
         #[hint("upgrade forge")]
         Newer { object: String, format: u32 },
-        #[error("it does not trust the signing key, so nobody would use what is pushed{told}")]
+        #[error("it does not trust the signing key, so nobody would use what is pushed")]
         #[hint("check FORGE_SIGNING_KEY, or add \"{signer}\" to the cache's `keys` or to FORGE_CACHE_KEYS")]
         UntrustedSigner { signer: PublicKey },
-        #[error(
-            "it is past the limits of a cache entry: 2 TiB of files, a manifest of 96 MiB and a record of 4 MiB{told}"
-        )]
+        #[error("it is past the limits of a cache entry: 2 TiB of files, a manifest of 96 MiB and a record of 4 MiB")]
         #[hint("split the recipe, or leave files out with `exclude`")]
         TooLarge,
-        #[error("only a directory or a bucket can be pruned{told}")]
+        #[error("only a directory or a bucket can be pruned")]
         #[hint("use the server's own retention rules; deleting any object is safe")]
         NotPrunable,
-        #[error("it is not one of the project's caches{told}")]
+        #[error("it is not one of the project's caches")]
         #[hint("name it in forge.toml or FORGE_CACHE")]
         NotConfigured,
         /// This machine's store is at fault, and not the cache.
@@ -53,11 +51,11 @@ impl CacheError {
         Self::Damaged { object: object.to_owned(), why }
     }
 
-    pub(super) fn unreachable(error: impl std::error::Error) -> Self {
+    pub(super) fn unreachable(error: impl Failure) -> Self {
         Self::Unreachable(Message::of(&error))
     }
 
-    pub(super) fn refused(error: impl std::error::Error) -> Self {
+    pub(super) fn refused(error: impl Failure) -> Self {
         Self::Refused(Message::of(&error))
     }
 
@@ -82,19 +80,19 @@ errors!(
     /// A cache's URL or a key that cannot be read. No message repeats what may be a secret.
     #[derive(Debug, thiserror::Error)]
     pub enum ConfigError {
-        #[error("the cache's URL is not valid: {0}{told}")]
+        #[error("the cache's URL is not valid: {0}")]
         #[hint("give a path, or a URL such as https://host/path, s3://bucket/prefix or oci://host/repository")]
         Url(String),
-        #[error("a public key is `ed25519:` and 44 characters of base64{told}")]
+        #[error("a public key is `ed25519:` and 44 characters of base64")]
         #[hint("`forge key new` makes one")]
         PublicKey,
-        #[error("a signing key is `ed25519-secret:` and 44 characters of base64{told}")]
+        #[error("a signing key is `ed25519-secret:` and 44 characters of base64")]
         #[hint("`forge key new` makes one")]
         SigningKey,
-        #[error("this is a signing key, where its public key belongs{told}")]
+        #[error("this is a signing key, where its public key belongs")]
         #[hint("if others have seen it, make a new one")]
         SecretAsPublic,
-        #[error("this is a public key, which cannot sign{told}")]
+        #[error("this is a public key, which cannot sign")]
         #[hint("use the secret that `forge key new` printed with it")]
         PublicAsSecret,
     }

@@ -12,7 +12,7 @@ use super::context::Context;
 use super::{Result, bytes, print, print_json};
 use crate::inspect::DllOrigin;
 use crate::prefix::{self, Wishes};
-use crate::report::{Reporter, count};
+use crate::report::{Reporter, count, message};
 
 /// Gather a recipe's program and all it loads, to run without forge
 #[derive(Args)]
@@ -81,7 +81,7 @@ fn report_dlls(context: &Context, origin: DllOrigin, names: &BTreeSet<String>) {
         DllOrigin::Driver => "the GPU driver",
         DllOrigin::Mingw => {
             let hint = "add `mingw-runtime` to the recipe's `needs`, or link with -static";
-            return context.terminal.warn(&format!("the bundle lacks MinGW's runtime: {names}\nhint: {hint}"));
+            return context.terminal.warn(&message!("the bundle lacks MinGW's runtime: {names}").hint(hint));
         }
     };
     context.terminal.status("Note", &format!("the bundle takes these from {supplier}: {names}"));

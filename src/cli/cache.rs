@@ -16,7 +16,7 @@ use crate::lock::Refresh;
 use crate::plan::revision1;
 use crate::platform::Platform;
 use crate::publish::keys_in_use;
-use crate::report::{Reporter, count, describe};
+use crate::report::{Message, Reporter, count, message};
 
 #[derive(Subcommand)]
 #[command(after_help = "Example:\n  forge key new")]
@@ -51,6 +51,7 @@ pub enum Cache {
 #[command(group(clap::ArgGroup::new("limit").required(true).multiple(true)))]
 pub struct Prune {
     /// The cache [default: the first]
+    #[arg(value_parser = super::usage::value::<CacheUrl>)]
     url: Option<CacheUrl>,
     /// Remove results that were pushed longer ago, such as 30d
     #[arg(long, group = "limit", value_name = "AGE", value_parser = humantime::parse_duration)]
@@ -107,15 +108,16 @@ impl Prune {
     fn run(self, context: &Context) -> Result {
         let first = context.caches()?.into_iter().next().map(|cache| cache.url);
         let url = self.url.map(|url| url.relative_to(&context.directory)).or(first);
-        let url =
-            url.ok_or("there is no cache to prune\nhint: name one, add a [[cache]] to forge.toml, or set FORGE_CACHE")?;
+        let url = url.ok_or(
+            message!("there is no cache to prune").hint("name one, add a [[cache]] to forge.toml, or set FORGE_CACHE"),
+        )?;
         let engine = context.engine()?;
         let names = context.project.names()?;
         let plans = plan_all(&engine, &context.pins()?, &every_form(context, &names)?, Refresh::Nothing)?;
         if engine.services.host.id().is_none() && plans.iter().flat_map(|plan| plan.steps()).any(|it| it.host_bound) {
             context.terminal.warn(
-                "with no FORGE_HOST_ID, the project's host builds are pruned like any old result\n\
-                 hint: prune on a machine like those that push them, with their FORGE_HOST_ID",
+                &message!("with no FORGE_HOST_ID, the project's host builds are pruned like any old result")
+                    .hint("prune on a machine like those that push them, with their FORGE_HOST_ID"),
             );
         }
         let retention = Retention {
@@ -128,8 +130,9 @@ impl Prune {
         // Pruning believes no record, so it needs no keys, and the cache need not be one of the project's.
         let config = CacheConfig::new(url.clone(), Vec::new());
         let caches = Caches::new([config], &engine.services.net, &context.env, context.terminal.clone());
-        let pruned =
-            caches.prune(&url, &retention).map_err(|error| format!("could not prune {url}: {}", describe(&error)))?;
+        let pruned = caches
+            .prune(&url, &retention)
+            .map_err(|error| Message::of(&error).after(format!("could not prune {url}: ")))?;
         if self.json {
             print_json(&pruned)?;
         }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::context::Context;
 use super::{Result, print, print_json};
 use crate::explain::{self, Cause};
-use crate::report::Reporter;
+use crate::report::{Reporter, message};
 
 /// Print the log of a recipe's last build
 #[derive(Args)]
@@ -42,11 +42,10 @@ impl Log {
             (plan.root.recipe.build().is_some(), "build", "built", explain::log_of(store, &plan.root)?)
         };
         let path = path.ok_or_else(|| match has_table {
-            true => format!(
-                "`{name}` has not been {done} here as it stands now\n\
-                 hint: a result from a cache has no log; `forge why {name}` shows what has changed"
-            ),
-            false => format!("`{name}` has no [{table}], and so no log\nhint: `forge graph {name}` shows its needs"),
+            true => message!("`{name}` has not been {done} here as it stands now")
+                .hint(format!("a result from a cache has no log; `forge why {name}` shows what has changed")),
+            false => message!("`{name}` has no [{table}], and so no log")
+                .hint(format!("`forge graph {name}` shows its needs")),
         })?;
         match std::io::copy(&mut fs_err::File::open(path)?, &mut std::io::stdout()) {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::{Result, print, print_json};
 use crate::assembly::merge_members;
 use crate::inspect::{self, Answer, GpuTarget, Report};
-use crate::report::count;
+use crate::report::{count, message};
 use crate::tree::TreePath;
 
 /// Show a prefix's libraries, GPU targets, oldest glibc and sizes
@@ -23,7 +23,7 @@ pub struct Inspect {
     #[arg(long)]
     strict: bool,
     /// Fail unless every library with GPU code serves this card, such as sm_89 or gfx1031
-    #[arg(long, value_name = "TARGET", value_delimiter = ',')]
+    #[arg(long, value_name = "TARGET", value_delimiter = ',', value_parser = super::usage::value::<GpuTarget>)]
     gpu_target: Vec<GpuTarget>,
     /// Print the report as JSON
     #[arg(long)]
@@ -75,7 +75,7 @@ impl Inspect {
         let unserved: Vec<_> = answers.iter().filter(|answer| !answer.served).map(|answer| &*answer.target).collect();
         if !unserved.is_empty() {
             let hint = "build for that target too, or pin a release that has it";
-            return Err(format!("`{}` does not serve {}\nhint: {hint}", self.name, unserved.join(", ")).into());
+            return Err(message!("`{}` does not serve {}", self.name, unserved.join(", ")).hint(hint).into());
         }
         if self.strict && !findings.is_empty() {
             let lines: String = findings.iter().map(|finding| format!("\n  {finding}")).collect();
@@ -83,9 +83,7 @@ impl Inspect {
                 true => "pin releases that agree, or mend the files with a source's `move`, `link` or `substitute`",
                 false => "add the recipe that has a missing library to `needs`, or list the library in `from-host`",
             };
-            return Err(
-                format!("`{}` has {}:{lines}\nhint: {hint}", self.name, count(findings.len(), "finding")).into()
-            );
+            return Err(message!("`{}` has {}:{lines}", self.name, count(findings.len(), "finding")).hint(hint).into());
         }
         Ok(ExitCode::SUCCESS)
     }

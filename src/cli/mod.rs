@@ -34,7 +34,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use crate::platform::Platform;
 use terminal::{Terminal, Verbosity};
 
-type Error = Box<dyn std::error::Error + Send + Sync>;
+type Error = crate::report::AnyError;
 type Result<T = ExitCode> = std::result::Result<T, Error>;
 
 /// Recipes are loaded by recursion, and may nest thousands deep.
@@ -58,10 +58,10 @@ struct Global {
     #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = assignment)]
     with: Vec<(String, String)>,
     /// Build for this platform, such as windows-x86_64
-    #[arg(long, global = true, value_name = "P")]
+    #[arg(long, global = true, value_name = "P", value_parser = usage::value::<Platform>)]
     platform: Option<Platform>,
     /// Take from the caches what a machine of this platform built, and build nothing here
-    #[arg(long, global = true, hide_env_values = true, env = "FORGE_BUILD_PLATFORM", value_name = "P")]
+    #[arg(long, global = true, hide_env_values = true, env = "FORGE_BUILD_PLATFORM", value_name = "P", value_parser = usage::value::<Platform>)]
     build_platform: Option<Platform>,
     /// Run every build in this base; `host` is this machine
     #[arg(long, global = true, value_name = "RECIPE")]

@@ -13,7 +13,7 @@ use crate::exec::quote;
 use crate::plan::Step;
 use crate::platform::Platform;
 use crate::recipe::{Graph, Variant};
-use crate::report::{Reporter, listed};
+use crate::report::{Reporter, listed, message};
 
 /// Print the builds that no cache holds, as a CI matrix in JSON
 #[derive(Args)]
@@ -46,14 +46,14 @@ impl Plan {
         let unshared: BTreeSet<_> = unshared.map(|step| step.label()).collect();
         if engine.services.caches.is_empty() {
             context.terminal.warn(
-                "there is no cache, so everything is missing\nhint: add a [[cache]] to forge.toml, or set FORGE_CACHE",
+                &message!("there is no cache, so everything is missing")
+                    .hint("add a [[cache]] to forge.toml, or set FORGE_CACHE"),
             );
         } else if !unshared.is_empty() {
-            context.terminal.warn(&format!(
-                "no cache is given {}, so every runner builds its own\n\
-                 hint: host builds take a FORGE_HOST_ID, and what is not redistributable takes a private cache",
-                listed(&unshared)
-            ));
+            context.terminal.warn(
+                &message!("no cache is given {}, so every runner builds its own", listed(&unshared))
+                    .hint("host builds take a FORGE_HOST_ID, and what is not redistributable takes a private cache"),
+            );
         }
         let entries = missing.iter().filter(|missing| self.stage.is_none_or(|stage| missing.stage == stage));
         let entries: Vec<_> = entries.map(|missing| matrix_entry(context, missing)).collect();

@@ -6,9 +6,9 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::context::{Context, Variants};
-use super::{Error, Result, bytes, exit_code, print_json};
+use super::{Result, bytes, exit_code, print_json};
 use crate::publish::{PushLog, Resumed};
-use crate::report::{Reporter, count, listed, split_hints};
+use crate::report::{Message, Reporter, count, listed, message};
 
 /// Sign results with FORGE_SIGNING_KEY, and upload them to the caches
 #[derive(Args)]
@@ -52,14 +52,12 @@ impl Push {
         }
         let mut success = report_pushes(context, &publisher.log());
         if !unbuilt.is_empty() {
-            let message = format!(
-                "not built here, and so not pushed: {}\nhint: `forge build --push` builds and pushes",
-                listed(&unbuilt)
-            );
+            let message = message!("not built here, and so not pushed: {}", listed(&unbuilt))
+                .hint("`forge build --push` builds and pushes");
             if self.names.is_empty() || self.sources {
                 context.terminal.warn(&message);
             } else {
-                context.terminal.error(&*Error::from(message));
+                context.terminal.error(&message);
                 success = false;
             }
         }
@@ -71,8 +69,8 @@ impl Push {
 }
 
 fn as_json(log: &PushLog) -> Value {
-    let groups = |by_reason: &BTreeMap<String, BTreeSet<String>>| {
-        let group = |(reason, results): (&String, _)| json!({ "reason": split_hints(reason).0, "results": results });
+    let groups = |by_reason: &BTreeMap<Message, BTreeSet<String>>| {
+        let group = |(reason, results): (&Message, _)| json!({ "reason": reason.text(), "results": results });
         by_reason.iter().map(group).collect::<Value>()
     };
     json!({
@@ -87,10 +85,10 @@ fn as_json(log: &PushLog) -> Value {
 /// Says what the pushes came to, and whether none failed.
 pub fn report_pushes(context: &Context, log: &PushLog) -> bool {
     for (reason, labels) in &log.held_back {
-        context.terminal.warn(&format!("held back {}: {reason}", listed(labels)));
+        context.terminal.warn(&reason.clone().after(format!("held back {}: ", listed(labels))));
     }
     for (cause, labels) in &log.failed {
-        context.terminal.error(&*Error::from(format!("could not push {} to {cause}", listed(labels))));
+        context.terminal.error(&cause.clone().after(format!("could not push {} to ", listed(labels))));
     }
     let already = match log.present.difference(&log.uploaded).count() {
         0 => String::new(),

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::{Result, print, print_json};
 use crate::exec::{Hardware, Visit};
 use crate::prefix::{self, Dialect, Prefix};
-use crate::report::Reporter;
+use crate::report::{Reporter, message};
 use crate::sandbox::become_program;
 
 /// Build a recipe, then run a command in its prefix's environment
@@ -83,7 +83,7 @@ impl Run {
         drop(built);
         let (error, program) = (become_program(command, &prefix), self.command[0].display());
         let hint = "the first word after `--` is the program, unless it begins with `-`";
-        Err(format!("could not run `{program}`: {error}\nhint: {hint}").into())
+        Err(message!("could not run `{program}`: {error}").hint(hint).into())
     }
 }
 
@@ -91,7 +91,8 @@ fn own_program(prefix: &Prefix, name: &str) -> Result<OsString> {
     let directories = std::env::join_paths(prefix.exports().prepend.get("PATH").into_iter().flatten())?;
     let found = which::which_in_global(name, Some(directories)).ok().and_then(|mut programs| programs.next());
     let missing = || {
-        format!("the prefix has no program `{name}` for this machine\nhint: name a command: `forge run {name} -- CMD`")
+        message!("the prefix has no program `{name}` for this machine")
+            .hint(format!("name a command: `forge run {name} -- CMD`"))
     };
     Ok(found.ok_or_else(missing)?.into())
 }
@@ -103,9 +104,9 @@ impl Env {
         let dialect = match self.shell {
             _ if self.json => return print_json(&exports.variables(current)?).map(|()| ExitCode::SUCCESS),
             ShellName::Sh | ShellName::Fish if cfg!(windows) => {
-                return Err(
-                    "a Unix shell on Windows keeps its search paths in another form\nhint: use `forge run`".into()
-                );
+                return Err(message!("a Unix shell on Windows keeps its search paths in another form")
+                    .hint("use `forge run`")
+                    .into());
             }
             ShellName::Sh => Dialect::Sh,
             ShellName::Fish => Dialect::Fish,

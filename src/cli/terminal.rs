@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::Error;
 use super::wrap::{columns, wrap};
-use crate::report::{Progress, Reporter, Silent, Unit, causes_and_hints, describe, duration, split_hints};
+use crate::report::{Failure, Message, Progress, Reporter, Silent, Unit, causes, duration};
 
 /// How often a log that is not a terminal hears of long work.
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -58,15 +58,14 @@ impl Terminal {
         Self { verbosity, bars: animated.then(MultiProgress::new), heartbeat: Heartbeat::new() }
     }
 
-    pub fn error(&self, error: &dyn std::error::Error) {
-        let (causes, hints) = causes_and_hints(error);
-        self.labelled("error", AnsiColor::Red, &causes.join("\n  cause: "), &hints);
+    pub fn error(&self, error: &dyn Failure) {
+        self.labelled("error", AnsiColor::Red, &causes(error).join("\n  cause: "), Message::of(error).hints());
     }
 
     /// Each once, however many recipes it stopped.
     pub fn errors<'a>(&self, errors: impl IntoIterator<Item = &'a Error>) {
         let mut shown = HashSet::new();
-        for error in errors.into_iter().filter(|error| shown.insert(describe(&***error))) {
+        for error in errors.into_iter().filter(|error| shown.insert(Message::of(&***error))) {
             self.error(&**error);
         }
     }
@@ -91,9 +90,8 @@ impl Reporter for Terminal {
         }
     }
 
-    fn warn(&self, message: &str) {
-        let (message, hints) = split_hints(message);
-        self.labelled("warning", AnsiColor::Yellow, message, &hints);
+    fn warn(&self, message: &Message) {
+        self.labelled("warning", AnsiColor::Yellow, message.text(), message.hints());
     }
 
     fn start(&self, verb: &str, subject: &str, unit: Unit) -> Box<dyn Progress> {

@@ -17,7 +17,7 @@ use crate::lockfile::Locking;
 use crate::plan::{Plan, Step};
 use crate::platform::Platform;
 use crate::recipe::{Shelf, Variant};
-use crate::report::{Reporter, count};
+use crate::report::{Reporter, count, message};
 use crate::source::Pin;
 
 /// Move pins to what their origins have now, and show what moved
@@ -66,7 +66,7 @@ pub(super) struct Rebuild {
 impl Update {
     pub fn run(self, context: &Context) -> Result {
         if context.global.locked && !self.dry_run {
-            return Err("--locked forbids moving pins\nhint: add --dry-run to see what would move".into());
+            return Err(message!("--locked forbids moving pins").hint("add --dry-run to see what would move").into());
         }
         self.names.iter().try_for_each(|name| context.project.template(name).map(drop))?;
         let engine = context.engine()?;

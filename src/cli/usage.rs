@@ -4,7 +4,7 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{Command, CommandFactory, Parser};
 
 use super::Cli;
-use crate::report::listed;
+use crate::report::{Failure, describe, listed};
 
 /// Other tools' commands, and what does their job here. They beat a guess from the spelling.
 const ELSEWHERE: [(&[&str], &str); 9] = [
@@ -34,6 +34,11 @@ pub fn parse() -> Cli {
         }
         error.exit()
     })
+}
+
+/// Reads an option's value. clap shows only an error's text, so the hints are put below it.
+pub fn value<T: std::str::FromStr<Err: Failure>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|error| describe(&error))
 }
 
 /// Names the global options, where describing them would push a command's own off the screen.

@@ -7,7 +7,7 @@ use clap::Args;
 use super::context::Context;
 use super::{Result, bytes, print, print_json};
 use crate::prefix;
-use crate::report::{Reporter, count};
+use crate::report::{Reporter, count, message};
 use crate::store::Audit;
 
 /// Rehash every file in the store and in its prefixes
@@ -46,7 +46,7 @@ impl Verify {
             (false, true) => {
                 context.terminal.status("Removed", &format!("{damaged}; the next build brings back what it needs"))
             }
-            (false, false) => return Err(format!("found {damaged}\nhint: run `forge verify --repair`").into()),
+            (false, false) => return Err(message!("found {damaged}").hint("run `forge verify --repair`").into()),
         }
         Ok(ExitCode::SUCCESS)
     }

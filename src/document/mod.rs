@@ -155,13 +155,13 @@ impl Document {
     }
 
     /// The hints of `message` are shown below the excerpt.
-    pub fn error(&self, span: Span, message: impl fmt::Display) -> Diagnostic {
+    pub fn error(&self, span: Span, message: impl Into<Message>) -> Diagnostic {
         let file = self.file_of(&span);
         if file.start != self.start {
             return file.error(span, message).hint(format!("{} extends this file", self.path.display()));
         }
         let span = span.start.saturating_sub(self.start)..span.end.saturating_sub(self.start);
-        let message = Message::from(message.to_string());
+        let message = message.into();
         let text = mask_passwords(&self.text);
         let start = text.floor_char_boundary(span.start);
         let line_end = text[start..].find('\n').map_or(text.len(), |length| start + length);
@@ -183,7 +183,8 @@ impl Document {
     fn explain(&self, error: &toml::de::Error) -> Diagnostic {
         let span = error.span().unwrap_or_default();
         let Some(rest) = error.message().strip_prefix("unknown field ") else {
-            return self.error(span, in_toml_s_words(error.message()));
+            return self
+                .error(span, Message::from_serde(error.message()).unwrap_or_else(|| in_toml_s_words(error.message())));
         };
         let mut quoted = rest.split('`').skip(1).step_by(2);
         let wrong = quoted.next().unwrap_or_default();
@@ -279,7 +280,7 @@ mod tests {
 
     fn parse(bytes: &[u8]) -> Result<Sample, String> {
         let read = Document::from_bytes(Path::new("a.toml"), bytes).and_then(|it| it.deserialize(it.table()?));
-        read.map_err(|error| error.to_string())
+        read.map_err(|error| crate::report::describe(&error))
     }
 
     #[test]

@@ -6,6 +6,7 @@ use crate::exec::ExecError;
 use crate::plan::Step;
 use crate::platform::Platform;
 use crate::recipe::{Evidence, Version};
+use crate::report::message;
 use crate::store::{Contents, StoredTree};
 use crate::tree::Links;
 
@@ -24,13 +25,13 @@ pub(super) fn check(engine: &Engine, step: &Step, tree: &StoredTree) -> Result<(
         let (place, shown) = read_evidence(engine, step, tree, evidence)?;
         let problem = match shown.map(|text| version_in(&text)) {
             Ok(Some(real)) if Version::find(claim).is_some_and(|claimed| agree(&claimed, &real)) => continue,
-            Ok(Some(real)) => format!("{place} says {real}\nhint: correct the recipe's version, or its source"),
-            Ok(None) => format!("{place} shows no version\nhint: correct where [confirm] looks"),
-            Err(fault) => format!("{place} {fault}\nhint: correct where [confirm] looks"),
+            Ok(Some(real)) => message!("{place} says {real}").hint("correct the recipe's version, or its source"),
+            Ok(None) => message!("{place} shows no version").hint("correct where [confirm] looks"),
+            Err(fault) => message!("{place} {fault}").hint("correct where [confirm] looks"),
         };
         return Err(step
             .recipe
-            .error(name.span(), format!("`{}` claims {name} {claim}, but {problem}", step.name()))
+            .error(name.span(), problem.after(format!("`{}` claims {name} {claim}, but ", step.name())))
             .into());
     }
     Ok(())

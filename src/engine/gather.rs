@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::error::Cause;
 use super::{Engine, EngineError, Outcome, QUESTIONS, Report, inputs};
 use crate::assembly::{self, Part, number_notices};
 use crate::digest::Key;
@@ -11,7 +10,7 @@ use crate::parallel;
 use crate::plan::{Material, PinnedSource, Plan, Step};
 use crate::recipe::Recipe;
 use crate::relocate::InstallRoot;
-use crate::report::describe;
+use crate::report::{AnyError, Message};
 use crate::source::reshape::Reshaped;
 use crate::source::{Fetcher, prefetch};
 use crate::store::{Import, StoredTree};
@@ -58,7 +57,7 @@ pub(super) fn fetch(engine: &Engine, recipe: &Recipe, sources: &[PinnedSource]) 
 
 fn fetch_one(fetcher: &Fetcher, recipe: &Recipe, source: &PinnedSource) -> Result<Fetched, EngineError> {
     let own = match &source.material {
-        Material::Pinned(pin) => source.source.origin.fetch(fetcher, pin).map(Some).map_err(Cause::from),
+        Material::Pinned(pin) => source.source.origin.fetch(fetcher, pin).map(Some).map_err(AnyError::from),
         Material::Local => Ok(source.loaded.files().map(|(tree, links)| (Tree::clone(tree), *links))),
         Material::Cut(_) => Ok(None),
     };
@@ -106,7 +105,7 @@ fn reshape(
     roots: &mut Vec<InstallRoot>,
 ) -> Result<Reshaped, EngineError> {
     let reshaped = source.loaded.reshape(import, tree, links);
-    let reshaped = reshaped.map_err(|error| recipe.error(error.span(), describe(&error)))?;
+    let reshaped = reshaped.map_err(|error| recipe.error(error.span(), Message::of(&error)))?;
     if links == Links::Rooted {
         let whole = reshaped.roots.is_empty().then_some(TreePath::ROOT);
         let root = |path: &TreePath| InstallRoot { path: format!("/{}", path.as_str()), into: reshaped.into.clone() };

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::error::Cause;
 use super::gather::{self, Fetched, Gathered};
 use super::{CompilerCache, Engine, EngineError, Outcome, Provenance, Report, inputs};
 use crate::action::{Action, Declaration, Trees};
@@ -11,6 +10,7 @@ use crate::exec::{Product, Resources};
 use crate::explain::{CONTENT_KEY, EARLY_KEY, explanation};
 use crate::plan::{Layer, Stage, Step, Work};
 use crate::relocate::{self, InstallRoot};
+use crate::report::{AnyError, message};
 use crate::source::{apt, image, pip};
 use crate::store::{Lock, Maker, Record, StoredTree};
 
@@ -38,7 +38,8 @@ pub(super) fn prepare(engine: &Engine, step: &Step) -> Result<Vec<Fetched>, Engi
         engine.executor.admit(&stage.declared, step.name())?;
         let packages = [&build.setting.apt[..], &build.setting.pip].concat().join(", ");
         if stage.base.is_none() && !packages.is_empty() {
-            let warning = format!("`{}` builds on this machine, which must have its packages: {packages}", step.name());
+            let warning =
+                message!("`{}` builds on this machine, which must have its packages: {packages}", step.name());
             engine.services.reporter.warn(&warning);
         }
     }
@@ -236,7 +237,7 @@ fn layer_action(engine: &Engine, step: &Step, layer: &Layer) -> Result<(StoredTr
     let declared: Option<Arc<Declaration>> = layer.declaration(step.platform);
     let admitted = declared.iter().try_for_each(|declared| engine.executor.admit(declared, step.name()));
     admitted.map_err(|error| EngineError::from(error).of_installer(installing(layer), step.name()))?;
-    let (files, _) = engine.services.fetching(&[], |fetcher| -> Result<_, Cause> {
+    let (files, _) = engine.services.fetching(&[], |fetcher| -> Result<_, AnyError> {
         Ok(match layer {
             Layer::Image(pin) => image::fetch(fetcher, pin)?,
             Layer::Debs { repository, pin, .. } => apt::fetch_debs(fetcher, repository.as_ref(), pin)?,

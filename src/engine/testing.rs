@@ -14,6 +14,7 @@ use crate::digest::{Fields, Key, TreeId};
 use crate::exec::{ExecError, Resources};
 use crate::lockfile::BUILDER;
 use crate::plan::{Plan, Step, TestStep, closure, revision1};
+use crate::report::message;
 use crate::store::{Maker, Record, StepKind, StoreError};
 
 pub(super) fn test(engine: &Engine, plan: &Plan, report: &Report, prefix: &Path) -> Result<(), EngineError> {
@@ -30,7 +31,7 @@ pub(super) fn test(engine: &Engine, plan: &Plan, report: &Report, prefix: &Path)
                 admitted => admitted.map(|()| None)?,
             };
             if let Some(obstacle) = obstacle {
-                services.reporter.warn(&format!("the test of `{}` was not run, because {obstacle}", root.name()));
+                services.reporter.warn(&message!("the test of `{}` was not run, because {obstacle}", root.name()));
                 return Ok(());
             }
             run(engine, plan, test, report, prefix, *key)?

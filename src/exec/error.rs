@@ -9,91 +9,77 @@ use crate::assembly::AssemblyError;
 use crate::host::NoCompiler;
 use crate::platform::Platform;
 use crate::relocate::RelocateError;
+use crate::report::errors;
 use crate::sandbox::SandboxError;
 use crate::store::StoreError;
 use crate::tree::{TreeError, TreePath};
 
-#[derive(Debug, thiserror::Error)]
-pub enum ExecError {
-    #[error(
-        "the {what} of `{recipe}` failed ({status}); the end of its log:\n{tail}\n\
-         hint: the whole log is at {}{hints}", log.display()
-    )]
-    Failed { what: &'static str, recipe: String, status: String, tail: String, log: PathBuf, hints: String },
-    /// A script that was asked for a version, with the last line that it printed.
-    #[error("failed: {0}")]
-    NoAnswer(String),
-    #[error(
-        "no cache has `{recipe}` as {platform} builds it\n\
-         hint: build it there with --push, or leave out --build-platform"
-    )]
-    OtherMachine { recipe: String, platform: Platform },
-    #[error(
-        "`{recipe}` was planned for a machine with other compilers, or another FORGE_HOST_ID\n\
-         hint: plan and run it on machines that are alike, or build it in a pinned base"
-    )]
-    OtherHost { recipe: String },
-    #[error(
-        "`{recipe}` was planned by a forge of builder revision {revision}\nhint: use one version of forge for both"
-    )]
-    OtherRevision { recipe: String, revision: u32 },
-    #[error(
-        "the files in {path}, which {variable} names, changed while `{recipe}` could read them\n\
-         hint: run the command again when nothing is writing there"
-    )]
-    HostChanged { recipe: String, variable: String, path: String },
-    #[error(
-        "this machine has no GPU: {}\nhint: load the driver, or give the container the devices",
-        if cfg!(windows) { "System32 has no vendor's driver" } else { "/dev has no nvidia*, kfd or dri" }
-    )]
-    NoGpu,
-    #[error(
-        "`{recipe}` has ccache = true, and its build has no `ccache` program\n\
-         hint: add \"ccache\" to `tools` or to `apt` in [build], or install it for a host build"
-    )]
-    NoCcache { recipe: String },
-    #[error(
-        "`{recipe}` runs in a pinned base, which needs the sandbox\nhint: --base host uses this machine's compilers instead"
-    )]
-    NoSandbox { recipe: String, source: Option<Arc<SandboxError>> },
-    #[error(
-        "the build of `{recipe}` changed `{path}`, which belongs to its needs\n\
-         hint: if that is intended, add overrides = [\"{path}\"] to the recipe"
-    )]
-    ChangedNeed { recipe: String, path: TreePath },
-    #[error(
-        "the build of `{recipe}` removed `{path}`, which belongs to its needs and would still be in its prefix\n\
-         hint: leave it there, or need a recipe that cuts the other with `exclude`"
-    )]
-    RemovedNeed { recipe: String, path: TreePath },
-    #[error(
-        "the build of `{recipe}` left `{path}` in $PREFIX, and it is not a file, a symlink or a directory\n\
-         hint: a result cannot hold a socket, a FIFO or a device; remove it at the end of the script"
-    )]
-    SpecialFile { recipe: String, path: String },
-    #[error("the build of `{recipe}` removed $PREFIX itself, or made it a link\nhint: install into that directory")]
-    ReplacedPrefix { recipe: String },
-    #[error(
-        "`{recipe}` has no failed build to enter\n\
-         hint: one is found by its sources, needs and options, until it succeeds or `forge gc` runs\n\
-         hint: for a test that failed, leave out --failed"
-    )]
-    NoFailedBuild { recipe: String },
-    #[error(transparent)]
-    NoCompiler(#[from] NoCompiler),
-    #[error(transparent)]
-    Debs(#[from] DebsError),
-    #[error(transparent)]
-    Python(#[from] PythonError),
-    #[error(transparent)]
-    Assembly(#[from] AssemblyError),
-    #[error(transparent)]
-    Relocate(#[from] RelocateError),
-    #[error(transparent)]
-    Sandbox(#[from] SandboxError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum ExecError {
+        #[error("the {what} of `{recipe}` failed ({status}); the end of its log:\n{tail}")]
+        #[hint("the whole log is at {}", log.display())]
+        #[hints(hints)]
+        Failed { what: &'static str, recipe: String, status: String, tail: String, log: PathBuf, hints: Vec<String> },
+        /// A script that was asked for a version, with the last line that it printed.
+        #[error("failed: {0}")]
+        NoAnswer(String),
+        #[error("no cache has `{recipe}` as {platform} builds it")]
+        #[hint("build it there with --push, or leave out --build-platform")]
+        OtherMachine { recipe: String, platform: Platform },
+        #[error("`{recipe}` was planned for a machine with other compilers, or another FORGE_HOST_ID")]
+        #[hint("plan and run it on machines that are alike, or build it in a pinned base")]
+        OtherHost { recipe: String },
+        #[error("`{recipe}` was planned by a forge of builder revision {revision}")]
+        #[hint("use one version of forge for both")]
+        OtherRevision { recipe: String, revision: u32 },
+        #[error("the files in {path}, which {variable} names, changed while `{recipe}` could read them")]
+        #[hint("run the command again when nothing is writing there")]
+        HostChanged { recipe: String, variable: String, path: String },
+        #[error("this machine has no GPU: {}",
+            if cfg!(windows) { "System32 has no vendor's driver" } else { "/dev has no nvidia*, kfd or dri" })]
+        #[hint("load the driver, or give the container the devices")]
+        NoGpu,
+        #[error("`{recipe}` has ccache = true, and its build has no `ccache` program")]
+        #[hint("add \"ccache\" to `tools` or to `apt` in [build], or install it for a host build")]
+        NoCcache { recipe: String },
+        #[error("`{recipe}` runs in a pinned base, which needs the sandbox")]
+        #[hint("--base host uses this machine's compilers instead")]
+        NoSandbox { recipe: String, source: Option<Arc<SandboxError>> },
+        #[error("the build of `{recipe}` changed `{path}`, which belongs to its needs")]
+        #[hint("if that is intended, add overrides = [\"{path}\"] to the recipe")]
+        ChangedNeed { recipe: String, path: TreePath },
+        #[error(
+            "the build of `{recipe}` removed `{path}`, which belongs to its needs and would still be in its prefix"
+        )]
+        #[hint("leave it there, or need a recipe that cuts the other with `exclude`")]
+        RemovedNeed { recipe: String, path: TreePath },
+        #[error("the build of `{recipe}` left `{path}` in $PREFIX, and it is not a file, a symlink or a directory")]
+        #[hint("a result cannot hold a socket, a FIFO or a device; remove it at the end of the script")]
+        SpecialFile { recipe: String, path: String },
+        #[error("the build of `{recipe}` removed $PREFIX itself, or made it a link")]
+        #[hint("install into that directory")]
+        ReplacedPrefix { recipe: String },
+        #[error("`{recipe}` has no failed build to enter")]
+        #[hint("one is found by its sources, needs and options, until it succeeds or `forge gc` runs")]
+        #[hint("for a test that failed, leave out --failed")]
+        NoFailedBuild { recipe: String },
+        #[error(transparent)]
+        NoCompiler(#[from] NoCompiler),
+        #[error(transparent)]
+        Debs(#[from] DebsError),
+        #[error(transparent)]
+        Python(#[from] PythonError),
+        #[error(transparent)]
+        Assembly(#[from] AssemblyError),
+        #[error(transparent)]
+        Relocate(#[from] RelocateError),
+        #[error(transparent)]
+        Sandbox(#[from] SandboxError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+    }
+);
 
 impl From<io::Error> for ExecError {
     fn from(error: io::Error) -> Self {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::ExecError;
-use crate::report::Reporter;
+use crate::report::{Message, Reporter};
 use crate::sandbox::{self, SandboxError};
 use crate::store::Store;
 
@@ -45,7 +45,7 @@ impl Namespaces {
         match self.probe() {
             Err(Some(cause)) if cause.is_shortage() => return Err(SandboxError::Undecided(cause).into()),
             Err(Some(cause)) if !matches!(*cause, SandboxError::NotOnWindows) => {
-                let warning = format!("host builds run without a sandbox here, because {cause}");
+                let warning = Message::of(&cause).after("host builds run without a sandbox here, because ");
                 self.warned.get_or_init(|| reporter.warn(&warning));
             }
             _ => {}

@@ -10,7 +10,7 @@ use crate::digest::Key;
 use crate::host::Host;
 use crate::lockfile::BUILDER;
 use crate::platform::Platform;
-use crate::report::Reporter;
+use crate::report::{Reporter, message};
 use crate::sandbox::Gpu;
 use crate::store::Store;
 
@@ -39,10 +39,12 @@ impl LocalExecutor {
         if self.namespaces.are_allowed() {
             return Err(ExecError::HostChanged { recipe: name.to_owned(), variable, path });
         }
-        self.reporter.warn(&format!(
-            "the files in {path}, which {variable} names, changed during the job, so `{name}` will be made again\n\
-             hint: pass only directories that the job leaves as they are"
-        ));
+        self.reporter.warn(
+            &message!(
+                "the files in {path}, which {variable} names, changed during the job, so `{name}` will be made again"
+            )
+            .hint("pass only directories that the job leaves as they are"),
+        );
         Ok(())
     }
 }

@@ -68,7 +68,7 @@ pub(super) fn run(local: &LocalExecutor, resources: &Resources, logged: Logged) 
         "build" => format!("`forge shell {name} --failed` enters its directory, and --resume goes on from there"),
         _ => format!("`forge shell {name}` opens a shell with its prefix, to try the test's commands in"),
     };
-    let hints = gist.diagnosis(setup).into_iter().chain([next]).map(|hint| format!("\nhint: {hint}")).collect();
+    let hints = gist.diagnosis(setup).into_iter().chain([next]).collect();
     let status =
         if gist.out_of_memory { "killed, most likely for lack of memory".to_owned() } else { status.to_string() };
     Err(ExecError::Failed { what, recipe: name.to_owned(), status, tail: gist.excerpt(), log: path, hints })

@@ -8,7 +8,7 @@ use crate::action::{Action, BuildTask};
 use crate::assembly::{Part, merge, merge_members};
 use crate::recipe::Globs;
 use crate::relocate::{self, InstallRoot};
-use crate::report::{Reporter, count};
+use crate::report::{Reporter, count, message};
 use crate::sandbox::Overlay;
 use crate::store::{StoreError, StoredTree, marks_of_change};
 use crate::tree::{Entry, Tree, TreePath};
@@ -38,11 +38,13 @@ pub(super) fn take(
         (relocate::build_result(&import, &added, &setup.prefix, needs, &roots)?, Vec::new())
     };
     if let [first, ..] = &tied[..] {
-        reporter.warn(&format!(
-            "the build of `{name}` wrote its %PREFIX% into {} that forge cannot patch, such as `{first}`\n\
-             hint: have the program find its files from its own path, or from a variable in [export]",
-            count(tied.len(), "file"),
-        ));
+        reporter.warn(
+            &message!(
+                "the build of `{name}` wrote its %PREFIX% into {} that forge cannot patch, such as `{first}`",
+                count(tied.len(), "file"),
+            )
+            .hint("have the program find its files from its own path, or from a variable in [export]"),
+        );
     }
 
     if let Some(lasting) = &lasting {
@@ -52,17 +54,15 @@ pub(super) fn take(
         let adopted: Vec<_> = adopted.filter(|(path, entry)| lasting.get(path) != Some(entry)).collect();
         adopted.iter().try_for_each(|(path, entry)| result.insert((*path).clone(), (*entry).clone()))?;
         if let [(first, _), ..] = adopted[..] {
-            reporter.warn(&format!(
-                "the result of `{name}` has {} that its build needs have too, such as `{first}`\n\
-                 hint: the build wrote to them, which `chmod` and `touch` also do; if it should not ship them, leave them alone",
+            reporter.warn(&message!("the result of `{name}` has {} that its build needs have too, such as `{first}`",
                 count(adopted.len(), "file"),
-            ));
+            ).hint("the build wrote to them, which `chmod` and `touch` also do; if it should not ship them, leave them alone"));
         }
     }
     if result.is_empty() {
-        reporter.warn(&format!(
-            "the build of `{name}` installed nothing\nhint: a build's result is what it adds to $PREFIX"
-        ));
+        reporter.warn(
+            &message!("the build of `{name}` installed nothing").hint("a build's result is what it adds to $PREFIX"),
+        );
     }
     Ok(import.commit(result)?)
 }
@@ -80,10 +80,10 @@ fn check_recordable(name: &str, workspace: &Workspace, reporter: &dyn Reporter) 
         }
         let mode = || Some(marks_of_change(found.path(), &found.path().metadata().ok()?)?.2);
         if cfg!(unix) && kind.is_file() && mode().is_some_and(|mode| mode & SET_USER_OR_GROUP != 0) {
-            reporter.warn(&format!(
-                "the build of `{name}` made `{path}` setuid or setgid, and the prefix's copy will not be\n\
-                 hint: a result keeps only the executable bit; set the others where the program is deployed"
-            ));
+            reporter.warn(
+                &message!("the build of `{name}` made `{path}` setuid or setgid, and the prefix's copy will not be")
+                    .hint("a result keeps only the executable bit; set the others where the program is deployed"),
+            );
         }
     }
     Ok(())

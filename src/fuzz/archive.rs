@@ -2,6 +2,7 @@
 
 use super::manifest::assert_contained;
 use crate::archive::{alternatives, install, unpack};
+use crate::report::Failure;
 use crate::tree::Tree;
 
 /// Writing a sparse file's holes would take the fuzzer's time and memory.
@@ -23,7 +24,7 @@ pub fn run(input: &[u8]) -> bool {
     super::with_store(|store| {
         let import = store.import().unwrap();
         let unpacked = unpack(&import, &input[..], "input");
-        let unpacked = unpacked.inspect_err(|error| assert!(error.to_string().contains("\nhint: "), "{error}"));
+        let unpacked = unpacked.inspect_err(|error| assert!(!error.hints().is_empty(), "{error}"));
         let Ok(unpacked) = unpacked else { return false };
         alternatives(&import, &unpacked.control).ok();
         let mut root = Tree::clone(&unpacked.control);

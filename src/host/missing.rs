@@ -2,15 +2,16 @@
 
 use super::{BUILD_TOOLS, C, COMPILER_VARIABLES, CXX, Host, WHERE_TO_GET_ONE};
 use crate::recipe::{Command, Graph, Node};
+use crate::report::errors;
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "`{recipe}` builds with this machine's compilers, and one for C or C++ is missing\n\
-     hint: install a C and C++ compiler, such as {WHERE_TO_GET_ONE}"
-)]
-pub struct NoCompiler {
-    pub recipe: String,
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    #[error("`{recipe}` builds with this machine's compilers, and one for C or C++ is missing")]
+    #[hint("install a C and C++ compiler, such as {WHERE_TO_GET_ONE}")]
+    pub struct NoCompiler {
+        pub recipe: String,
+    }
+);
 
 /// Refuses, before anything is pinned or fetched, a CMake build that has no compiler to find.
 pub fn check_compilers(host: &Host, graph: &Graph) -> Result<(), NoCompiler> {

@@ -26,7 +26,7 @@ use crate::action::{HostFacts, PassedPath};
 use crate::digest::Fields;
 use crate::environment::Environment;
 use crate::recipe::Version;
-use crate::report::Reporter;
+use crate::report::{Reporter, message};
 use crate::sandbox::is_shortage;
 use crate::store::{Store, StoreError, naming};
 
@@ -124,11 +124,14 @@ impl Host {
         }
         let paths = passed::paths(&self.store, passed)?;
         for PassedPath { variable, named, .. } in paths.iter().filter(|path| path.contents.is_none()) {
-            self.reporter.warn(&format!(
-                "a change to the files in {named}, which {variable} names, will start no new build\n\
-                 hint: forge follows a passed directory that has at most {} files and does not hold the store",
-                passed::MAX_FILES
-            ));
+            self.reporter.warn(
+                &message!("a change to the files in {named}, which {variable} names, will start no new build").hint(
+                    format!(
+                        "forge follows a passed directory that has at most {} files and does not hold the store",
+                        passed::MAX_FILES
+                    ),
+                ),
+            );
         }
         let facts =
             Arc::new(HostFacts { id: self.id().map(str::to_owned), compilers: self.fingerprint(passed)?, paths });

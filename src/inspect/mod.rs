@@ -33,10 +33,10 @@ errors!(
         Store(#[from] StoreError),
         #[error(transparent)]
         Relocate(#[from] RelocateError),
-        #[error("cannot read `{path}`: {source}{told}")]
+        #[error("cannot read `{path}`: {source}")]
         #[hint("run `forge verify --repair`")]
         Io { path: TreePath, source: io::Error },
-        #[error("`{0}` is not a GPU target{told}")]
+        #[error("`{0}` is not a GPU target")]
         #[hint("write it like `sm_89`, `gfx1031` or `gfx90a:xnack-`")]
         BadTarget(String),
     }

@@ -15,25 +15,26 @@ use crate::lockfile::{BUILDER, Freshness, LockfileError, Pins};
 use crate::parallel;
 use crate::plan::{Answers, Facts, GraphFacts, Plan, Planner};
 use crate::recipe::{Graph, Inputs, Kind, Node, Recipe, Setting};
-use crate::report::describe;
+use crate::report::{Message, errors};
 use crate::source::{Origin, Pin, Source};
 
 /// How many sources are pinned at once.
 const WIDTH: usize = 16;
 
-#[derive(Debug, thiserror::Error)]
-pub enum LockError {
-    #[error(
-        "the value of {variable}, which `{recipe}` has in `pass-env`, is not UTF-8\nhint: set it to text, or unset it"
-    )]
-    NotText { recipe: String, variable: String },
-    #[error(transparent)]
-    Invalid(#[from] Diagnostic),
-    #[error(transparent)]
-    Lockfile(#[from] LockfileError),
-    #[error(transparent)]
-    Engine(#[from] EngineError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum LockError {
+        #[error("the value of {variable}, which `{recipe}` has in `pass-env`, is not UTF-8")]
+        #[hint("set it to text, or unset it")]
+        NotText { recipe: String, variable: String },
+        #[error(transparent)]
+        Invalid(#[from] Diagnostic),
+        #[error(transparent)]
+        Lockfile(#[from] LockfileError),
+        #[error(transparent)]
+        Engine(#[from] EngineError),
+    }
+);
 
 /// Whose pins are moved to what their origins have now.
 #[derive(Clone)]
@@ -128,7 +129,7 @@ impl Locker<'_> {
         for source in sources {
             let pin = self.pin(node, &source.origin)?.map(Arc::new);
             let loaded = services.local_files.read(&services.store, source);
-            facts.sources.push((loaded.map_err(|error| recipe.error(error.span(), describe(&error)))?, pin));
+            facts.sources.push((loaded.map_err(|error| recipe.error(error.span(), Message::of(&error)))?, pin));
         }
         let Some((setting, inputs)) = job else { return Ok(facts) };
         for (variable, value) in setting.pass_env.iter().filter_map(|it| Some((it, services.host.env().exactly(it)?))) {

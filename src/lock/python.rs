@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::action::{PythonStep, PythonTask, Task};
 use crate::engine::{Engine, EngineError};
 use crate::plan::Step;
+use crate::report::errors;
 use crate::source::pip::{self, Choice, Chooser, Libc, PipError};
 use crate::source::{Fetcher, PipFile, PipPin};
 use crate::store::{Contents, Scratch, Sharing, StoredTree};
@@ -21,9 +22,14 @@ const ACTION: &str = "pin the base's Python packages";
 /// How many source archives one pin may examine. pip tries release after release when they clash.
 const MAX_ARCHIVES: usize = 100;
 
-#[derive(Debug, thiserror::Error)]
-#[error("pip tried {MAX_ARCHIVES} source archives, the last being {0}\nhint: give the requirements exact versions")]
-struct TooManyArchives(String);
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    #[error("pip tried {MAX_ARCHIVES} source archives, the last being {last}")]
+    #[hint("give the requirements exact versions")]
+    struct TooManyArchives {
+        last: String,
+    }
+);
 
 #[derive(Deserialize)]
 struct Version {
@@ -61,7 +67,7 @@ impl BasePython<'_> {
             match chooser.packages(&question.requirements, self.lay_out_facts()?.path()).map_err(&failed)? {
                 Choice::Complete(packages) => break packages,
                 Choice::Unexamined(it) if examined.len() == MAX_ARCHIVES => {
-                    return Err(EngineError::of_source(ACTION, self.user)(TooManyArchives(it.file)));
+                    return Err(EngineError::of_source(ACTION, self.user)(TooManyArchives { last: it.file }));
                 }
                 Choice::Unexamined(archive) => examined.push(self.examine(&chooser, &question, archive)?),
             }

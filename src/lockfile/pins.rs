@@ -20,13 +20,13 @@ errors!(
     pub enum LockfileError {
         #[error(transparent)]
         Invalid(#[from] Diagnostic),
-        #[error("{} has no pin for {what}, and --locked forbids adding one{told}", path.display())]
+        #[error("{} has no pin for {what}, and --locked forbids adding one", path.display())]
         #[hint("run `forge lock` and commit the file")]
         Unpinned { path: PathBuf, what: String },
-        #[error("{} has a pin that no recipe uses, for {what}, and --locked forbids removing it{told}", path.display())]
+        #[error("{} has a pin that no recipe uses, for {what}, and --locked forbids removing it", path.display())]
         #[hint("run `forge lock` and commit the file")]
         Unused { path: PathBuf, what: String },
-        #[error("{} is not for builder {BUILDER}, and --locked forbids upgrading it{told}", path.display())]
+        #[error("{} is not for builder {BUILDER}, and --locked forbids upgrading it", path.display())]
         #[hint("run `forge lock --upgrade` and commit the file")]
         Outdated { path: PathBuf },
         #[error("could not write {}, which is as it was", path.display())]

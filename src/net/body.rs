@@ -11,6 +11,7 @@ use reqwest::header::{self, HeaderValue};
 
 use super::send::{backoff, date, innermost};
 use super::{Net, NetError, header_text, public_url};
+use crate::report::AnyError;
 
 /// A connection that brought this much was not a failed attempt, so a long download on a poor line
 /// never runs out of retries.
@@ -95,7 +96,7 @@ impl Read for Body<'_> {
             Origin::File(file) => file.read(buffer),
             Origin::Http(transfer) => transfer.read(buffer).map_err(|error| {
                 transfer.abandoned = true;
-                io::Error::other(error)
+                io::Error::other(AnyError::from(error))
             }),
         }
     }

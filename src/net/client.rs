@@ -8,7 +8,7 @@ use reqwest::{Certificate, NoProxy, Proxy, redirect};
 
 use super::{NetError, public_url};
 use crate::environment::Environment;
-use crate::report::describe;
+use crate::report::causes;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const STALL_SECONDS: u16 = 60;
@@ -133,7 +133,7 @@ fn unbuilt(error: reqwest::Error) -> NetError {
             "install the ca-certificates package, or set SSL_CERT_FILE to a PEM file of authorities",
         ),
     };
-    NetError::Setting { name: name.to_owned(), why: describe(&error), hint }
+    NetError::Setting { name: name.to_owned(), why: causes(&error).join(": "), hint }
 }
 
 fn with_scheme(address: &str) -> String {

@@ -27,7 +27,7 @@ pub use mirrors::Mirrors;
 
 use crate::environment::Environment;
 use crate::parallel::{Permit, Semaphore};
-use crate::report::errors;
+use crate::report::{AnyError, errors};
 
 /// How many downloads run at once.
 pub const DOWNLOADS: usize = 8;
@@ -41,41 +41,41 @@ pub enum Connectivity {
 errors!(
     #[derive(Debug, thiserror::Error)]
     pub enum NetError {
-        #[error("{url} is needed, and forge is offline{told}")]
+        #[error("{url} is needed, and forge is offline")]
         #[hint("run the command once without --offline")]
         Offline { url: String },
-        #[error("`{url}` is not a URL that forge can fetch: {why}{told}")]
+        #[error("`{url}` is not a URL that forge can fetch: {why}")]
         #[hint("write it with https://, http:// or file://")]
         BadUrl { url: String, why: String },
-        #[error("cannot make a request: {0}{told}")]
+        #[error("cannot make a request: {0}")]
         #[hint("check the address, and any token for stray characters")]
         BadRequest(String),
-        #[error("cannot reach {url}: {cause}{told}")]
+        #[error("cannot reach {url}: {cause}")]
         #[hint("check the address, the network and any proxy; [mirrors] in forge.toml can name another server")]
         Unreachable { url: String, cause: String },
-        #[error("the certificate of {url} is not trusted: {cause}{told}")]
+        #[error("the certificate of {url} is not trusted: {cause}")]
         #[hint("if your network has its own certificate authority, set SSL_CERT_FILE to a PEM file that holds it")]
         Untrusted { url: String, cause: String },
-        #[error("{url} answered {status}{told}")]
+        #[error("{url} answered {status}")]
         #[hint("{}", status_hint(*status))]
         Status { url: String, status: StatusCode },
-        #[error("{url} redirects {why}{told}")]
+        #[error("{url} redirects {why}")]
         #[hint("use the address where the file really is")]
         Redirect { url: String, why: &'static str },
-        #[error("the download of {url} broke off after {received} bytes: {cause}{told}")]
+        #[error("the download of {url} broke off after {received} bytes: {cause}")]
         #[hint("run the command again")]
         Interrupted { url: String, received: u64, cause: String },
-        #[error("{url} changed while it was being downloaded{told}")]
+        #[error("{url} changed while it was being downloaded")]
         #[hint("run the command again")]
         Changed { url: String },
-        #[error("{url} is longer than {limit} bytes, which is forge's limit for such a file{told}")]
+        #[error("{url} is longer than {limit} bytes, which is forge's limit for such a file")]
         #[hint("check the address")]
         TooLong { url: String, limit: u64 },
         /// A `file://` URL; the message names the path.
-        #[error("{0}{told}")]
+        #[error("{0}")]
         #[hint("check the path in the URL")]
         File(io::Error),
-        #[error("cannot use {name}: {why}{told}")]
+        #[error("cannot use {name}: {why}")]
         #[hint("{hint}")]
         Setting { name: String, why: String, hint: &'static str },
     }
@@ -107,7 +107,7 @@ impl NetError {
 
     /// The error inside one that reading a [`Body`] gave.
     pub fn from_read(error: io::Error) -> Self {
-        error.downcast().unwrap_or_else(Self::File)
+        AnyError::take_from(error).unwrap_or_else(Self::File)
     }
 }
 

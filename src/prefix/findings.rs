@@ -9,6 +9,7 @@ use crate::inspect::{HostLibraries, loader};
 use crate::plan::{PinnedSource, Plan};
 use crate::platform::Platform;
 use crate::relocate;
+use crate::report::{Message, message};
 use crate::store::Store;
 use crate::tree::{Tree, TreePath};
 
@@ -27,17 +28,17 @@ impl Findings {
     }
 
     /// Tells the user, and gives what keeps this machine from loading the prefix.
-    pub fn report(&self, services: &Services, plan: &Plan, members: &Members) -> Option<String> {
+    pub fn report(&self, services: &Services, plan: &Plan, members: &Members) -> Option<Message> {
         let (name, reporter) = (plan.root.name(), &services.reporter);
         for (step, _) in members.iter().filter(|(step, _)| step.recipe.document.text().trim().is_empty()) {
             let path = step.recipe.document.path().display();
-            reporter.warn(&format!(
-                "{path} is empty, so it brings nothing\nhint: give it a [[source]], `needs` or a [build]"
-            ));
+            reporter.warn(
+                &message!("{path} is empty, so it brings nothing").hint("give it a [[source]], `needs` or a [build]"),
+            );
         }
         let warn = |findings: Vec<String>, what: &str, hint: &str| {
             if !findings.is_empty() {
-                reporter.warn(&format!("the prefix of `{name}` {what}:{}\nhint: {hint}", first_few(&findings)));
+                reporter.warn(&message!("the prefix of `{name}` {what}:{}", first_few(&findings)).hint(hint));
             }
         };
         warn(
@@ -92,7 +93,7 @@ pub fn warn_if_unloadable(
 
 /// Looks at what builds made and at the recipe's own programs and libraries. A vendor's plug-ins,
 /// which serve hardware that most machines lack, are left out.
-fn obstacle(services: &Services, plan: &Plan, members: &Members, load: &loader::LoadReport) -> Option<String> {
+fn obstacle(services: &Services, plan: &Plan, members: &Members, load: &loader::LoadReport) -> Option<Message> {
     if plan.root.platform != Platform::HOST {
         return None;
     }
@@ -102,5 +103,5 @@ fn obstacle(services: &Services, plan: &Plan, members: &Members, load: &loader::
         owners.any(|(step, _)| step.stage().is_some() || (step.key == plan.root.key && !is_plug_in(path)))
     };
     let library_path = services.host.env().get("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
-    HostLibraries::this_machine(library_path.collect()).cannot_load(load, is_made)
+    HostLibraries::this_machine(library_path.collect()).cannot_load(load, is_made).map(Message::from)
 }

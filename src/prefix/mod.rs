@@ -41,6 +41,7 @@ use crate::inspect::InspectError;
 use crate::plan::Step;
 use crate::platform::Platform;
 use crate::relocate::RelocateError;
+use crate::report::{Message, errors};
 use crate::store::{Lock, Stamp, StoreError};
 use crate::tree::{TreeError, TreePath};
 
@@ -51,46 +52,42 @@ const MANIFEST: &str = "forge/manifest";
 /// The results of a prefix's recipes, each after its needs.
 type Members<'a> = [(&'a Arc<Step>, &'a Outcome)];
 
-#[derive(Debug, thiserror::Error)]
-pub enum PrefixError {
-    #[error(
-        "{} exists, and is not a prefix that forge made\nhint: give --prefix a new or empty directory",
-        .0.display()
-    )]
-    NotOurs(PathBuf),
-    #[error(
-        "{} is in use, so it stays as it was\n\
-         hint: close the programs that run from it or have a file in it open, and any shell that is inside it",
-        path.display()
-    )]
-    InUse { path: PathBuf, source: io::Error },
-    #[error("{} cannot be a prefix, because {why}\nhint: choose another directory with --prefix", path.display())]
-    BadPath { path: PathBuf, why: &'static str },
-    #[error(
-        "the recipes of `{0}` have a `forge` at their top, where forge keeps its own files\nhint: `move` or `exclude` it"
-    )]
-    Reserved(String),
-    #[error(
-        "{name} cannot be set for {dialect}, because its value contains {character:?}\nhint: change the export, or use `forge run`"
-    )]
-    Unprintable { name: String, dialect: &'static str, character: char },
-    #[error(
-        "{} is the prefix of a variant of `{owner}`, and would be that of `{name}` too\n\
-         hint: delete it; the variant then gets another directory",
-        path.display()
-    )]
-    Taken { path: PathBuf, owner: String, name: String },
-    #[error(transparent)]
-    Engine(#[from] EngineError),
-    #[error(transparent)]
-    Assembly(#[from] AssemblyError),
-    #[error(transparent)]
-    Relocate(#[from] RelocateError),
-    #[error(transparent)]
-    Inspect(#[from] InspectError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum PrefixError {
+        #[error("{} exists, and is not a prefix that forge made",
+            .0.display())]
+        #[hint("give --prefix a new or empty directory")]
+        NotOurs(PathBuf),
+        #[error("{} is in use, so it stays as it was",
+            path.display())]
+        #[hint("close the programs that run from it or have a file in it open, and any shell that is inside it")]
+        InUse { path: PathBuf, source: io::Error },
+        #[error("{} cannot be a prefix, because {why}", path.display())]
+        #[hint("choose another directory with --prefix")]
+        BadPath { path: PathBuf, why: &'static str },
+        #[error("the recipes of `{0}` have a `forge` at their top, where forge keeps its own files")]
+        #[hint("`move` or `exclude` it")]
+        Reserved(String),
+        #[error("{name} cannot be set for {dialect}, because its value contains {character:?}")]
+        #[hint("change the export, or use `forge run`")]
+        Unprintable { name: String, dialect: &'static str, character: char },
+        #[error("{} is the prefix of a variant of `{owner}`, and would be that of `{name}` too",
+            path.display())]
+        #[hint("delete it; the variant then gets another directory")]
+        Taken { path: PathBuf, owner: String, name: String },
+        #[error(transparent)]
+        Engine(#[from] EngineError),
+        #[error(transparent)]
+        Assembly(#[from] AssemblyError),
+        #[error(transparent)]
+        Relocate(#[from] RelocateError),
+        #[error(transparent)]
+        Inspect(#[from] InspectError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+    }
+);
 
 impl From<io::Error> for PrefixError {
     fn from(error: io::Error) -> Self {
@@ -110,7 +107,7 @@ pub struct Prefix {
     path: String,
     pub composition: Composition,
     /// Why this machine cannot load it, if this run has found that.
-    obstacle: Option<String>,
+    obstacle: Option<Message>,
     /// Keeps any other forge from replacing it.
     lock: Option<Lock>,
 }

@@ -3,6 +3,7 @@
 use super::Prefix;
 use crate::document::Diagnostic;
 use crate::plan::Plan;
+use crate::report::message;
 
 pub fn check_sizes(plan: &Plan, prefix: &Prefix) -> Result<(), Diagnostic> {
     let recipe = &plan.root.recipe;
@@ -10,15 +11,12 @@ pub fn check_sizes(plan: &Plan, prefix: &Prefix) -> Result<(), Diagnostic> {
         let fault = match std::fs::metadata(prefix.path().join(path.get_ref().trim())) {
             Ok(file) if file.is_file() && file.len() <= *limit => continue,
             Ok(file) if file.is_file() => {
-                format!(
-                    "`{path}` is {} bytes, which is {} above its limit of {limit}\nhint: shrink it, or raise the limit",
-                    file.len(),
-                    file.len() - limit
-                )
+                message!("`{path}` is {} bytes, which is {} above its limit of {limit}", file.len(), file.len() - limit)
+                    .hint("shrink it, or raise the limit")
             }
-            _ => format!("the prefix has no file `{path}`\nhint: name it from the top of the prefix"),
+            _ => message!("the prefix has no file `{path}`").hint("name it from the top of the prefix"),
         };
-        return Err(recipe.error(path.span(), format!("the test of `{}` failed: {fault}", recipe.name)));
+        return Err(recipe.error(path.span(), fault.after(format!("the test of `{}` failed: ", recipe.name))));
     }
     Ok(())
 }

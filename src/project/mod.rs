@@ -27,10 +27,10 @@ errors!(
         Invalid(#[from] Diagnostic),
         #[error(transparent)]
         Io(#[from] io::Error),
-        #[error("`{0}` cannot name a recipe{told}")]
+        #[error("`{0}` cannot name a recipe")]
         #[hint("use letters, digits and `-_.+`; `{HOST}` means this machine")]
         BadName(String),
-        #[error("recipes/{0}.toml exists already{told}")]
+        #[error("recipes/{0}.toml exists already")]
         #[hint("choose another name with --name, or edit that recipe")]
         Taken(String),
     }

@@ -16,12 +16,8 @@ use crate::engine::{self, CompilerCache, EngineError, Observer, Outcome, QUESTIO
 use crate::explain::{CONTENT_KEY, EARLY_KEY};
 use crate::parallel;
 use crate::plan::{Plan, Step};
-use crate::report::describe;
+use crate::report::{Message, message};
 use crate::store::{Maker, Record, StepKind, StoreError, StoredTree};
-
-const HOST_BOUND: &str = "made with this machine's compilers or programs\n\
-    hint: machines that set the same FORGE_HOST_ID when they build share such results";
-const RESUMED: &str = "from a resumed build\nhint: `forge push --resumed` pushes such results";
 
 /// What the pushes of a run came to. Results are named by their labels.
 #[derive(Clone, Debug, Default)]
@@ -30,9 +26,9 @@ pub struct PushLog {
     pub bytes: u64,
     pub present: BTreeSet<String>,
     /// By the reason.
-    pub held_back: BTreeMap<String, BTreeSet<String>>,
+    pub held_back: BTreeMap<Message, BTreeSet<String>>,
     /// By the cache and the cause.
-    pub failed: BTreeMap<String, BTreeSet<String>>,
+    pub failed: BTreeMap<Message, BTreeSet<String>>,
 }
 
 /// What becomes of a result whose build was resumed, and of all that is made from it.
@@ -90,13 +86,16 @@ impl Publisher {
     }
 
     fn push(&self, label: &str, keys: &[Key], host_bound: bool, mut record: Record, tree: &StoredTree) {
-        let hold_back = |reason: String| {
+        let hold_back = |reason: Message| {
             self.log.lock().held_back.entry(reason).or_default().insert(label.to_owned());
         };
         let keys = keys.iter().map(|key| self.services.shared_key(*key, host_bound));
-        let Some(keys) = keys.collect::<Option<Vec<_>>>() else { return hold_back(HOST_BOUND.into()) };
+        let Some(keys) = keys.collect::<Option<Vec<_>>>() else {
+            let hint = "machines that set the same FORGE_HOST_ID when they build share such results";
+            return hold_back(message!("made with this machine's compilers or programs").hint(hint));
+        };
         if record.resumed_build().is_some() && self.resumed == Resumed::HeldBack {
-            return hold_back(RESUMED.into());
+            return hold_back(message!("from a resumed build").hint("`forge push --resumed` pushes such results"));
         }
         // Whoever pushes it answers for it, so the mark stays here.
         record.resumed_input = None;
@@ -108,14 +107,14 @@ impl Publisher {
                     log.bytes += bytes;
                 }
                 Pushed::Present => drop(self.log.lock().present.insert(label.to_owned())),
-                Pushed::HeldBack => hold_back(format!(
-                    "not redistributable, and {cache} is not marked private\n\
-                     hint: if only your team can read it, set its `private` or FORGE_CACHE_PRIVATE"
-                )),
-                Pushed::Unsigned => hold_back(format!(
-                    "made on another machine, whose signed record is in no cache to copy to {cache}\n\
-                     hint: name the cache that it came from too, or push from the machine that made it"
-                )),
+                Pushed::HeldBack => hold_back(
+                    message!("not redistributable, and {cache} is not marked private")
+                        .hint("if only your team can read it, set its `private` or FORGE_CACHE_PRIVATE"),
+                ),
+                Pushed::Unsigned => hold_back(
+                    message!("made on another machine, whose signed record is in no cache to copy to {cache}")
+                        .hint("name the cache that it came from too, or push from the machine that made it"),
+                ),
                 Pushed::Failed(_) => {}
             }
         }
@@ -129,7 +128,7 @@ impl Publisher {
         let outcomes = self.services.caches.push(&self.services.store, keys, record, tree, &self.signer);
         for (cache, pushed) in &outcomes {
             if let Pushed::Failed(error) = pushed {
-                let cause = format!("{cache}: {}", describe(error));
+                let cause = Message::of(error).after(format!("{cache}: "));
                 self.log.lock().failed.entry(cause).or_default().insert(label.to_owned());
             }
         }
@@ -149,7 +148,7 @@ impl Publisher {
         record.redistributable = step.redistributable;
         for (name, pushed) in services.caches.push(&services.store, &[key], &record, &tree, &self.signer) {
             if let Pushed::Failed(error) = pushed {
-                services.reporter.warn(&format!("{label} was not pushed to {name}: {}", describe(&error)));
+                services.reporter.warn(&Message::of(&error).after(format!("{label} was not pushed to {name}: ")));
             }
         }
         Ok(())
@@ -169,7 +168,7 @@ impl Observer for Publisher {
     /// A failure is a warning: the build's result does not need it.
     fn compiled(&self, step: &Step, cache: &CompilerCache) {
         if let Err(error) = self.push_compiler_cache(step, cache) {
-            self.services.reporter.warn(&format!("{} was not pushed: {}", cache.label, describe(&error)));
+            self.services.reporter.warn(&Message::of(&error).after(format!("{} was not pushed: ", cache.label)));
         }
     }
 }

@@ -49,7 +49,7 @@ errors!(
     pub enum RecipeError {
         #[error(transparent)]
         Invalid(#[from] Diagnostic),
-        #[error("there is no recipe `{name}`{told}")]
+        #[error("there is no recipe `{name}`")]
         #[hint("{hint}")]
         Unknown { name: String, hint: String },
         /// A recipe does not serve a platform. `forge lock` passes over these.
@@ -211,7 +211,7 @@ impl Recipe {
     }
 
     /// An error that points into the recipe's file.
-    pub fn error(&self, span: Span, message: impl std::fmt::Display) -> Diagnostic {
+    pub fn error(&self, span: Span, message: impl Into<Message>) -> Diagnostic {
         self.document.error(span, message)
     }
 }

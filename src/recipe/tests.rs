@@ -3,6 +3,7 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use super::*;
+use crate::report::describe;
 use crate::source::Origin;
 use crate::tree::tests::seeded;
 
@@ -32,9 +33,9 @@ fn load(files: &[(&str, &str)], with: &[(&str, &str)]) -> Result<Graph, String> 
         base: None,
         places: Places { prefix: "/p", src: "/s", tools: "/t" },
     };
-    let graph = Graph::load(&Files(files), &target).map_err(|error| error.to_string())?;
+    let graph = Graph::load(&Files(files), &target).map_err(|error| describe(&error))?;
     let host = |name: &str| (name == "gcc").then(|| "15.1.0".to_owned());
-    check_compatibility(&Files(files), &target, &graph, &host).map_err(|error| error.to_string())?;
+    check_compatibility(&Files(files), &target, &graph, &host).map_err(|error| describe(&error))?;
     Ok(graph)
 }
 

@@ -18,30 +18,28 @@ errors!(
         Net(#[from] NetError),
         #[error(transparent)]
         Reference(#[from] BadReference),
-        #[error("access to {repository} was denied: {said}{told}")]
+        #[error("access to {repository} was denied: {said}")]
         #[hint("check the name, and log in with `docker login {host}` as a user who may {access}")]
         Denied { repository: String, host: String, access: &'static str, said: Complaint },
-        #[error("{repository} refused a request: {said}{told}")]
+        #[error("{repository} refused a request: {said}")]
         #[hint("{}", said.hint())]
         Refused { repository: String, said: Complaint },
-        #[error("{repository} sent forge on to {host}, which answered {status}{told}")]
+        #[error("{repository} sent forge on to {host}, which answered {status}")]
         #[hint("let your proxy pass that host; if it is another registry, name it instead")]
         DeniedElsewhere { repository: String, host: String, status: StatusCode },
-        #[error("{repository} {why}{told}")]
+        #[error("{repository} {why}")]
         #[hint("check that the address, or its mirror, is an OCI registry")]
         Protocol { repository: String, why: String },
-        #[error(
-            "the manifest that {repository} sent is not the one asked for\n  asked: {asked}\n  found: {found}{told}"
-        )]
+        #[error("the manifest that {repository} sent is not the one asked for\n  asked: {asked}\n  found: {found}")]
         #[hint("the registry or its mirror is damaged; try another")]
         WrongManifest { repository: String, asked: Checksum, found: Checksum },
-        #[error("`{0}` is not a tag{told}")]
+        #[error("`{0}` is not a tag")]
         #[hint("a tag has 1 to 128 letters, digits, `_`, `.` and `-`")]
         BadTag(String),
-        #[error("cannot read {}: {why}{told}", path.display())]
+        #[error("cannot read {}: {why}", path.display())]
         #[hint("mend it, or set DOCKER_CONFIG to another directory")]
         DockerConfig { path: PathBuf, why: String },
-        #[error("{helper} gave no login for {host}: {why}{told}")]
+        #[error("{helper} gave no login for {host}: {why}")]
         #[hint("mend the helper, or take it out of Docker's config.json")]
         Helper { helper: String, host: String, why: String },
     }

@@ -16,7 +16,7 @@ const MAX_TAG_BYTES: usize = 128;
 
 errors!(
     #[derive(Debug, thiserror::Error)]
-    #[error("`{text}` is not an image reference: {why}{told}")]
+    #[error("`{text}` is not an image reference: {why}")]
     #[hint("write [HOST[:PORT]/]NAME[:TAG][@sha256:DIGEST], such as `nvcr.io/nvidia/tensorrt:25.03-py3`")]
     pub struct BadReference {
         text: String,

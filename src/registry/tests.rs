@@ -9,6 +9,7 @@ use serde_json::json;
 use super::challenge::{Challenge, TokenService};
 use super::*;
 use crate::net::{Connectivity, Mirrors};
+use crate::report::describe;
 use crate::support::registry::{Contents, PASSWORD, Registry, USER, with_tokens};
 use crate::support::server::{Response, Server};
 use crate::tree::tests::seeded;
@@ -112,7 +113,7 @@ fn tokens_that_expire_are_renewed_for_pulls_and_pushes() {
 #[test]
 fn a_permanent_401_ends_after_bounded_retries() {
     let server = with_tokens(0, |_| unreachable!());
-    let error = put(&open(&server), b"x").unwrap_err().to_string();
+    let error = describe(&put(&open(&server), b"x").unwrap_err());
     assert!(error.contains("denied") && error.contains("docker login 127.0.0.1:"), "{error}");
     assert_eq!(server.requests(), 5);
 }
@@ -151,7 +152,7 @@ fn a_download_host_that_is_blocked_is_named_and_no_login_is_blamed() {
     let blocked = Server::new(|_| Response::status(403));
     let url = blocked.url("layer?X-Amz-Signature=secret");
     let server = with_tokens(9, move |_| Response::redirect(&url));
-    let error = open(&server).blob(&Algorithm::Sha256.hash(b"x")).err().unwrap().to_string();
+    let error = describe(&open(&server).blob(&Algorithm::Sha256.hash(b"x")).err().unwrap());
     assert!(error.contains(&format!("on to {}, which answered 403", blocked.host())), "{error}");
     assert!(!error.contains("docker login") && !error.contains("secret"), "{error}");
 }
@@ -165,7 +166,7 @@ fn a_refusal_is_given_in_the_registrys_words_with_a_hint_for_its_code() {
     ] {
         let refusal = Response::new(status, answer.to_string()).header("Content-Type", "application/json");
         let server = Server::new(move |_| refusal.clone());
-        let error = put(&open(&server), b"x").unwrap_err().to_string();
+        let error = describe(&put(&open(&server), b"x").unwrap_err());
         assert!(error.contains(words), "{error}");
     }
 }
@@ -252,7 +253,7 @@ fn a_broken_login_matters_only_when_access_is_denied() {
         open_with(&server.host(), &environment).has_blob(&Algorithm::Sha256.hash(b""))
     };
     assert!(ask(1).unwrap());
-    let error = ask(0).unwrap_err().to_string();
+    let error = describe(&ask(0).unwrap_err());
     assert!(error.contains("config.json") && !error.contains("secret"), "{error}");
 }
 

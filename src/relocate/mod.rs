@@ -60,18 +60,18 @@ errors!(
         Tree(#[from] TreeError),
         #[error("cannot relocate `{path}`: {source}")]
         Io { path: TreePath, source: io::Error },
-        #[error("cannot build in {}: {why}{told}", directory.display())]
+        #[error("cannot build in {}: {why}", directory.display())]
         #[hint("set FORGE_STORE to a directory with a short, plain path")]
         BuildDirectory { directory: PathBuf, why: &'static str },
         #[error(
-            "`{path}` has its prefix compiled in, with room for {} bytes, but {} takes {}{told}",
+            "`{path}` has its prefix compiled in, with room for {} bytes, but {} takes {}",
             PREFIX.len(),
             prefix.display(),
             prefix.as_os_str().len()
         )]
         #[hint("choose a shorter directory with --prefix")]
         PrefixTooLong { path: TreePath, prefix: PathBuf },
-        #[error("the install root `{0}` is not an absolute path{told}")]
+        #[error("the install root `{0}` is not an absolute path")]
         #[hint("write it as the vendor's files do, such as `/opt/rocm`")]
         BadRoot(String),
     }

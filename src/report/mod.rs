@@ -6,21 +6,18 @@ mod message;
 use std::io::{self, Read};
 use std::time::Duration;
 
-pub use failure::AnyError;
 pub(crate) use failure::errors;
+pub use failure::{AnyError, Failure, field};
 pub(crate) use message::message;
 pub use message::{Message, through_serde};
-
-pub const HINT: &str = "\nhint: ";
 
 /// Receives status, warnings and progress, from any thread.
 pub trait Reporter: Send + Sync {
     /// One line of status, such as `Fetching` and `zlib 1.3.1`.
     fn status(&self, verb: &str, subject: &str);
 
-    /// Something the user should know that does not stop the work. Lines that begin with
-    /// `hint: ` give the next step, as they do in errors.
-    fn warn(&self, message: &str);
+    /// Something the user should know that does not stop the work.
+    fn warn(&self, message: &Message);
 
     /// Announces long work, which lasts until the result is dropped.
     fn start(&self, verb: &str, subject: &str, unit: Unit) -> Box<dyn Progress>;
@@ -47,7 +44,7 @@ pub struct Silent;
 
 impl Reporter for Silent {
     fn status(&self, _: &str, _: &str) {}
-    fn warn(&self, _: &str) {}
+    fn warn(&self, _: &Message) {}
     fn start(&self, _: &str, _: &str, _: Unit) -> Box<dyn Progress> {
         Box::new(Silent)
     }
@@ -78,36 +75,18 @@ impl<R: Read> Read for ProgressReader<'_, R> {
     }
 }
 
-/// An error and its causes on one line, with their hints below: for a warning, or to quote one
-/// error in another.
-pub fn describe(error: &dyn std::error::Error) -> String {
-    let (causes, hints) = causes_and_hints(error);
-    let hints = hints.iter().map(|hint| format!("\nhint: {hint}"));
-    causes.join(": ") + &hints.collect::<String>()
+/// An error and its causes on one line, with their hints below, for where only text can be shown.
+pub fn describe(error: &dyn Failure) -> String {
+    let message = Message::of(error);
+    message.hints().iter().fold(message.to_string(), |text, hint| format!("{text}\nhint: {hint}"))
 }
 
 /// The messages of an error and its causes, outermost first.
 pub fn causes(error: &dyn std::error::Error) -> Vec<String> {
-    causes_and_hints(error).0
-}
-
-/// The messages of an error and its causes, outermost first, and the hints found in them.
-pub fn causes_and_hints(error: &dyn std::error::Error) -> (Vec<String>, Vec<String>) {
-    let (mut causes, mut hints) = (Vec::new(), Vec::new());
-    for error in std::iter::successors(Some(error), |error| error.source()) {
-        let text = error.to_string();
-        let (cause, its_hints) = split_hints(&text);
-        causes.push(cause.to_owned());
-        hints.extend(its_hints);
-    }
+    let mut causes: Vec<_> =
+        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
     causes.dedup();
-    (causes, hints)
-}
-
-/// A message apart from its hints. A hint begins at a line that starts with `hint: `.
-pub fn split_hints(text: &str) -> (&str, Vec<String>) {
-    let mut parts = text.split("\nhint: ");
-    (parts.next().unwrap_or_default(), parts.map(str::to_owned).collect())
+    causes
 }
 
 /// "a, b, c".
@@ -126,11 +105,6 @@ pub fn duration(time: Duration) -> String {
 /// "1 file", "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// [`suggestion`] as a line of text, or nothing.
-pub fn did_you_mean<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> String {
-    suggestion(wrong, candidates).map(|hint| format!("\nhint: {hint}")).unwrap_or_default()
 }
 
 /// A hint that names the candidate that `wrong` is most likely a misspelling of.

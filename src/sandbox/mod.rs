@@ -22,27 +22,31 @@ pub use overlay::Overlay;
 pub use system::{become_program, supervise_if_asked};
 pub(crate) use system::{is_shortage, start_tied};
 
+use crate::report::errors;
 use crate::store::{Store, StoreError};
 
 /// Longer lines of output are handed on in pieces.
 const MAX_LINE_BYTES: u64 = 1 << 20;
 
-#[derive(Debug, thiserror::Error)]
-pub enum SandboxError {
-    #[error("the sandbox could not {action}: {cause}\nhint: {remedy}")]
-    Setup { action: String, cause: io::Error, remedy: String },
-    #[cfg_attr(unix, expect(dead_code))]
-    #[error("Windows has no sandbox")]
-    NotOnWindows,
-    #[error("could not find out whether this machine allows a sandbox")]
-    Undecided(#[source] Arc<Self>),
-    #[error("could not run `{program}`")]
-    Run { program: String, source: io::Error },
-    #[error("could not run `{program}`, because the copy of forge that supervises it did not start")]
-    Supervisor { program: String, source: io::Error },
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum SandboxError {
+        #[error("the sandbox could not {action}: {cause}")]
+        #[hint("{remedy}")]
+        Setup { action: String, cause: io::Error, remedy: String },
+        #[cfg_attr(unix, expect(dead_code))]
+        #[error("Windows has no sandbox")]
+        NotOnWindows,
+        #[error("could not find out whether this machine allows a sandbox")]
+        Undecided(#[source] Arc<Self>),
+        #[error("could not run `{program}`")]
+        Run { program: String, source: io::Error },
+        #[error("could not run `{program}`, because the copy of forge that supervises it did not start")]
+        Supervisor { program: String, source: io::Error },
+        #[error(transparent)]
+        Store(#[from] StoreError),
+    }
+);
 
 impl SandboxError {
     /// Whether the machine has only run short of descriptors, processes or memory. That is no

@@ -44,25 +44,25 @@ use outline::Outline;
 errors!(
     #[derive(Debug, thiserror::Error)]
     pub enum ScaffoldError {
-        #[error("`{url}` is not a URL that forge can add: {why}{told}")]
+        #[error("`{url}` is not a URL that forge can add: {why}")]
         #[hint("write it with https://, http://, ssh:// or file://")]
         BadUrl { url: String, why: String },
-        #[error("the address holds a password{told}")]
+        #[error("the address holds a password")]
         #[hint("leave it out; logins belong in ~/.netrc or Docker's config.json")]
         Password,
-        #[error("there is no file or directory {}{told}", .0.display())]
+        #[error("there is no file or directory {}", .0.display())]
         #[hint("a URL begins with https://, and an image has a registry or a tag; --kind settles what is meant")]
         NoSuchPath(PathBuf),
-        #[error("`{address}` is not {wanted}{told}")]
+        #[error("`{address}` is not {wanted}")]
         #[hint("choose another --kind, or none")]
         WrongKind { address: String, wanted: &'static str },
-        #[error("--locked forbids pinning {0}{told}")]
+        #[error("--locked forbids pinning {0}")]
         #[hint("run the command without --locked or FORGE_LOCKED")]
         Locked(String),
-        #[error("{address} is neither a download nor a git repository{failures}{told}")]
+        #[error("{address} is neither a download nor a git repository{failures}")]
         #[hint("--kind says which it should be")]
         Neither { address: String, failures: Message },
-        #[error("{0} suggests no name for its recipe{told}")]
+        #[error("{0} suggests no name for its recipe")]
         #[hint("choose one with --name")]
         Nameless(String),
         #[error("--subdir does not fit {address}")]

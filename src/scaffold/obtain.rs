@@ -6,7 +6,7 @@ use crate::archive::{self, ArchiveError, Fault};
 use crate::digest::Fields;
 use crate::lockfile::{Freshness, LockfileError};
 use crate::net::{NetError, omitted_from};
-use crate::report::Message;
+use crate::report::{AnyError, Failure, Message};
 use crate::source::git::{self, GitError, GitSource};
 use crate::source::path::{self, PathError, PathSource};
 use crate::source::url::{self, UrlError, UrlSource};
@@ -136,7 +136,7 @@ impl Scaffolder<'_> {
     }
 
     /// A pin that the project has already stays, as it would for a recipe that is written by hand.
-    fn pin<P: Into<Pin> + TryFrom<Pin>, E: std::error::Error + Send + Sync + 'static>(
+    fn pin<P: Into<Pin> + TryFrom<Pin>, E: Failure>(
         &self,
         address: &Address,
         request: Fields,
@@ -149,7 +149,7 @@ impl Scaffolder<'_> {
     }
 }
 
-fn of_source(error: impl std::error::Error + Send + Sync + 'static) -> ScaffoldError {
+fn of_source(error: impl Into<AnyError>) -> ScaffoldError {
     ScaffoldError::Source(error.into())
 }
 

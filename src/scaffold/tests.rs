@@ -7,6 +7,7 @@ use super::identity::Identity;
 use super::template::{glob, versioned};
 use super::{Kind, Wish, layout, libraries, packages, usage};
 use crate::project::Project;
+use crate::report::describe;
 use crate::store::tests::TestStore;
 use crate::tree::Links;
 use crate::tree::tests::{seeded, tree};
@@ -14,7 +15,7 @@ use crate::tree::tests::{seeded, tree};
 fn readings(address: &str) -> Result<Vec<Address>, String> {
     let directory = tempfile::tempdir().unwrap();
     let wish = Wish { address: address.to_owned(), ..Wish::default() };
-    wish.readings(directory.path(), &Project::find(directory.path()).unwrap()).map_err(|error| error.to_string())
+    wish.readings(directory.path(), &Project::find(directory.path()).unwrap()).map_err(|error| describe(&error))
 }
 
 #[test]

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Fetcher, Pinned};
 use crate::digest::{Fields, Key};
 use crate::net::Omitted;
-use crate::report::{Message, errors, message};
+use crate::report::{Failure, Message, errors, message};
 use crate::store::StoreError;
 
 /// How many addresses are remembered for one pin.
@@ -20,14 +20,10 @@ const MAX_PROVEN: usize = 32;
 errors!(
     #[derive(Debug, thiserror::Error)]
     pub enum DoubtError {
-        #[error(
-            "the pin of {pin} leaves out its {parts}, and this address did not give the pinned files: {cause}{told}"
-        )]
+        #[error("the pin of {pin} leaves out its {parts}, and this address did not give the pinned files: {cause}")]
         #[hints(hints)]
         Differs { pin: String, parts: String, cause: String, hints: Vec<String> },
-        #[error(
-            "the pin of {pin} was made with another {parts}, which may name another file, and forge is offline{told}"
-        )]
+        #[error("the pin of {pin} was made with another {parts}, which may name another file, and forge is offline")]
         #[hint("run the command once without --offline, or {way_out}")]
         Offline { pin: String, parts: String, way_out: &'static str },
         #[error(transparent)]
@@ -67,7 +63,7 @@ impl Doubt {
     }
 
     /// Makes sure that the pin is this address's, if need be by `fetch`.
-    pub fn check<T, E: std::error::Error>(
+    pub fn check<T, E: Failure>(
         &self,
         fetcher: &Fetcher,
         pin: &dyn Pinned,
@@ -102,7 +98,7 @@ impl Doubt {
             Err(error) => {
                 let cause = Message::of(&error);
                 let mut hints = vec![format!("if it is meant to give other files, {way_out}")];
-                hints.extend(cause.hints());
+                hints.extend_from_slice(cause.hints());
                 Err(DoubtError::Differs { pin: label, parts, cause: cause.text().to_owned(), hints })
             }
         }

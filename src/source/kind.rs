@@ -10,6 +10,7 @@ use super::{Fetcher, Package, Pin};
 use crate::digest::{Checksum, Fields};
 use crate::document::Diagnostic;
 use crate::platform::Platform;
+use crate::report::Failure;
 use crate::tree::{Links, Tree};
 
 /// An origin, as a recipe gives it.
@@ -36,7 +37,7 @@ pub trait Kind: Sized {
 /// A kind whose files are fixed by an entry of the lockfile.
 pub trait Pinnable: Kind {
     type Pin: Pinned;
-    type Error: std::error::Error;
+    type Error: Failure;
 
     /// What the lockfile is asked for.
     fn request(&self, platform: Platform) -> Fields;

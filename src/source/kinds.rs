@@ -31,7 +31,7 @@ macro_rules! kinds {
                 Prefetch(#[from] prefetch::PrefetchError),
                 #[error(transparent)]
                 Doubt(#[from] DoubtError),
-                #[error("{0} takes no pin of this kind{told}")]
+                #[error("{0} takes no pin of this kind")]
                 #[hint("this is a fault in forge; please report it")]
                 WrongPin(String),
             }

@@ -13,7 +13,7 @@ use super::kinds::READERS;
 use super::reshape::Substitution;
 use super::{Origin, Prefetch, Reshape, Source};
 use crate::document::{Diagnostic, Document, Given, List, Span, Text};
-use crate::report::message;
+use crate::report::{Message, message};
 
 /// The shared keys at which one value may stand for a list of one.
 const LISTS: [&str; 5] = ["include", "exclude", "patches", "substitute", "skip"];
@@ -199,7 +199,7 @@ pub struct Place<'a> {
 }
 
 impl Place<'_> {
-    pub fn error(&self, message: impl std::fmt::Display) -> Diagnostic {
+    pub fn error(&self, message: impl Into<Message>) -> Diagnostic {
         self.document.error(self.span.clone(), message)
     }
 

@@ -15,37 +15,35 @@ errors!(
     #[derive(Debug, thiserror::Error)]
     pub enum StoreError {
         /// The store's own files; the message names the path.
-        #[error(
-            "{0}{told}",
-            told = remedy(.0).map(|hint| format!("{}{hint}", crate::report::HINT)).unwrap_or_default()
-        )]
+        #[error("{0}")]
+        #[hints_of(remedy)]
         Io(#[from] io::Error),
         /// What was being imported could not be read. The store is not at fault.
         #[error(transparent)]
         Input(io::Error),
         #[error(transparent)]
         Tree(#[from] TreeError),
-        #[error("the store at {} has format {found}, and this forge reads format {FORMAT}{told}", root.display())]
+        #[error("the store at {} has format {found}, and this forge reads format {FORMAT}", root.display())]
         #[hint("upgrade forge, or set FORGE_STORE to another directory")]
         Format { root: PathBuf, found: String },
-        #[error("{} is not a store, and forge would remove what its `{name}` holds{told}", root.display())]
+        #[error("{} is not a store, and forge would remove what its `{name}` holds", root.display())]
         #[hint("give the store a directory of its own, with FORGE_STORE or `store` in forge.toml")]
         Occupied { root: PathBuf, name: &'static str },
-        #[error("{} does not hold a store's version{told}", .0.display())]
+        #[error("{} does not hold a store's version", .0.display())]
         #[hint("if it is damaged, empty it; if the directory is not a store, set FORGE_STORE to another")]
         Marker(PathBuf),
         #[error(
-            "{what} is {}, and the disk of the store at {} has {} free{told}",
+            "{what} is {}, and the disk of the store at {} has {} free",
             ByteSize(*bytes),
             root.display(),
             ByteSize(*free)
         )]
         #[hint("free some space, with `forge gc` for one, or set FORGE_STORE to a directory on a larger disk")]
         NoRoom { what: String, bytes: u64, root: PathBuf, free: u64 },
-        #[error("{} changed after it was stored{told}", .0.display())]
+        #[error("{} changed after it was stored", .0.display())]
         #[hint("run `forge verify --repair`")]
         Damaged(PathBuf),
-        #[error("the store lacks the tree {0}, or some of its files{told}")]
+        #[error("the store lacks the tree {0}, or some of its files")]
         #[hint("run the command again")]
         Absent(TreeId),
     }

@@ -1,6 +1,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::*;
+use crate::report::describe;
 use crate::tree::tests::path;
 use crate::tree::{Entry, Links, Mode};
 
@@ -124,7 +125,7 @@ fn a_dead_process_s_files_are_reclaimed_and_a_live_one_s_are_not() {
 fn a_newer_store_is_refused() {
     let store = TestStore::default();
     fs_err::write(store.root().join("format"), "2\n").unwrap();
-    let error = Store::open(store.root()).err().unwrap().to_string();
+    let error = describe(&Store::open(store.root()).err().unwrap());
     assert!(error.contains("has format 2") && error.contains("upgrade forge"), "{error}");
 }
 

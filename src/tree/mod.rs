@@ -40,15 +40,15 @@ errors!(
         BadTarget(TreePath),
         #[error("there are more than {MAX_ENTRIES} entries, which is forge's limit for one tree")]
         TooManyEntries,
-        #[error("Windows cannot hold `{}`, because its name {why}{told}", path.as_str().escape_debug())]
+        #[error("Windows cannot hold `{}`, because its name {why}", path.as_str().escape_debug())]
         #[hint("`exclude` or `move` it in its source")]
         NotForWindows { path: TreePath, why: &'static str },
-        #[error("Windows cannot hold both `{}` and `{}`, whose names differ only by case{told}", .0[0], .0[1])]
+        #[error("Windows cannot hold both `{}` and `{}`, whose names differ only by case", .0[0], .0[1])]
         #[hint("`exclude` or `move` one in its source")]
         CaseClash([TreePath; 2]),
         #[error("the manifest is damaged: {0}")]
         BadManifest(&'static str),
-        #[error("the manifest has format {0}, which is newer than this forge reads{told}")]
+        #[error("the manifest has format {0}, which is newer than this forge reads")]
         #[hint("upgrade forge")]
         NewerManifest(u8),
     }

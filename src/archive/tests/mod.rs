@@ -3,6 +3,7 @@ mod dialects;
 use proptest::prelude::*;
 
 use super::*;
+use crate::report::describe;
 use crate::store::tests::TestStore;
 use crate::support::archives::{self as make, Compression as Packing, Item};
 use crate::support::material::bash;
@@ -15,7 +16,7 @@ const SDK: &[&str] =
 fn open(bytes: &[u8], name: &str) -> Result<Tree, String> {
     let store = TestStore::default();
     let mut rest = bytes;
-    let unpacked = unpack(&store.import().unwrap(), rest.by_ref(), name).map_err(|error| error.to_string())?;
+    let unpacked = unpack(&store.import().unwrap(), rest.by_ref(), name).map_err(|error| describe(&error))?;
     assert!(rest.is_empty(), "the input is read to its end");
     Ok(unpacked.tree)
 }

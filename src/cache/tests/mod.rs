@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::*;
 use crate::digest::{Fields, Key};
 use crate::net::{Connectivity, Mirrors};
-use crate::report::{Progress, Silent, Unit};
+use crate::report::{Progress, Silent, Unit, describe};
 use crate::store::tests::TestStore;
 use crate::store::{Contents, Maker, Record, StepKind, StoredTree};
 use crate::tree::tests::path;
@@ -31,8 +31,8 @@ struct Warned(Mutex<Vec<String>>);
 impl Reporter for Warned {
     fn status(&self, _: &str, _: &str) {}
 
-    fn warn(&self, message: &str) {
-        self.0.lock().push(message.to_owned());
+    fn warn(&self, message: &crate::report::Message) {
+        self.0.lock().push(describe(message));
     }
 
     fn start(&self, _: &str, _: &str, _: Unit) -> Box<dyn Progress> {
@@ -137,7 +137,7 @@ impl Runner {
     #[track_caller]
     fn failure(&self, built: &Built) -> String {
         match self.push(built) {
-            Pushed::Failed(error) => error.to_string(),
+            Pushed::Failed(error) => describe(&error),
             other => panic!("{other:?}"),
         }
     }

@@ -9,7 +9,7 @@ use crate::engine::{Engine, Provenance, Report};
 use crate::host::check_compilers;
 use crate::plan::Plan;
 use crate::prefix::{self, Place, Prefix};
-use crate::report::{Reporter, duration};
+use crate::report::{Reporter, duration, message};
 
 /// One recipe, built and composed.
 pub struct Built {
@@ -57,10 +57,9 @@ impl Built {
 
     pub fn prefix(&self) -> Result<&Prefix> {
         let name = self.plan.root.name();
-        Ok(self
-            .prefix
-            .as_ref()
-            .ok_or_else(|| format!("`{name}` is a base, and has no prefix\nhint: `forge shell {name}` enters it"))?)
+        Ok(self.prefix.as_ref().ok_or_else(|| {
+            message!("`{name}` is a base, and has no prefix").hint(format!("`forge shell {name}` enters it"))
+        })?)
     }
 }
 

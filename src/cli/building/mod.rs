@@ -22,7 +22,7 @@ use crate::parallel;
 use crate::plan::Plan;
 use crate::prefix;
 use crate::publish::Resumed;
-use crate::report::{Reporter, count};
+use crate::report::{Reporter, count, message};
 
 /// Build recipes, and print the path of each one's prefix
 #[derive(Args)]
@@ -144,5 +144,5 @@ fn check(context: &Context, engine: &Engine, plan: &Plan) -> Result<()> {
     let files: String = differing.iter().map(|path| format!("\n  {path}")).collect();
     let hint = "look for times, random names or an unordered listing in what makes them";
     let (name, number) = (plan.root.name(), count(differing.len(), "file"));
-    Err(format!("`{name}` is not reproducible: a second build differs in {number}:{files}\nhint: {hint}").into())
+    Err(message!("`{name}` is not reproducible: a second build differs in {number}:{files}").hint(hint).into())
 }

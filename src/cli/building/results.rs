@@ -8,7 +8,7 @@ use crate::cli::Result;
 use crate::cli::context::Selection;
 use crate::engine::Report;
 use crate::plan::Plan;
-use crate::report::causes_and_hints;
+use crate::report::causes;
 
 /// One prefix that was asked for.
 pub struct Attempt<'a> {
@@ -45,7 +45,7 @@ impl Attempt<'_> {
             "key": root.shown_key(),
             "tree": members.last().map(|(_, outcome)| outcome.tree.id()),
             "status": self.status(report),
-            "error": self.path.as_ref().err().map(|error| causes_and_hints(&**error).0.join(": ")),
+            "error": self.path.as_ref().err().map(|error| causes(error).join(": ")),
             "recipes": recipes.collect::<Value>(),
         })
     }

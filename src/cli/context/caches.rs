@@ -7,7 +7,7 @@ use crate::cache::{CacheConfig, PublicKey, SigningKey};
 use crate::cli::Result;
 use crate::engine::Services;
 use crate::publish::{Publisher, Resumed};
-use crate::report::describe;
+use crate::report::{Failure, Message, message};
 
 impl Context {
     pub fn publisher(&self, services: &Arc<Services>, resumed: Resumed) -> Result<Publisher> {
@@ -17,10 +17,12 @@ impl Context {
     /// The key to push with, once there is somewhere to push to.
     fn signer(&self) -> Result<SigningKey> {
         if !self.caches()?.iter().any(|cache| cache.push) {
-            return Err("there is no cache to push to\nhint: add a [[cache]] to forge.toml, or set FORGE_CACHE".into());
+            return Err(message!("there is no cache to push to")
+                .hint("add a [[cache]] to forge.toml, or set FORGE_CACHE")
+                .into());
         }
-        let missing =
-            "pushing takes a signing key\nhint: set FORGE_SIGNING_KEY to the secret that `forge key new` prints";
+        let missing = message!("pushing takes a signing key")
+            .hint("set FORGE_SIGNING_KEY to the secret that `forge key new` prints");
         parse("FORGE_SIGNING_KEY", self.env.get("FORGE_SIGNING_KEY").ok_or(missing)?)
     }
 
@@ -59,6 +61,6 @@ impl Context {
     }
 }
 
-fn parse<T: std::str::FromStr<Err: std::error::Error>>(variable: &str, text: &str) -> Result<T> {
-    Ok(text.parse().map_err(|error| format!("{variable} is not usable: {}", describe(&error)))?)
+fn parse<T: std::str::FromStr<Err: Failure>>(variable: &str, text: &str) -> Result<T> {
+    Ok(text.parse().map_err(|error| Message::of(&error).after(format!("{variable} is not usable: ")))?)
 }

@@ -22,7 +22,7 @@ use crate::net::{Connectivity, Net};
 use crate::plan::Plan;
 use crate::project::Project;
 use crate::recipe::{RecipeError, check_compatibility};
-use crate::report::Reporter;
+use crate::report::{Reporter, message};
 use crate::source::LocalFiles;
 use crate::store::Store;
 
@@ -61,7 +61,7 @@ impl Context {
             Some(path) => path.strip_prefix("~").map_or(Some(path.clone()), |rest| Some(self.env.home()?.join(rest))),
             None => users(),
         };
-        Ok(path.ok_or("there is no home directory to keep the store in\nhint: set FORGE_STORE")?)
+        Ok(path.ok_or(message!("there is no home directory to keep the store in").hint("set FORGE_STORE"))?)
     }
 
     pub fn store(&self) -> Result<Store> {

@@ -9,7 +9,7 @@ use crate::cli::Result;
 use crate::platform::Platform;
 use crate::prefix::Place;
 use crate::recipe::{Choices, Graph, HOST, RecipeError, Shelf, Target, Variant};
-use crate::report::{Reporter, did_you_mean};
+use crate::report::{Reporter, message, suggestion};
 
 /// A recipe in one variant, for one platform.
 pub struct Selection {
@@ -96,9 +96,9 @@ impl Context {
             self.warn_unless_declared(name);
         }
         if first.target.choices.with.contains_key("version") && !declared.contains(&"version") {
-            return Err(
-                "a recipe's `version` is not an option\nhint: edit it in the recipe, then run `forge lock`".into()
-            );
+            return Err(message!("a recipe's `version` is not an option")
+                .hint("edit it in the recipe, then run `forge lock`")
+                .into());
         }
         Ok(first.target.choices.check_names(declared.iter().copied())?)
     }
@@ -109,8 +109,9 @@ impl Context {
         let templates: Vec<_> = names.iter().filter_map(|name| self.project.template(name).ok()).collect();
         let declared = || templates.iter().flat_map(|template| template.options.keys());
         if declared().all(|name| name != option) {
-            let hint = did_you_mean(option, declared());
-            self.terminal.warn(&format!("forge.toml sets the option `{option}`, which no recipe here has{hint}"));
+            let hint = suggestion(option, declared());
+            self.terminal
+                .warn(&message!("forge.toml sets the option `{option}`, which no recipe here has").with_hints(hint));
         }
     }
 
@@ -134,11 +135,9 @@ impl Context {
     /// The names given or, if none is, all of the project's.
     pub fn or_all(&self, names: &[String]) -> Result<Vec<String>> {
         match if names.is_empty() { self.project.names()? } else { names.to_vec() } {
-            none if none.is_empty() => Err(format!(
-                "{} has no recipes\nhint: `forge list --catalog` shows what `forge add` can bring",
-                self.project.root().display()
-            )
-            .into()),
+            none if none.is_empty() => Err(message!("{} has no recipes", self.project.root().display())
+                .hint("`forge list --catalog` shows what `forge add` can bring")
+                .into()),
             names => Ok(names),
         }
     }

@@ -16,7 +16,7 @@ use crate::action::{Action, Deb};
 use crate::archive::{self, ArchiveError};
 use crate::parallel;
 use crate::platform::{Arch, Platform};
-use crate::report::{Reporter, Unit, count};
+use crate::report::{Reporter, Unit, count, errors};
 use crate::sandbox::{Job, Mount, Network, Overlay, RootFs, Sandbox, SandboxError, User};
 use crate::store::{Contents, Store, StoreError, StoredTree};
 use crate::tree::{Entry, Mode, Tree, TreeError, TreePath};
@@ -65,29 +65,32 @@ run() { dpkg --force-unsafe-io --force-confdef --force-confold --abort-after=1 "
 step() { run --force-depends --force-breaks --force-conflicts "$@"; }
 "#;
 
-#[derive(Debug, thiserror::Error)]
-pub enum DebsError {
-    #[error(
-        "dpkg could not install the base's packages {0}\
-         hint: scripts run with no network and no user but root; leave out a package that needs more, \
-         or take it from an image"
-    )]
-    Dpkg(Failure),
-    #[error(
-        "the base is for {0}, and its packages' scripts cannot run on this machine\nhint: prepare it on a {0} machine"
-    )]
-    Foreign(Platform),
-    #[error("the files of {package} do not fit in the root: {cause}\nhint: take the base from an image instead")]
-    Layout { package: String, cause: TreeError },
-    #[error("the debs that were fetched lack {0}\nhint: run `forge verify --repair`")]
-    Absent(String),
-    #[error(transparent)]
-    Archive(#[from] ArchiveError),
-    #[error(transparent)]
-    Sandbox(#[from] SandboxError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum DebsError {
+        #[error("dpkg could not install the base's packages {0}")]
+        #[hint(
+            "scripts run with no network and no user but root; leave out a package that needs more, \
+             or take it from an image"
+        )]
+        Dpkg(Failure),
+        #[error("the base is for {0}, and its packages' scripts cannot run on this machine")]
+        #[hint("prepare it on a machine of that platform")]
+        Foreign(Platform),
+        #[error("the files of {package} do not fit in the root: {cause}")]
+        #[hint("take the base from an image instead")]
+        Layout { package: String, cause: TreeError },
+        #[error("the debs that were fetched lack {0}")]
+        #[hint("run `forge verify --repair`")]
+        Absent(String),
+        #[error(transparent)]
+        Archive(#[from] ArchiveError),
+        #[error(transparent)]
+        Sandbox(#[from] SandboxError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+    }
+);
 
 /// The action's base, or a new root, with `debs` configured in it.
 pub fn install(store: &Store, reporter: &dyn Reporter, action: &Action, debs: &[Deb]) -> Result<StoredTree, DebsError> {

@@ -20,8 +20,8 @@ pub struct Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(formatter, "({}):", self.status)?;
-        self.last_lines.iter().try_for_each(|line| writeln!(formatter, "  {line}"))
+        write!(formatter, "({}):", self.status)?;
+        self.last_lines.iter().try_for_each(|line| write!(formatter, "\n  {line}"))
     }
 }
 

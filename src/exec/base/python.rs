@@ -6,7 +6,7 @@ use std::io;
 use super::installer::{self, Failure};
 use crate::action::{Action, PythonStep, PythonTask};
 use crate::platform::Platform;
-use crate::report::{Reporter, Unit, count};
+use crate::report::{Reporter, Unit, count, errors};
 use crate::sandbox::{Job, Mount, Network, Overlay, RootFs, Sandbox, SandboxError, User};
 use crate::store::{Store, StoreError, StoredTree};
 use crate::tree::Links;
@@ -25,23 +25,27 @@ const ENVIRONMENT: [(&str, &str); 8] = [
     ("PIP_ROOT_USER_ACTION", "ignore"),
 ];
 
-#[derive(Debug, thiserror::Error)]
-pub enum PythonError {
-    #[error("the base has no python3 on its PATH\nhint: add \"python3\" to `apt`")]
-    NoPython,
-    #[error(
-        "the base's Python could not {action} {failure}\
-         hint: a source archive is built with no network; add the compilers and headers it needs to `apt`, \
-         or ask for a version that has a wheel"
-    )]
-    Failed { action: String, failure: Failure },
-    #[error("the base is for {0}, and its Python cannot run on this machine\nhint: prepare it on a {0} machine")]
-    Foreign(Platform),
-    #[error(transparent)]
-    Sandbox(#[from] SandboxError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum PythonError {
+        #[error("the base has no python3 on its PATH")]
+        #[hint("add \"python3\" to `apt`")]
+        NoPython,
+        #[error("the base's Python could not {action} {failure}")]
+        #[hint(
+            "a source archive is built with no network; add the compilers and headers it needs to `apt`, \
+             or ask for a version that has a wheel"
+        )]
+        Failed { action: String, failure: Failure },
+        #[error("the base is for {0}, and its Python cannot run on this machine")]
+        #[hint("prepare it on a machine of that platform")]
+        Foreign(Platform),
+        #[error(transparent)]
+        Sandbox(#[from] SandboxError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+    }
+);
 
 impl From<io::Error> for PythonError {
     fn from(error: io::Error) -> Self {

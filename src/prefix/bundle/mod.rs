@@ -20,40 +20,45 @@ use crate::inspect::{DllOrigin, InspectError, loader};
 use crate::plan::Plan;
 use crate::platform::Os;
 use crate::recipe::{Globs, Recipe};
+use crate::report::{errors, message};
 use crate::store::{Sharing, Store, StoreError};
 use crate::tree::{Tree, TreeError, TreePath};
 
-#[derive(Debug, thiserror::Error)]
-pub enum BundleError {
-    #[error(
-        "the prefix of `{0}` has no `bin/{0}`\nhint: name what to bundle with --program, or with `programs` in [bundle]"
-    )]
-    NoProgram(String),
-    #[error("`{0}` matches nothing in the prefix\nhint: name paths from the top of the prefix, such as `bin/NAME`")]
-    NoMatch(String),
-    #[error("{} exists, and is not a bundle that forge made\nhint: give --output a new path", .0.display())]
-    NotOurs(PathBuf),
-    #[error("`{}` and `{}` differ, and on Windows both would be `{place}`\nhint: leave one out with --exclude", paths[0], paths[1])]
-    Clash { paths: [TreePath; 2], place: TreePath },
-    #[error("could not write {}", path.display())]
-    Archive { path: PathBuf, source: io::Error },
-    #[error(transparent)]
-    Glob(#[from] globset::Error),
-    #[error(transparent)]
-    Invalid(#[from] Diagnostic),
-    #[error(transparent)]
-    Engine(#[from] EngineError),
-    #[error(transparent)]
-    Assembly(#[from] AssemblyError),
-    #[error(transparent)]
-    Inspect(#[from] InspectError),
-    #[error(transparent)]
-    Prefix(#[from] PrefixError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Tree(#[from] TreeError),
-}
+errors!(
+    #[derive(Debug, thiserror::Error)]
+    pub enum BundleError {
+        #[error("the prefix of `{0}` has no `bin/{0}`")]
+        #[hint("name what to bundle with --program, or with `programs` in [bundle]")]
+        NoProgram(String),
+        #[error("`{0}` matches nothing in the prefix")]
+        #[hint("name paths from the top of the prefix, such as `bin/NAME`")]
+        NoMatch(String),
+        #[error("{} exists, and is not a bundle that forge made", .0.display())]
+        #[hint("give --output a new path")]
+        NotOurs(PathBuf),
+        #[error("`{}` and `{}` differ, and on Windows both would be `{place}`", paths[0], paths[1])]
+        #[hint("leave one out with --exclude")]
+        Clash { paths: [TreePath; 2], place: TreePath },
+        #[error("could not write {}", path.display())]
+        Archive { path: PathBuf, source: io::Error },
+        #[error(transparent)]
+        Glob(#[from] globset::Error),
+        #[error(transparent)]
+        Invalid(#[from] Diagnostic),
+        #[error(transparent)]
+        Engine(#[from] EngineError),
+        #[error(transparent)]
+        Assembly(#[from] AssemblyError),
+        #[error(transparent)]
+        Inspect(#[from] InspectError),
+        #[error(transparent)]
+        Prefix(#[from] PrefixError),
+        #[error(transparent)]
+        Store(#[from] StoreError),
+        #[error(transparent)]
+        Tree(#[from] TreeError),
+    }
+);
 
 /// Globs from the command line. `programs` replace the recipe's, and the others add to its.
 #[derive(Default)]
@@ -96,7 +101,7 @@ pub fn bundle(
     };
 
     let load = loader::check(store, &tree)?;
-    load.problems().iter().for_each(|problem| services.reporter.warn(&format!("in the bundle, {problem}")));
+    load.problems().iter().for_each(|problem| services.reporter.warn(&message!("in the bundle, {problem}")));
     let path = PathBuf::from(settle_path(output)?);
     let format = archive::Format::of(&path);
     let tied: Vec<_> = tree.files().filter(|(_, file)| file.mention.is_some()).map(|(path, _)| path.as_str()).collect();
@@ -105,7 +110,7 @@ pub fn bundle(
             if format.is_some() { "will not find it once unpacked" } else { "will not find it if the bundle moves" };
         services
             .reporter
-            .warn(&format!("these files have their prefix written in them, and {effect}: {}", tied.join(", ")));
+            .warn(&message!("these files have their prefix written in them, and {effect}: {}", tied.join(", ")));
     }
     match format {
         Some(format) => {

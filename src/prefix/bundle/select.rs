@@ -11,6 +11,7 @@ use crate::inspect::loader::{LoadReport, Supply};
 use crate::plan::Step;
 use crate::prefix::Members;
 use crate::recipe::{Globs, Recipe};
+use crate::report::Message;
 use crate::tree::{Entry, Links, Tree, TreePath};
 
 /// What a bundle takes, by its paths in the prefix.
@@ -92,8 +93,9 @@ fn asked_for(prefix: &Tree, root: &Recipe, wishes: &Wishes) -> Result<[Vec<TreeP
         none if none.is_empty() => Err(BundleError::NoMatch(pattern.clone())),
         paths => Ok(paths),
     };
-    let of_recipe =
-        |pattern: &Spanned<String>| expand(pattern.get_ref()).map_err(|error| root.error(pattern.span(), error).into());
+    let of_recipe = |pattern: &Spanned<String>| {
+        expand(pattern.get_ref()).map_err(|error| root.error(pattern.span(), Message::of(&error)).into())
+    };
     let all = |declared: &[Spanned<String>], wished: &[String]| -> Result<_, BundleError> {
         Ok(declared.iter().map(of_recipe).chain(wished.iter().map(expand)).collect::<Result<Vec<_>, _>>()?.concat())
     };

@@ -19,25 +19,25 @@ errors!(
     /// Why a Release file is not believed.
     #[derive(Debug, thiserror::Error)]
     pub enum Distrust {
-        #[error("it is not signed{told}")]
+        #[error("it is not signed")]
         #[hint("check the URL and the suite; `trusted = true` uses a repository with no signature")]
         Unsigned,
-        #[error("its signature cannot be read: {0}{told}")]
+        #[error("its signature cannot be read: {0}")]
         #[hint("check that the URL is a repository's, and try again")]
         Unreadable(String),
-        #[error("it is signed by the unknown key {signers}, and the given keys are {known}{told}")]
+        #[error("it is signed by the unknown key {signers}, and the given keys are {known}")]
         #[hint("if the vendor has changed its key, confirm the new one and set `key` to it")]
         UnknownKey { signers: String, known: String },
-        #[error("it was altered after the key {0} signed it{told}")]
+        #[error("it was altered after the key {0} signed it")]
         #[hint("try again later, or use another mirror")]
         Altered(String),
-        #[error("its signing key {fingerprint} expired on {date}{told}")]
+        #[error("its signing key {fingerprint} expired on {date}")]
         #[hint("vendors extend a key under the same fingerprint; get its current copy and set `key` to that")]
         Expired { fingerprint: String, date: String },
-        #[error("its signing key {0} is revoked{told}")]
+        #[error("its signing key {0} is revoked")]
         #[hint("get the vendor's new key and set `key` to it")]
         Revoked(String),
-        #[error("its signature by the key {fingerprint} {why}{told}")]
+        #[error("its signature by the key {fingerprint} {why}")]
         #[hint("ask the repository's owner to sign it again")]
         Unfit { fingerprint: String, why: &'static str },
     }

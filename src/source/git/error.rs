@@ -24,62 +24,62 @@ errors!(
         Store(#[from] StoreError),
         #[error(transparent)]
         Io(#[from] std::io::Error),
-        #[error("{0}{told}")]
+        #[error("{0}")]
         #[hint("pin a commit without that entry")]
         Tree(#[from] TreeError),
-        #[error("{}{told}", .0.message())]
+        #[error("{}", .0.message())]
         #[hint("check that `git clone` can fetch it")]
         Git(git2::Error),
-        #[error("it is not a repository's address: {0}{told}")]
+        #[error("it is not a repository's address: {0}")]
         #[hint("write https://HOST/PATH, USER@HOST:PATH or a local path")]
         BadUrl(String),
-        #[error("the server does not speak git's smart protocol there{told}")]
+        #[error("the server does not speak git's smart protocol there")]
         #[hint("use the address that `git clone` takes")]
         NotSmart,
-        #[error("there is no repository at {}{told}", .0.display())]
+        #[error("there is no repository at {}", .0.display())]
         #[hint("check the path; a bundle must be cloned first")]
         NoRepository(std::path::PathBuf),
-        #[error("`{0}` is not on PATH, and forge needs it for this repository{told}")]
+        #[error("`{0}` is not on PATH, and forge needs it for this repository")]
         #[hint("install it, or use an https:// address")]
         MissingProgram(String),
-        #[error("`{name}` failed: {said}{told}")]
+        #[error("`{name}` failed: {said}")]
         #[hint("check that `git ls-remote` can reach the repository")]
         Program { name: String, said: String },
-        #[error("`{rev}` is ambiguous{told}")]
+        #[error("`{rev}` is ambiguous")]
         #[hint("write {names}")]
         Ambiguous { rev: String, names: String },
-        #[error("`{rev}` looks like an abbreviated commit{told}")]
+        #[error("`{rev}` looks like an abbreviated commit")]
         #[hint("write all 40 digits, which `git rev-parse {rev}` prints")]
         Abbreviated { rev: String },
-        #[error("`{0}` is an expression, not a commit, tag or branch{told}")]
+        #[error("`{0}` is an expression, not a commit, tag or branch")]
         #[hint("write the commit, which `git rev-parse` prints")]
         Expression(String),
-        #[error("it has no tag or branch `{rev}`{told}")]
+        #[error("it has no tag or branch `{rev}`")]
         #[hints(near)]
         #[hint("`git ls-remote` lists those that it has")]
         UnknownRev { rev: String, near: Option<String> },
-        #[error("it has no commit {0}{told}")]
+        #[error("it has no commit {0}")]
         #[hint("check that the commit was pushed; if history was rewritten on purpose, run `forge update`")]
         MissingCommit(String),
-        #[error("it names its objects by SHA-256, which forge does not read{told}")]
+        #[error("it names its objects by SHA-256, which forge does not read")]
         #[hint("use an archive of the commit as a `url`")]
         Sha256,
-        #[error("it has the commit, but not all of its files{told}")]
+        #[error("it has the commit, but not all of its files")]
         #[hint("a partial clone lacks them; use the address that it was cloned from")]
         Incomplete,
-        #[error("`{0}` is larger than 2 GiB, which is forge's limit for a file in git{told}")]
+        #[error("`{0}` is larger than 2 GiB, which is forge's limit for a file in git")]
         #[hint("keep it in Git LFS")]
         TooLarge(TreePath),
-        #[error("its {name} cannot be read: {why}{told}")]
+        #[error("its {name} cannot be read: {why}")]
         #[hint("mend it, or pin another commit")]
         Settings { name: &'static str, why: String },
-        #[error("its submodule `{path}` is refused: {why}{told}")]
+        #[error("its submodule `{path}` is refused: {why}")]
         #[hint("set `submodules = false`, and add those that the build needs as sources")]
         Submodule { path: TreePath, why: &'static str },
-        #[error("the LFS file `{path}` {why}{told}")]
+        #[error("the LFS file `{path}` {why}")]
         #[hint("if the build does not need its LFS files, set `lfs = false`")]
         Lfs { path: TreePath, why: Message },
-        #[error("the stored copy of the commit is damaged{told}")]
+        #[error("the stored copy of the commit is damaged")]
         #[hint("run `forge verify --repair`")]
         Damaged,
     }

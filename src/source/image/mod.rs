@@ -52,27 +52,27 @@ errors!(
         Store(#[from] StoreError),
         #[error(transparent)]
         Tree(#[from] TreeError),
-        #[error("the registry has no such image{told}")]
+        #[error("the registry has no such image")]
         #[hint("check the name and the tag; a private image needs `docker login`")]
         Unknown,
-        #[error("the registry no longer has {0}{told}")]
+        #[error("the registry no longer has {0}")]
         #[hint("run `forge update` to pin what the tag names now, or use a cache that holds the image")]
         Gone(Checksum),
-        #[error("it is not published for {wanted}; its platforms are: {found}{told}")]
+        #[error("it is not published for {wanted}; its platforms are: {found}")]
         #[hint("choose another image or tag, or another --platform")]
         NoPlatform { wanted: String, found: String },
-        #[error("it is not an image that forge can unpack: {0}{told}")]
+        #[error("it is not an image that forge can unpack: {0}")]
         #[hint("name an image that `docker run` would take")]
         NotAnImage(String),
-        #[error("its {what} does not match its digest\n  stated: {stated}\n   found: {found}{told}")]
+        #[error("its {what} does not match its digest\n  stated: {stated}\n   found: {found}")]
         #[hint("the registry or its mirror is damaged; try another")]
         Changed { what: &'static str, stated: Checksum, found: Checksum },
         #[error("its layer {digest} cannot be unpacked: {fault}")]
         Unpack { digest: Checksum, fault: Box<Fault> },
-        #[error("its layer {digest} does not fit on those below: {error}{told}")]
+        #[error("its layer {digest} does not fit on those below: {error}")]
         #[hint("choose another image or tag")]
         Flatten { digest: Checksum, error: FlattenError },
-        #[error("the stored copy of {0} is damaged{told}")]
+        #[error("the stored copy of {0} is damaged")]
         #[hint("run `forge verify --repair`")]
         Damaged(Checksum),
     }

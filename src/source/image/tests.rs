@@ -4,6 +4,7 @@ use serde_json::json;
 use super::*;
 use crate::environment::Environment;
 use crate::net::{Connectivity, Mirrors, Net};
+use crate::report::describe;
 use crate::source::Pinned;
 use crate::store::tests::TestStore;
 use crate::support::archives::{tar, tar_gz};
@@ -25,7 +26,7 @@ impl Machine {
     fn with<T>(&self, work: impl FnOnce(&Fetcher) -> Result<T, ImageError>) -> Result<T, String> {
         let connectivity = if self.offline { Connectivity::Offline } else { Connectivity::Online };
         let net = Net::new(&self.environment, Mirrors::default(), connectivity);
-        work(&Fetcher::new(&self.store, &net, &self.environment, &Silent)).map_err(|error| error.to_string())
+        work(&Fetcher::new(&self.store, &net, &self.environment, &Silent)).map_err(|error| describe(&error))
     }
 
     fn pin(&self, image: &str) -> Result<ImagePin, String> {

@@ -31,16 +31,16 @@ const COARSE_TICK: Duration = Duration::from_secs(2);
 errors!(
     #[derive(Debug, thiserror::Error)]
     pub enum PathError {
-        #[error("{0}{told}")]
+        #[error("{0}")]
         #[hint("a source's `path` is relative to its recipe")]
         Unreadable(std::io::Error),
-        #[error("{} is neither a file nor a directory{told}", .0.display())]
+        #[error("{} is neither a file nor a directory", .0.display())]
         #[hint("name an archive, a file or a directory")]
         Special(PathBuf),
-        #[error("{0}{told}")]
+        #[error("{0}")]
         #[hint("make it readable, or list it in a .gitignore")]
         Walk(#[from] ignore::Error),
-        #[error("cannot import {}: {error}{told}", path.display())]
+        #[error("cannot import {}: {error}", path.display())]
         #[hint("rename it, or list it in a .gitignore")]
         Entry { path: PathBuf, error: TreeError },
         #[error(transparent)]

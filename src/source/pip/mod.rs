@@ -40,46 +40,46 @@ const WIDTH: usize = 4;
 errors!(
     #[derive(Debug, thiserror::Error)]
     pub enum PipError {
-        #[error("`pip` sources need Python, and there is no python3 on PATH{told}")]
+        #[error("`pip` sources need Python, and there is no python3 on PATH")]
         #[hint("install Python 3 and pip, as with `apt install python3-pip`")]
         NoPython,
-        #[error("{0} has no pip{told}")]
+        #[error("{0} has no pip")]
         #[hint("install it, as with `apt install python3-pip` or `python3 -m ensurepip`")]
         NoPip(String),
-        #[error("forge cannot drive the pip of {python}: {why}{told}")]
+        #[error("forge cannot drive the pip of {python}: {why}")]
         #[hint("put another first on PATH, as with `python3 -m venv v && v/bin/pip install pip==26.3.1`")]
         UnfitPip { python: String, why: String },
-        #[error("cannot run {python}: {error}{told}")]
+        #[error("cannot run {python}: {error}")]
         #[hint("check that it is a working Python")]
         Start { python: String, error: io::Error },
-        #[error("pip is needed to get {0}, and forge is offline{told}")]
+        #[error("pip is needed to get {0}, and forge is offline")]
         #[hint("run the command once without --offline")]
         Offline(String),
-        #[error("pip could not get {wanted}:\n{output}{told}")]
+        #[error("pip could not get {wanted}:\n{output}")]
         #[hint("{hint}")]
         Failed { wanted: String, output: String, hint: &'static str },
-        #[error("`{0}` is not a requirement on a package by name{told}")]
+        #[error("`{0}` is not a requirement on a package by name")]
         #[hint(
             "write one such as `ninja==1.13.0`; a wheel's address is a `url` source, and pip's options belong in \
              pip's own configuration"
         )]
         BadRequirement(String),
-        #[error("`{0}` is not a version of Python 3{told}")]
+        #[error("`{0}` is not a version of Python 3")]
         #[hint("write one such as `python = \"3.12\"`")]
         BadPython(String),
-        #[error("forge knows no wheels for {0}{told}")]
+        #[error("forge knows no wheels for {0}")]
         #[hint("name the wheel in a `url` source")]
         Unsupported(Platform),
-        #[error("`{0}` is not a wheel's name{told}")]
+        #[error("`{0}` is not a wheel's name")]
         #[hint("`pip` sources take wheels only; `forge update` writes the pin afresh")]
         NotAWheel(String),
-        #[error("`{0}` is not the name of a wheel or of a source archive{told}")]
+        #[error("`{0}` is not the name of a wheel or of a source archive")]
         #[hint("`forge update` writes the pin afresh; a `url` source takes a file of any name")]
         NotAPackage(String),
-        #[error("{file} does not match lockfile.toml\n  expected: {expected}\n     found: {found}{told}")]
+        #[error("{file} does not match lockfile.toml\n  expected: {expected}\n     found: {found}")]
         #[hint("if the index replaced the file on purpose, run `forge update` with the recipe's name")]
         Mismatch { file: String, expected: Checksum, found: Checksum },
-        #[error("{first} and {second} both have `{path}`, and differ there{told}")]
+        #[error("{first} and {second} both have `{path}`, and differ there")]
         #[hint("give each its own [[source]], with `dependencies = false`, and `exclude` the path from one")]
         Clash { path: TreePath, first: String, second: String },
         #[error(transparent)]

@@ -31,23 +31,23 @@ const MAX_LIST_BYTES: u64 = 1 << 20;
 errors!(
     #[derive(Debug, thiserror::Error)]
     pub enum PrefetchError {
-        #[error("the source has no file `{list}` for `prefetch` to read{told}")]
+        #[error("the source has no file `{list}` for `prefetch` to read")]
         #[hints(near)]
         #[hint("`list` is a path in the source after `subdir` and the other reshaping keys")]
         NoList { list: String, near: Option<String> },
-        #[error("`{0}` is larger than 1 MiB, which is forge's limit for a list{told}")]
+        #[error("`{0}` is larger than 1 MiB, which is forge's limit for a list")]
         #[hint("check that `list` names the list")]
         ListTooLarge(String),
-        #[error("line {line} of `{list}` {why}{told}")]
+        #[error("line {line} of `{list}` {why}")]
         #[hint("each line is `name;url;sha1`; `substitute` can correct one")]
         BadLine { list: String, line: usize, why: String },
-        #[error("{0}{told}")]
+        #[error("{0}")]
         #[hint("correct the pattern in `skip`")]
         BadSkip(globset::Error),
-        #[error("cannot lay out the prefetched files: {0}{told}")]
+        #[error("cannot lay out the prefetched files: {0}")]
         #[hint("check `into`, and the addresses in the list")]
         Layout(#[from] TreeError),
-        #[error("`{first}` and `{second}` are different files, and both would lie at `{place}`{told}")]
+        #[error("`{first}` and `{second}` are different files, and both would lie at `{place}`")]
         #[hint("name one of them in `skip`")]
         Clash { first: String, second: String, place: TreePath },
         #[error("cannot prefetch `{name}`")]

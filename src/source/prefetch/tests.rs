@@ -59,7 +59,7 @@ fn a_bad_list_says_where_it_is_wrong() {
         assert!(text.contains(expected), "{text}");
     }
     let error = pin(&machine.fetcher(), &prefetch(), "ort", &tree(&["ort-1/cmake/deps.txt"])).unwrap_err();
-    assert!(error.to_string().contains("did you mean `ort-1/cmake/deps.txt`?"), "{error}");
+    assert!(describe(&error).contains("did you mean `ort-1/cmake/deps.txt`?"), "{error}");
 }
 
 proptest! {

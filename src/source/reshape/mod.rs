@@ -76,34 +76,34 @@ errors!(
     pub(super) enum Fault {
         #[error(transparent)]
         Store(#[from] StoreError),
-        #[error("{0}{told}")]
+        #[error("{0}")]
         #[hint("paths are relative to the top of the source, and stay inside it")]
         Tree(#[from] TreeError),
-        #[error("{0}{told}")]
+        #[error("{0}")]
         #[hint("write a literal `[`, `{{`, `*` or `?` in brackets, as in `[*]`")]
         Glob(#[from] globset::Error),
-        #[error("`{pattern}` matches no {wanted}{told}")]
+        #[error("`{pattern}` matches no {wanted}")]
         #[hint("{there}")]
         NoMatch { pattern: String, wanted: &'static str, there: String },
-        #[error("`subdir` matches several directories: {0}{told}")]
+        #[error("`subdir` matches several directories: {0}")]
         #[hint("narrow it to one")]
         Ambiguous(String),
-        #[error("two different entries would be at `{0}`{told}")]
+        #[error("two different entries would be at `{0}`")]
         #[hint("exclude one, or move it elsewhere")]
         Clash(TreePath),
-        #[error("`{0}` is larger than 64 MiB, which is forge's limit for editing a file{told}")]
+        #[error("`{0}` is larger than 64 MiB, which is forge's limit for editing a file")]
         #[hint("edit it in a build script")]
         TooLarge(String),
-        #[error("`from` is empty{told}")]
+        #[error("`from` is empty")]
         #[hint("give the text to replace")]
         EmptyFrom,
-        #[error("no file that `{pattern}` matches holds {from:?}{told}")]
+        #[error("no file that `{pattern}` matches holds {from:?}")]
         #[hint("{hint}")]
         NotFound { pattern: String, from: String, hint: &'static str },
-        #[error("{0}{told}")]
+        #[error("{0}")]
         #[hint("a patch's path is relative to the recipe")]
         UnreadablePatch(std::io::Error),
-        #[error("{name} does not apply: {why}{told}")]
+        #[error("{name} does not apply: {why}")]
         #[hint("{hint}")]
         Patch { name: String, why: String, hint: String },
     }

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::report::describe;
 use crate::store::tests::TestStore;
 use crate::tree::tests::{any_tree, path, seeded, tree};
 
@@ -19,7 +20,7 @@ fn apply(import: &Import, tree: &Tree, reshape: &Reshape, links: Links) -> Resul
 fn reshaped(lines: &[&str], reshape: &Reshape, links: Links) -> Result<Reshaped, String> {
     let store = TestStore::default();
     let source = store.add(lines);
-    apply(&store.import().unwrap(), &source, reshape, links).map_err(|error| error.to_string())
+    apply(&store.import().unwrap(), &source, reshape, links).map_err(|error| describe(&error))
 }
 
 fn patched(lines: &[&str], patch: &str) -> Result<Tree, String> {

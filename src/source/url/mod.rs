@@ -15,7 +15,7 @@ use super::Fetcher;
 use crate::archive::ArchiveError;
 use crate::digest::{Algorithm, Checksum, Fields};
 use crate::net::{NetError, public_url};
-use crate::report::{Message, errors, message};
+use crate::report::{Failure, Message, errors};
 use crate::store::StoreError;
 use crate::tree::{File, Links, Tree};
 pub use origin::UrlSource;
@@ -31,18 +31,19 @@ errors!(
         #[error(transparent)]
         Store(#[from] StoreError),
         #[error(
-            "the download of {url} does not match {}\n  expected: {expected}\n     found: {found}{told}",
+            "the download of {url} does not match {}\n  expected: {expected}\n     found: {found}",
             authority.name()
         )]
         #[hint("{}", authority.hint())]
         Mismatch { url: String, expected: Checksum, found: Checksum, authority: Authority },
-        #[error("{0} is an HTML page, not the file that it names{told}")]
+        #[error("{0} is an HTML page, not the file that it names")]
         #[hint("open the address in a browser; it may be a login, licence or error page")]
         Html(String),
-        #[error("{0} does not end in a file's name, which `unpack = false` needs{told}")]
+        #[error("{0} does not end in a file's name, which `unpack = false` needs")]
         #[hint("give the file's own address")]
         Nameless(String),
         #[error("{}", all_failed(.0))]
+        #[hints_of(all_hints)]
         Alternates(Vec<UrlError>),
     }
 );
@@ -74,13 +75,13 @@ impl Authority {
     }
 }
 
+fn all_hints(errors: &[UrlError]) -> Vec<String> {
+    errors.iter().flat_map(Failure::hints).collect()
+}
+
 fn all_failed(errors: &[UrlError]) -> String {
     let lines = errors.iter().map(|error| format!("\n  {}", Message::of(error).text().replace('\n', "\n  ")));
-    let mut seen = std::collections::HashSet::new();
-    let hints = errors.iter().flat_map(|error| Message::of(error).hints()).filter(|hint| seen.insert(hint.clone()));
-    message!("none of the {} addresses gave the file{}", errors.len(), String::from_iter(lines))
-        .with_hints(hints)
-        .to_string()
+    format!("none of the {} addresses gave the file{}", errors.len(), String::from_iter(lines))
 }
 
 /// A download's files, which are in the store and stay there while this process lives.

@@ -51,7 +51,11 @@ impl Kind for UrlSource {
         for (algorithm, given) in [(Algorithm::Sha1, sha1), (Algorithm::Sha256, sha256), (Algorithm::Sha512, sha512)] {
             // An empty hash lets a template say that this version has no published one.
             if let Some(text) = given.0.filter(|text| !text.get_ref().trim().is_empty()) {
-                stated.push(algorithm.parse(text.get_ref()).map_err(|error| place.document.error(text.span(), error))?);
+                stated.push(
+                    algorithm
+                        .parse(text.get_ref())
+                        .map_err(|error| place.document.error(text.span(), error.to_string()))?,
+                );
             }
         }
         Ok(Self { urls, stated, handling: Handling::read(&unpack, &executable, place.document)? })

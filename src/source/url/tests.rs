@@ -37,8 +37,8 @@ impl Machine {
 impl Reporter for Machine {
     fn status(&self, _: &str, _: &str) {}
 
-    fn warn(&self, message: &str) {
-        self.warnings.lock().push(message.to_owned());
+    fn warn(&self, message: &crate::report::Message) {
+        self.warnings.lock().push(describe(message));
     }
 
     fn start(&self, _: &str, _: &str, _: Unit) -> Box<dyn Progress> {

@@ -6,6 +6,7 @@ use super::address::Address;
 use super::credentials::{Credentials, Origin};
 use super::profile::Profile;
 use super::*;
+use crate::report::describe;
 
 /// A home directory with these two files, whose `bin` is first on `PATH`.
 struct Home(tempfile::TempDir);
@@ -46,14 +47,14 @@ impl Home {
 
     /// `ID SECRET`, or the error.
     fn keys(&self, variables: &[(&str, &str)]) -> String {
-        self.credentials(variables).map_or_else(|error| error.to_string(), |credentials| shown(&credentials))
+        self.credentials(variables).map_or_else(|error| describe(&error), |credentials| shown(&credentials))
     }
 }
 
 fn shown(credentials: &Credentials) -> String {
     match credentials.current("auto") {
         Ok(keys) => keys.map(|keys| format!("{} {}", keys.key_id, keys.secret_key)).unwrap_or_default(),
-        Err(error) => error.to_string(),
+        Err(error) => describe(&error),
     }
 }
 

@@ -1,6 +1,6 @@
 use super::*;
 use crate::action::{Base, Declaration, Task, Trees};
-use crate::report::Silent;
+use crate::report::{Silent, describe};
 use crate::source::Repository;
 use crate::source::apt::tests::{World, file_url, mirrored, signed, strings};
 use crate::source::apt::{RootPackages, fetch_debs, pin_root};
@@ -81,6 +81,6 @@ fn a_root_of_real_debs_works_is_the_same_each_time_and_takes_more_on_top() {
     let newer = Served::pooled("noble", &[Deb::new("early", "2").file("etc/early", "2")], &Signer::default());
     let upgraded = prepare(&world, Some(&extended), &signed(&file_url(newer.path()), "noble"), &["early=2"]).unwrap();
     assert_eq!(run_in(&world, &upgraded, "dpkg-query -W early"), "early\t2\n");
-    let failure = prepare(&world, Some(root), &vendor, &["broken"]).unwrap_err().to_string();
+    let failure = describe(&prepare(&world, Some(root), &vendor, &["broken"]).unwrap_err());
     assert!(failure.contains("no luck") && failure.contains("package broken"), "{failure}");
 }

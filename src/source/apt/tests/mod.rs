@@ -27,8 +27,8 @@ struct Warnings(Mutex<String>);
 impl Reporter for Warnings {
     fn status(&self, _: &str, _: &str) {}
 
-    fn warn(&self, message: &str) {
-        self.0.lock().push_str(&format!("{message}\n"));
+    fn warn(&self, message: &crate::report::Message) {
+        self.0.lock().push_str(&format!("{}\n", describe(message)));
     }
 
     fn start(&self, _: &str, _: &str, _: Unit) -> Box<dyn Progress> {

@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::*;
+use crate::report::describe;
 use crate::store::tests::text;
 use crate::support::repository::{Deb, Repository, Signer, rocm_version};
 use crate::support::server::{Response, Server};
@@ -134,7 +135,7 @@ fn a_changed_deb_is_refused_by_name_and_nothing_of_it_is_stored() {
         fs_err::write(&path, bytes).unwrap();
         let parts = ["b_1_", "does not match lockfile.toml", &pin.packages[0].hash.to_string()];
         assert_says(&world.fetch(&source, &pin).unwrap_err(), &parts);
-        assert_says(&fetch_debs(&world.fetcher(), Some(&source.repository), &pin).unwrap_err().to_string(), &parts);
+        assert_says(&describe(&fetch_debs(&world.fetcher(), Some(&source.repository), &pin).unwrap_err()), &parts);
         assert_eq!(world.store.stored_files(), 0);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use super::*;
 use crate::environment::Environment;
 use crate::net::{Connectivity, Mirrors, Net};
-use crate::report::Silent;
+use crate::report::{Silent, describe};
 use crate::source::Pinned;
 use crate::store::tests::TestStore;
 use crate::support::git::{Repositories, Sshd};
@@ -35,12 +35,12 @@ impl Machine {
     }
 
     fn pin(&self, url: &str, rev: &str) -> Result<GitPin, String> {
-        self.with(|fetcher| pin(fetcher, &source(url, rev))).map_err(|error| error.to_string())
+        self.with(|fetcher| pin(fetcher, &source(url, rev))).map_err(|error| describe(&error))
     }
 
     fn fetch(&self, source: &GitSource) -> Result<Tree, String> {
         let stored = self.with(|fetcher| fetch(fetcher, source, &pin(fetcher, source)?));
-        stored.map(|tree| Tree::clone(&tree)).map_err(|error| error.to_string())
+        stored.map(|tree| Tree::clone(&tree)).map_err(|error| describe(&error))
     }
 }
 
