@@ -193,7 +193,7 @@ fn no_error_shows_a_secret() {
 fn a_company_authority_is_trusted_through_ssl_cert_file_only() {
     let server = Server::tls(|_| Response::ok("inside"));
     let error = get(&server.url("a")).unwrap_err();
-    assert!(error.to_string().contains("SSL_CERT_FILE"), "{error}");
+    assert!(crate::report::describe(&error).contains("SSL_CERT_FILE"), "{error}");
     let net = net_with(&[("SSL_CERT_FILE", Server::ca_file().to_str().unwrap())]);
     assert_eq!(net.read(&server.url("a"), 9).unwrap(), b"inside");
 }

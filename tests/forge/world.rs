@@ -161,8 +161,8 @@ impl World {
     fn program(&self) -> PathBuf {
         let (built, link) = (env!("CARGO_BIN_EXE_forge"), self.beside("bin/forge"));
         self.linked.call_once(|| {
-            fs_err::create_dir(self.beside("bin")).unwrap();
-            if std::fs::hard_link(built, &link).is_err() {
+            fs_err::create_dir_all(self.beside("bin")).unwrap();
+            if !link.exists() && std::fs::hard_link(built, &link).is_err() {
                 // Another thread's child would hold a copy open for writing, and make it "busy".
                 duct::cmd!("cp", built, &link).run().unwrap();
             }
