@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 use super::log::{self, Logged};
 use super::script::{JOBSERVER, MAIN};
 use super::workspace::{self, Purpose, Workspace};
-use super::{ExecError, LocalExecutor, Product, Resources, Visit, ccache, result};
+use super::{ExecError, LocalExecutor, Product, Resources, Visit, ccache, downloads, result};
 use crate::action::{Action, BuildTask};
 use crate::host::{self, NoCompiler};
 use crate::recipe::Command;
@@ -47,6 +47,7 @@ pub(super) fn run(
         }
         ran => ran?,
     }
+    downloads::warnings(&local.store, setup, action, resources.name)?.iter().for_each(|it| local.reporter.warn(it));
     let tree = result::take(local, action, task, &workspace)?;
     workspace::remove(&setup.directory)?;
     Ok(Product { tree, resumed: workspace.resumed })

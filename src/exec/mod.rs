@@ -9,6 +9,7 @@ mod budget;
 mod building;
 mod ccache;
 mod changes;
+mod downloads;
 mod error;
 mod isolation;
 mod local;

@@ -8,12 +8,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use super::{ExecError, Hardware, LocalExecutor, Resources, Visit, base, script};
+use super::{ExecError, Hardware, LocalExecutor, Resources, Visit, base, downloads, script};
 use crate::action::{Action, PLACES};
 use crate::assembly::{Exports, merge_members, patched_for};
 use crate::platform::{Platform, with_slashes};
 use crate::relocate::{self, PREFIX};
 use crate::sandbox::{Gpu, Job, Mount, Network, RootFs, Sandbox, User};
+use crate::source::fetch_content;
 use crate::store::{self, FIXED_MTIME, Sharing, Store, StoredTree};
 use crate::tree::Tree;
 
@@ -116,10 +117,14 @@ impl JobSetup {
         Ok(())
     }
 
-    /// Fills `$SRC` with writable copies.
+    /// Fills `$SRC` with writable copies. What CMake would download lies apart, where no glob finds it.
     pub fn add_sources(&self, store: &Store, action: &Action) -> Result<(), ExecError> {
-        let sources = store.require(action.inputs.sources)?;
-        Ok(store.place(&sources, &self.directory.join("src"), Sharing::WritableCopies, &|_| false)?)
+        let (own, pinned) = fetch_content::split(&*store.require(action.inputs.sources)?);
+        for (tree, place) in [(own, self.directory.join("src")), (pinned, downloads::pinned_directory(self))] {
+            fs_err::create_dir_all(&place)?;
+            store.place(&tree, &place, Sharing::WritableCopies, &|_| false)?;
+        }
+        Ok(())
     }
 
     /// Where `$PREFIX` is on this machine, if nothing is mounted there.

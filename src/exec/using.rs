@@ -7,7 +7,7 @@ use super::log::{self, Logged};
 use super::script::runnable;
 use super::setup::{Attendance, JobSetup, stored_for};
 use super::variables::Access;
-use super::{ExecError, LocalExecutor, Resources, Visit};
+use super::{ExecError, LocalExecutor, Resources, Visit, downloads};
 use crate::action::Action;
 use crate::assembly::{Exports, merge_members};
 use crate::platform::{real_path, with_slashes};
@@ -29,6 +29,7 @@ pub(super) fn test(
     if action.declared.gpu {
         setup.add_gpu(local.gpu()?);
     }
+    downloads::set_up(&local.store, &mut setup, action)?;
     setup.add_sources(&local.store, action)?;
     fs_err::write(directory.path().join(SCRIPT), runnable(script))?;
     let job = setup.script_job(SCRIPT);

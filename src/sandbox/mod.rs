@@ -13,6 +13,7 @@ mod system;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -123,7 +124,15 @@ pub enum Network {
 
 impl Job {
     /// Runs with no input, handing on each line of output and of errors, with its line ending.
-    pub fn run(&self, on_line: impl FnMut(&[u8])) -> Result<ExitStatus, SandboxError> {
+    pub fn run(&self, mut on_line: impl FnMut(&[u8])) -> Result<ExitStatus, SandboxError> {
+        self.run_until(|line| {
+            on_line(line);
+            ControlFlow::Continue(())
+        })
+    }
+
+    /// The same, and ends the job with all that it has started once `on_line` breaks.
+    pub fn run_until(&self, on_line: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<ExitStatus, SandboxError> {
         system::run(self, on_line)
     }
 
@@ -137,13 +146,15 @@ impl Job {
     }
 }
 
-fn read_lines(output: impl Read, mut on_line: impl FnMut(&[u8])) -> io::Result<()> {
+fn read_lines(output: impl Read, mut on_line: impl FnMut(&[u8]) -> ControlFlow<()>) -> io::Result<ControlFlow<()>> {
     let (mut lines, mut line) = (BufReader::new(output), Vec::new());
     while (&mut lines).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-        on_line(&line);
+        if on_line(&line).is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
         line.clear();
     }
-    Ok(())
+    Ok(ControlFlow::Continue(()))
 }
 
 /// Whether this machine lets this user make a sandbox.

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::path::{self, Imported, PathError};
 use super::reshape::{self, Rules};
-use super::{Package, Prefetch, ReshapeError, Reshaped, Source};
+use super::{Origin, Package, Prefetch, ReshapeError, Reshaped, Source, fetch_content};
 use crate::digest::{Fields, TreeId};
 use crate::document::Span;
 use crate::report::errors;
@@ -54,7 +54,9 @@ impl LocalFiles {
             imported.map_err(|error| LoadError::Path { span: span.clone(), error: error.into() })
         };
         let imported = origin.path().map(import).transpose()?;
-        let rules = Rules::load(reshape, |patch| self.patches.get(real(patch), || reshape::read_patch(patch)))?;
+        let mut rules = Rules::load(reshape, |patch| self.patches.get(real(patch), || reshape::read_patch(patch)))?;
+        let is_archive = matches!(origin, Origin::Url(_)) || imported.as_ref().is_some_and(|it| !it.is_directory);
+        rules.unwraps = is_archive && reshape.subdir.is_none() && fetch_content::key_of(source).is_some();
 
         let mut fields = rules.fields().with("origin", origin.identify());
         let mut files = None;

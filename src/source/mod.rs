@@ -5,6 +5,7 @@
 pub mod apt;
 mod checkout;
 mod doubt;
+pub mod fetch_content;
 mod fetcher;
 pub mod git;
 mod handling;

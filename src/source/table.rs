@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 use super::kind::Kind;
 use super::kinds::READERS;
 use super::reshape::Substitution;
-use super::{Origin, Prefetch, Reshape, Source};
+use super::{Origin, Prefetch, Reshape, Source, fetch_content};
 use crate::document::{Diagnostic, Document, Given, List, Span, Text};
 use crate::report::{Message, message};
 
@@ -54,6 +54,10 @@ struct Shared {
     link: BTreeMap<Spanned<String>, Text>,
     /// A directory to put all of it in.
     into: Given<String>,
+    /// The name under which CMake's FetchContent, ExternalProject or CPM gets this source, in place of
+    /// a download.
+    #[serde(rename = "fetch-content")]
+    fetch_content: Given<String>,
 }
 
 impl<'i> SourceTable<'i> {
@@ -107,8 +111,17 @@ impl<'i> SourceTable<'i> {
         let (kind, span) = self.kind(document)?;
         let place = Place { document, kind: kind.name, span };
         let origin = (kind.read)(Spanned::new(self.span.clone(), self.particular), &place)?;
-        let Shared { prefetch, subdir, include, exclude, patches, substitute, moves, copy, link, into } =
+        let Shared { prefetch, subdir, include, exclude, patches, substitute, moves, copy, link, into, fetch_content } =
             document.deserialize(Spanned::new(self.span, self.shared))?;
+        let into = match fetch_content.0 {
+            Some(name) if prefetch.is_some() => {
+                let message = message!("this source has both `fetch-content` and `prefetch`")
+                    .hint("give each download that it lists a [[source]] with `fetch-content`");
+                return Err(document.error(name.span(), message));
+            }
+            Some(name) => Some(fetch_content::place(&name, into.0, document)?),
+            None => into.0,
+        };
         let in_directory = |path: &Spanned<String>| {
             Spanned::new(path.span(), document.directory_at(&path.span()).join(path.get_ref()))
         };
@@ -122,7 +135,7 @@ impl<'i> SourceTable<'i> {
             moves: texts(moves),
             copies: texts(copy),
             links: texts(link),
-            into: into.0,
+            into,
         };
         Ok(Source { origin, reshape, prefetch, span: place.span })
     }

@@ -15,7 +15,7 @@ use super::values::{VariableName, texts, variables};
 use super::{Base, Bundle, Evidence, Export, Globs, Kind, Recipe, Requirement, Value};
 use crate::document::{Diagnostic, Document, Given, List, Text};
 use crate::report::{Message, message};
-use crate::source::{Repository, SourceTable};
+use crate::source::{Repository, SourceTable, fetch_content};
 use steps::{BuildTable, TestTable};
 
 /// A recipe for forge: sources, a build or a base, and what it needs.
@@ -193,6 +193,11 @@ impl RecipeTable {
                 return Err(document.error(base.span(), message));
             }
         };
+        if let Some(key) = sources.iter().find_map(fetch_content::key_of).filter(|_| matches!(kind, Kind::Sources)) {
+            let message = message!("`fetch-content` gives a source to a build, and this recipe has none")
+                .hint("add [build.cmake], or move this source to the recipe that builds the project");
+            return Err(document.error(key, message));
+        }
         let version = self.version.map(|version| version.0.trim().to_owned());
         let mut provides = BTreeMap::from([(name.to_owned(), version.clone().unwrap_or_default())]);
         provides.extend(self.provides.into_iter().map(|(name, version)| (name, version.0)));

@@ -127,6 +127,8 @@ pub struct Reshaped {
 pub struct Rules {
     reshape: Reshape,
     patches: Vec<Arc<[u8]>>,
+    /// Whether a directory that is alone at the top becomes the top, as when CMake unpacks an archive.
+    pub(super) unwraps: bool,
 }
 
 impl Rules {
@@ -135,18 +137,19 @@ impl Rules {
         read: impl Fn(&Path) -> Result<Arc<[u8]>, Fault>,
     ) -> Result<Self, ReshapeError> {
         let patches = reshape.patches.iter().map(|patch| rule(patch, |path| read(path)));
-        Ok(Self { reshape: reshape.clone(), patches: patches.collect::<Result<_, _>>()? })
+        Ok(Self { reshape: reshape.clone(), patches: patches.collect::<Result<_, _>>()?, unwraps: false })
     }
 
     pub fn subdir(glob: Option<&str>) -> Self {
         let subdir = glob.map(|glob| Spanned::new(Span::default(), glob.to_owned()));
-        Self { reshape: Reshape { subdir, ..Reshape::default() }, patches: Vec::new() }
+        Self { reshape: Reshape { subdir, ..Reshape::default() }, patches: Vec::new(), unwraps: false }
     }
 
     /// Edited files are added to `import`, through which those of `tree` must be readable.
     pub fn apply(&self, import: &Import, tree: &Tree, links: Links) -> Result<Reshaped, ReshapeError> {
-        let Self { reshape, patches } = self;
-        let (mut tree, roots) = select::select(tree, reshape, links)?;
+        let Self { reshape, patches, unwraps } = self;
+        let unwrapped = unwraps.then(|| without_wrapper(tree)).flatten();
+        let (mut tree, roots) = select::select(unwrapped.as_ref().unwrap_or(tree), reshape, links)?;
         for (patch, text) in reshape.patches.iter().zip(patches) {
             rule(patch, |path| patch::apply(import, &mut tree, path, text))?;
         }
@@ -181,6 +184,9 @@ impl Rules {
     pub(super) fn fields(&self) -> Fields {
         let Reshape { subdir, include, exclude, patches, substitute, moves, copies, links, into } = &self.reshape;
         let mut fields = Fields::default();
+        if self.unwraps {
+            fields.set("unwraps", true);
+        }
         for (key, value) in [("subdir", subdir), ("into", into)] {
             value.iter().for_each(|value| fields.set(key, value.get_ref()));
         }
@@ -197,5 +203,12 @@ impl Rules {
             pairs.iter().for_each(|(from, to)| fields.set(format!("{key} {}", from.get_ref()), to));
         }
         fields
+    }
+}
+
+fn without_wrapper(tree: &Tree) -> Option<Tree> {
+    match tree.children(&TreePath::ROOT).collect::<Vec<_>>()[..] {
+        [(wrapper, Entry::Directory)] => Some(tree.subtree(wrapper)),
+        _ => None,
     }
 }

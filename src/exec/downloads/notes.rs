@@ -1,0 +1,105 @@
+//! What `hooks.cmake` saw, and the `[[source]]` that pins a dependency.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+
+use super::DIRECTORY;
+use crate::exec::setup::JobSetup;
+use crate::net::public_url;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Notes {
+    /// The names of the pinned sources that were asked for.
+    pub used: BTreeSet<String>,
+    /// The other dependencies that lie on a server, in the project's order.
+    pub wanted: Vec<Dependency>,
+}
+
+pub(super) struct Dependency {
+    pub name: String,
+    pub address: String,
+    kind: Kind,
+    /// A git tag, or a hash as `SHA256=...`. It may be empty.
+    version: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Git,
+    Archive,
+    File,
+}
+
+impl Notes {
+    /// The job could write the file, so anything that is not a note is passed over.
+    pub fn read(setup: &JobSetup) -> Self {
+        let directory = setup.directory.join(DIRECTORY);
+        let (path, mut bytes) = (directory.join("notes"), Vec::new());
+        if !directory.is_symlink() && path.symlink_metadata().is_ok_and(|found| found.is_file()) {
+            fs_err::File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)).ok();
+        }
+        let mut notes = Self::default();
+        String::from_utf8_lossy(&bytes).lines().for_each(|line| notes.add(line));
+        notes.wanted.retain(|it| !notes.used.contains(&it.name.to_ascii_lowercase()));
+        notes
+    }
+
+    fn add(&mut self, line: &str) {
+        let (kind, name, address, version) = match line.split('\t').collect::<Vec<_>>()[..] {
+            ["used", name] => {
+                self.used.insert(name.to_owned());
+                return;
+            }
+            ["git", name, address, tag] => (Kind::Git, name, address, tag),
+            ["archive", name, address, hash] => (Kind::Archive, name, address, hash),
+            ["file", name, address, hash] => (Kind::File, name, address, hash),
+            _ => return,
+        };
+        if is_remote(address) && self.wanted.iter().all(|other| other.name != name) {
+            let [name, address, version] = [name, address, version].map(str::to_owned);
+            self.wanted.push(Dependency { name, address, kind, version });
+        }
+    }
+}
+
+/// A URL, or git's `USER@HOST:PATH`.
+fn is_remote(address: &str) -> bool {
+    match address.split_once(':') {
+        Some((scheme, rest)) if rest.starts_with("//") => scheme != "file",
+        Some((host, _)) => host.contains('@') && !host.contains('/'),
+        None => false,
+    }
+}
+
+impl Dependency {
+    /// Its address with no credential.
+    pub fn public(&self) -> String {
+        public_url(&self.address)
+    }
+
+    /// The table to add to a recipe.
+    pub fn source(&self) -> String {
+        let mut keys = vec![(if self.kind == Kind::Git { "git" } else { "url" }, self.public().into())];
+        match (self.kind, self.version.split_once('=')) {
+            // CMake's default.
+            (Kind::Git, _) if self.version.is_empty() => keys.push(("rev", "master".into())),
+            (Kind::Git, _) => keys.push(("rev", self.version.trim_start_matches("origin/").into())),
+            (_, Some(("SHA256", hash))) if !hash.is_empty() => keys.push(("sha256", hash.into())),
+            (_, Some(("SHA512", hash))) => keys.push(("sha512", hash.into())),
+            (_, Some(("SHA1", hash))) => keys.push(("sha1", hash.into())),
+            _ => {}
+        }
+        if self.kind == Kind::File {
+            keys.push(("unpack", false.into()));
+        }
+        keys.push(("fetch-content", self.name.as_str().into()));
+        source_table(&keys)
+    }
+}
+
+/// Indented, to stand in a hint.
+pub(super) fn source_table(keys: &[(&str, toml::Value)]) -> String {
+    keys.iter().fold("  [[source]]".to_owned(), |table, (key, value)| format!("{table}\n  {key} = {value}"))
+}
