@@ -56,20 +56,37 @@ fn for_test(test: &TestStep) -> impl Iterator<Item = &Arc<Step>> {
     test.inputs().map(|(_, input)| input).filter(|input| input.layer().is_none())
 }
 
+/// Each plan gets a choice of its own, as on a runner that is asked for that recipe alone. Two
+/// recipes can both be cached, although they were made from different builds of one need.
 fn unmade(services: &Services, plans: &[Plan]) -> Result<HashSet<Key>, StoreError> {
     let plans: Vec<_> = plans.iter().filter(|plan| plan.root.layer().is_none()).collect();
-    let mut roots: Vec<_> = plans.iter().map(|plan| &plan.root).collect();
+    let roots: Vec<_> = plans.iter().map(|plan| &plan.root).collect();
     let for_tests = plans.iter().flat_map(|plan| &plan.test).flat_map(for_test);
     let mut lookup = Lookup::new(services, Reach::Caches, &Vec::from_iter(for_tests.chain(roots.clone())));
-    let mut untested = plans;
+    // This asks nearly all that the choices will want to know, in a few rounds.
+    lookup.choose(&roots)?;
+    let mut unmade = HashSet::new();
+    for plan in plans {
+        let mut choice = choose_among_useful(services, &mut lookup, &[&plan.root])?;
+        if let Some(test) = plan.test.as_ref().filter(|_| choice[&lookup.slots.of(&plan.root)].take.is_none()) {
+            let steps = Vec::from_iter([&plan.root].into_iter().chain(for_test(test)));
+            choice = choose_among_useful(services, &mut lookup, &steps)?;
+        }
+        unmade.extend(choice.values().filter(|it| it.take.is_none()).map(|it| it.steps[0].key));
+    }
+    Ok(unmade)
+}
+
+fn choose_among_useful<'a>(
+    services: &Services,
+    lookup: &mut Lookup<'a, '_>,
+    roots: &[&'a Arc<Step>],
+) -> Result<Choice<'a>, StoreError> {
     loop {
-        let choice = lookup.choose(&roots)?;
+        let choice = lookup.choose(roots)?;
         let useless = useless(services, &choice);
-        let is_unmade = |plan: &mut &Plan| choice[&lookup.slots.of(&plan.root)].take.is_none();
-        let before = roots.len();
-        roots.extend(untested.extract_if(.., is_unmade).flat_map(|plan| &plan.test).flat_map(for_test));
-        if useless.is_empty() && roots.len() == before {
-            return Ok(choice.values().filter(|it| it.take.is_none()).map(|it| it.steps[0].key).collect());
+        if useless.is_empty() {
+            return Ok(choice);
         }
         lookup.known.available.extend(useless.into_iter().map(|tree| (tree, false)));
     }

@@ -98,7 +98,7 @@ fn banner(store: &Store, program: &Path, variables: &Variables) -> Result<String
 #[test]
 fn only_a_program_that_holds_its_version_is_believed_unchanged() {
     let banner = "gcc (Debian 12.2.0-14) 12.2.0";
-    assert!(holds_version(b"\x7fELF\0%s %s\012.2.0\0", banner));
+    assert!(holds_version(b"\x7fELF\0%s %s\x0012.2.0\0", banner));
     assert!(holds_version(format!("#!/bin/sh\necho '{banner}'").as_bytes(), banner));
     assert!(!holds_version(b"\x7fELF\0ccache 4.7.5\0", banner));
     assert!(!holds_version(b"#!/bin/sh\nexec /opt/gcc-12.2.0/bin/gcc", banner));

@@ -52,7 +52,7 @@ pub enum Wanted {
     /// The downloads that a source lists.
     Prefetch {
         list: Prefetch,
-        source: PinnedSource,
+        source: Box<PinnedSource>,
     },
 }
 

@@ -97,7 +97,7 @@ impl<'a> Planner<'a> {
             let material = pin.clone().map(Material::Pinned).or(cut).unwrap_or(Material::Local);
             let mut one = PinnedSource::new(source, loaded, material);
             if let Some(list) = &source.prefetch {
-                let wanted = Wanted::Prefetch { list: list.clone(), source: one.clone() };
+                let wanted = Wanted::Prefetch { list: list.clone(), source: Box::new(one.clone()) };
                 let pin: PrefetchPin = ask(answers, &node.recipe, wanted)?;
                 one.fields.nest("prefetch.", &Pin::from(pin.clone()).fields().with("into", &list.into));
                 one.prefetch = Some(pin);

@@ -51,6 +51,18 @@ fn three_runners_work_through_a_plan_and_build_each_recipe_once() {
 }
 
 #[test]
+fn recipes_that_were_made_from_different_builds_of_a_need_are_each_cached() {
+    let team = Team::new();
+    team.recipe("lib", DICE).copier("a", &["lib"]).copier("b", &["lib"]);
+    let runners = ["a", "b"].map(|name| (team.writer(), name));
+    runners.iter().for_each(|(runner, name)| _ = runner.build(name));
+    runners.iter().for_each(|(runner, name)| _ = runner.forge(&format!("push {name}")).success());
+    assert_eq!(planned(&team.reader(), ""), [""; 0]);
+    cached(&team.reader(), "build a");
+    cached(&team.reader(), "build b");
+}
+
+#[test]
 fn each_entry_of_a_matrix_s_plan_builds_its_own_key() {
     let team = Team::new();
     team.recipe("common", DICE);
