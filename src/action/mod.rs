@@ -63,6 +63,9 @@ pub struct HostFacts {
     /// `FORGE_HOST_ID`: the user's word for all the rest.
     pub id: Option<String>,
     pub compilers: Fields,
+    /// Those for Linux on another processor, which the keys of revision 1 must not hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cross_compilers: Option<Fields>,
     pub paths: Vec<PassedPath>,
 }
 

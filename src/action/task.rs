@@ -36,6 +36,9 @@ pub struct BuildTask {
     pub overrides: Globs,
     /// Install roots whose mentions in the result count as mentions of the prefix.
     pub relocate: Vec<String>,
+    /// The binaries that are meant for another platform.
+    #[serde(default, skip_serializing_if = "Globs::is_empty")]
+    pub foreign: Globs,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -22,6 +22,8 @@ pub struct Exports {
     pub toolchain: Option<String>,
     /// The directories that programs link and load from.
     pub libraries: Vec<String>,
+    #[serde(default)]
+    pub headers: Vec<String>,
 }
 
 impl Exports {
@@ -34,6 +36,7 @@ impl Exports {
             cmake: agree(members, |export| export.cmake.clone())?,
             env: agree(members, |export| export.env.clone())?,
             toolchain: agree(members, toolchain)?.into_values().next(),
+            headers: vec![in_prefix("include")],
             ..Self::default()
         };
         let multiarch = format!("lib/{}-linux-gnu", platform.arch.name());
@@ -79,6 +82,7 @@ impl Exports {
             prepend: self.prepend.iter().map(|(name, paths)| (name.clone(), list(paths))).collect(),
             toolchain: self.toolchain.as_deref().map(&rewrite),
             libraries: list(&self.libraries),
+            headers: list(&self.headers),
         }
     }
 

@@ -1,21 +1,26 @@
 //! Several recipes as one prefix: their merged files, their exports, and the toolchain file. Jobs
 //! and users get their prefixes by the same rules.
 
+pub mod cross;
 mod exports;
+mod indexes;
 mod merge;
 mod notices;
+mod search;
 mod toolchain;
 
 use std::path::Path;
 
 pub use exports::Exports;
+pub use indexes::{Index, undo_side_effects};
 pub use merge::{Part, merge};
 pub use notices::number_notices;
-pub use toolchain::{Location, mingw_variables, toolchain_file};
+pub use search::{HEADER_VARIABLES, LinkFlags, search_paths};
+pub use toolchain::{Location, toolchain_file};
 
 use crate::action::Member;
 use crate::relocate::{self, RelocateError};
-use crate::report::errors;
+use crate::report::{Message, errors};
 use crate::store::{Import, Store, StoreError, as_placed};
 use crate::tree::{Entry, Tree, TreeError, TreePath};
 
@@ -43,18 +48,31 @@ errors!(
 
 /// The trees of `members`, each of which comes after its needs, as one.
 pub fn merge_members(store: &Store, members: &[Member]) -> Result<Tree, AssemblyError> {
+    Ok(merge_with_warnings(store, members)?.0)
+}
+
+/// Also gives what the user of that prefix should hear.
+pub fn merge_with_warnings(store: &Store, members: &[Member]) -> Result<(Tree, Vec<Message>), AssemblyError> {
     let mut trees = Vec::new();
     for member in members {
         let tree = store.require(member.tree)?;
         trees.push((notices::shelve_licences(&member.name, &tree)?, tree));
     }
-    let parts = members.iter().zip(&trees).map(|(member, (shelved, tree))| Part {
+    let settled = indexes::settle(members, &Vec::from_iter(trees.iter().map(|(_, tree)| &**tree)));
+    for (place, paths) in &settled.dropped {
+        let (changed, tree) = &mut trees[*place];
+        let changed = changed.get_or_insert_with(|| Tree::clone(tree));
+        for path in paths {
+            changed.remove(path);
+        }
+    }
+    let parts = members.iter().zip(&trees).map(|(member, (changed, tree))| Part {
         name: &member.name,
-        tree: shelved.as_ref().unwrap_or(tree),
+        tree: changed.as_ref().unwrap_or(tree),
         overrides: &member.overrides,
         above: if member.overrides.patterns().is_empty() { Default::default() } else { member.all_needs(members) },
     });
-    merge(&parts.collect::<Vec<_>>())
+    Ok((merge(&parts.collect::<Vec<_>>())?, settled.warnings))
 }
 
 /// `tree` as this system holds it, with every file that names the prefix patched to name `path`.

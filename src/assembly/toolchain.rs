@@ -1,7 +1,7 @@
 //! The CMake toolchain file, for builds and for a prefix's users alike.
 
-use super::Exports;
-use crate::platform::{Arch, Os, Platform};
+use super::{Exports, cross, search};
+use crate::platform::{Os, Platform};
 use crate::relocate::PREFIX;
 
 /// How the file finds its prefix.
@@ -21,6 +21,12 @@ function(forge_prepend name)
   set(items ${ARGN} ${${name}})
   list(REMOVE_DUPLICATES items)
   set(${name} "${items}" PARENT_SCOPE)
+endfunction()
+
+# What was given with -D comes first.
+function(forge_append name)
+  forge_prepend(${name} ${${name}} ${ARGN})
+  set(${name} "${${name}}" PARENT_SCOPE)
 endfunction()
 
 function(forge_prepend_env name)
@@ -48,46 +54,7 @@ const INHERITED_RUN_PATHS: &str = r#"foreach(kind EXE SHARED MODULE)
   endif()
 endforeach()"#;
 
-/// Decided when CMake runs, since a prefix may be copied to Windows. A user's own compilers stay.
-const MINGW: &str = r#"if(NOT CMAKE_HOST_WIN32)
-  set(CMAKE_SYSTEM_NAME Windows)
-  set(CMAKE_SYSTEM_PROCESSOR @PROCESSOR@)
-  function(forge_compiler language variable program)
-    if(NOT DEFINED CMAKE_${language}_COMPILER AND NOT DEFINED ENV{${variable}})
-      set(CMAKE_${language}_COMPILER @TRIPLE@-${program} PARENT_SCOPE)
-    endif()
-  endfunction()
-  forge_compiler(C CC gcc)
-  forge_compiler(CXX CXX g++)
-  # This machine's own libraries and headers are of no use, and its programs are.
-  forge_prepend(CMAKE_FIND_ROOT_PATH /usr/@TRIPLE@)
-  foreach(kind LIBRARY INCLUDE PACKAGE)
-    if(NOT DEFINED CMAKE_FIND_ROOT_PATH_MODE_${kind})
-      set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
-    endif()
-  endforeach()
-  set(ENV{PKG_CONFIG_LIBDIR} /usr/@TRIPLE@/lib/pkgconfig)
-endif()"#;
-
-/// What the names of MinGW's programs begin with.
-fn mingw_triple(platform: Platform) -> String {
-    format!("{}-w64-mingw32", platform.arch.name())
-}
-
-/// What the toolchain file tells CMake about MinGW, for scripts and Makefiles. It is nothing
-/// unless the build is for Windows on another system, and no recipe exports a toolchain of its own.
-pub fn mingw_variables(exports: &Exports, platform: Platform) -> Vec<(&'static str, String)> {
-    if platform.os != Os::Windows || Platform::HOST.os == Os::Windows || exports.toolchain.is_some() {
-        return Vec::new();
-    }
-    let triple = mingw_triple(platform);
-    let programs = [("CC", "gcc"), ("CXX", "g++"), ("AR", "ar"), ("RANLIB", "ranlib"), ("STRIP", "strip")];
-    let programs = programs.map(|(name, program)| (name, format!("{triple}-{program}")));
-    programs.into_iter().chain([("PKG_CONFIG_LIBDIR", format!("/usr/{triple}/lib/pkgconfig"))]).collect()
-}
-
 pub fn toolchain_file(exports: &Exports, platform: Platform, location: Location) -> String {
-    let list = |paths: &[String]| paths.iter().map(|path| quoted(path)).collect::<Vec<_>>().join(" ");
     let mut lines = vec!["# Written by forge: points CMake at the prefix.".to_owned()];
     lines.push(match location {
         Location::InPrefix => {
@@ -105,24 +72,24 @@ pub fn toolchain_file(exports: &Exports, platform: Platform, location: Location)
     lines.extend(exports.env.iter().map(|(name, value)| format!("set(ENV{{{name}}} {})", quoted(value))));
     let search_paths = exports.prepend.iter().filter(|(_, paths)| !paths.is_empty());
     lines.extend(search_paths.map(|(name, paths)| match name.as_str() {
-        "CMAKE_PREFIX_PATH" | "CMAKE_MODULE_PATH" => format!("forge_prepend({name} {})", list(paths)),
+        "CMAKE_PREFIX_PATH" | "CMAKE_MODULE_PATH" => format!("forge_append({name} {})", list(paths)),
         _ => format!("forge_prepend_env({name} {})", list(paths)),
     }));
     lines.extend(exports.cmake.iter().map(|(name, value)| format!("forge_export({name} {})", quoted(value))));
     lines.extend(exports.toolchain.iter().map(|path| format!("include({})", quoted(path))));
-    if platform.os == Os::Windows && exports.toolchain.is_none() {
-        let processor = if platform.arch == Arch::X86_64 { "AMD64" } else { "ARM64" };
-        lines.push(MINGW.replace("@PROCESSOR@", processor).replace("@TRIPLE@", &mingw_triple(platform)));
-    }
-    if platform != Platform::HOST {
-        lines.push(format!("forge_prepend(CMAKE_FIND_ROOT_PATH {})", quoted(PREFIX)));
-    }
+    lines.extend(cross::for_cmake(exports, platform));
+    lines.push(search::for_cmake(exports, location));
     if platform.os == Os::Linux {
-        lines.push(format!("forge_prepend(CMAKE_BUILD_RPATH {})", list(&exports.libraries)));
-        lines.push(format!("forge_prepend(CMAKE_INSTALL_RPATH {})", list(&exports.libraries)));
+        lines.push(format!("forge_append(CMAKE_BUILD_RPATH {})", list(&exports.libraries)));
+        lines.push(format!("forge_append(CMAKE_INSTALL_RPATH {})", list(&exports.libraries)));
         lines.push(INHERITED_RUN_PATHS.to_owned());
     }
     lines.join("\n") + "\n"
+}
+
+/// CMake arguments, one for each of `paths`.
+pub(super) fn list(paths: &[String]) -> String {
+    paths.iter().map(|path| quoted(path)).collect::<Vec<_>>().join(" ")
 }
 
 /// One CMake argument that means exactly `text`, but for its mentions of the prefix.

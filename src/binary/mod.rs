@@ -10,6 +10,7 @@ mod elf;
 mod gpu;
 mod pe;
 mod processor;
+mod target;
 #[cfg(test)]
 pub(crate) mod tests;
 mod window;
@@ -19,3 +20,4 @@ pub use elf::{Elf, RunPath};
 pub use gpu::{CodeKind, GpuCode, gpu_code};
 pub use pe::{Pe, PeImport};
 pub use processor::{elf_machine, processor_name};
+pub use target::Target;

@@ -44,7 +44,7 @@ pub(super) fn workspace(step: &Step, stage: &Stage) -> Key {
     let declared = &stage.declared;
     let sources = Vec::from_iter(step.sources.iter().map(|source| &source.fields));
     let inputs = Vec::from_iter(step.inputs().map(|(edge, input)| (edge, input.closure_key)));
-    let host = declared.host.as_ref().map(|host| (&host.id, &host.compilers));
+    let host = declared.host.as_ref().map(|host| (&host.id, &host.compilers, &host.cross_compilers));
     key_of("build directory", &(step.name(), step.platform, &declared.options, host, sources, inputs))
 }
 

@@ -41,6 +41,11 @@ pub(super) fn run(
         local.reporter.status("Compiled", &format!("{label} (ccache: {})", ccache::summary(setup)));
     }
     let on_host = action.inputs.base.is_none();
+    if let (Err(ExecError::Failed { tail, .. }), Some(compiler)) = (&ran, setup.missing_compiler.clone())
+        && tail.contains(compiler.trim_end_matches("cc"))
+    {
+        return Err(ExecError::NoCrossCompiler { recipe, platform: action.declared.platform, compiler });
+    }
     match ran {
         Err(ExecError::Failed { tail, .. }) if on_host && !local.host.has_compiler() && tail.contains("_COMPILER") => {
             return Err(NoCompiler { recipe }.into());

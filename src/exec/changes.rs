@@ -39,8 +39,8 @@ impl Changes {
     ) -> Result<Self, ExecError> {
         let store = &*local.store;
         if !needs.is_empty() && local.namespaces.allow_overlays(store) {
-            let (overlay, lower) = (Overlay::new(&setup.directory.join("layer"))?, store.checkout(needs, "needs")?);
-            setup.mount(Mount::Overlay { lower, overlay: overlay.clone(), to: setup.prefix.clone().into() });
+            let (overlay, view) = (Overlay::new(&setup.directory.join("layer"))?, local.namespaces.view(store, needs)?);
+            setup.mount(Mount::View { view, overlay: Some(overlay.clone()), to: setup.prefix.clone().into() });
             return Ok(Self::Overlay(overlay));
         }
         let (prefix, directory) = (setup.own_prefix(), setup.directory.clone());

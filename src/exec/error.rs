@@ -9,7 +9,7 @@ use crate::assembly::AssemblyError;
 use crate::host::NoCompiler;
 use crate::platform::Platform;
 use crate::relocate::RelocateError;
-use crate::report::errors;
+use crate::report::{Message, errors};
 use crate::sandbox::SandboxError;
 use crate::store::StoreError;
 use crate::tree::{TreeError, TreePath};
@@ -64,6 +64,12 @@ errors!(
         #[hint("one is found by its sources, needs and options, until it succeeds or `forge gc` runs")]
         #[hint("for a test that failed, leave out --failed")]
         NoFailedBuild { recipe: String },
+        #[error("`{recipe}` is built for {platform}, and its build has no cross compiler `{compiler}`")]
+        #[hint("install it on this machine or in the base, or add a tool that exports a `toolchain` file")]
+        NoCrossCompiler { recipe: String, platform: Platform, compiler: String },
+        /// A result has binaries for another platform.
+        #[error(transparent)]
+        Foreign(Message),
         #[error(transparent)]
         NoCompiler(#[from] NoCompiler),
         #[error(transparent)]

@@ -4,8 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::ExecError;
 use crate::report::{Message, Reporter};
-use crate::sandbox::{self, SandboxError};
-use crate::store::Store;
+use crate::sandbox::{self, SandboxError, View};
+use crate::store::{Store, StoreError};
+use crate::tree::Tree;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
@@ -19,12 +20,21 @@ pub(super) struct Namespaces {
     wanted: Isolation,
     probed: OnceLock<Result<(), Arc<SandboxError>>>,
     overlays: OnceLock<bool>,
+    stand_ins: OnceLock<bool>,
+    handlers: OnceLock<bool>,
     warned: OnceLock<()>,
 }
 
 impl Namespaces {
     pub fn new(wanted: Isolation) -> Self {
-        Self { wanted, probed: OnceLock::new(), overlays: OnceLock::new(), warned: OnceLock::new() }
+        Self {
+            wanted,
+            probed: OnceLock::new(),
+            overlays: OnceLock::new(),
+            stand_ins: OnceLock::new(),
+            handlers: OnceLock::new(),
+            warned: OnceLock::new(),
+        }
     }
 
     /// The error is `None` where the user has asked for no sandbox.
@@ -59,5 +69,15 @@ impl Namespaces {
 
     pub fn allow_overlays(&self, store: &Store) -> bool {
         self.are_allowed() && *self.overlays.get_or_init(|| sandbox::probe_overlays(store).is_ok())
+    }
+
+    pub fn allow_handlers(&self) -> bool {
+        self.are_allowed() && *self.handlers.get_or_init(|| sandbox::probe_handlers().unwrap_or(false))
+    }
+
+    /// `tree` laid out for a sandbox to mount.
+    pub fn view(&self, store: &Store, tree: &Tree) -> Result<Arc<View>, StoreError> {
+        let allows_stand_ins = || *self.stand_ins.get_or_init(|| sandbox::probe_stand_ins(store).unwrap_or(false));
+        View::of(store, tree, allows_stand_ins).map(Arc::new)
     }
 }

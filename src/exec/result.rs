@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::workspace::Workspace;
-use super::{ExecError, LocalExecutor};
+use super::{ExecError, LocalExecutor, foreign};
 use crate::action::{Action, BuildTask};
-use crate::assembly::{Part, merge, merge_members};
+use crate::assembly::{Index, Part, merge, merge_members, undo_side_effects};
 use crate::recipe::Globs;
 use crate::relocate::{self, InstallRoot};
 use crate::report::{Reporter, count, message};
@@ -29,8 +29,10 @@ pub(super) fn take(
     let lasting = (!inputs.build_only.is_empty()).then(|| merge_members(&local.store, &lasting)).transpose()?;
 
     let import = local.store.import()?;
-    let after = changes.import(&import, needs)?;
+    let mut after = changes.import(&import, needs)?;
+    undo_side_effects(needs, &mut after);
     let added = additions(task, needs, lasting.as_ref().unwrap_or(merged), &after)?;
+    foreign::check(local, action, task, &import, &added, needs)?;
     let roots = InstallRoot::declared(&task.relocate);
     let (mut result, tied) = if cfg!(windows) {
         relocate::unpadded_result(&import, &added, &setup.prefix, needs, &roots)?
@@ -48,7 +50,8 @@ pub(super) fn take(
     }
 
     if let Some(lasting) = &lasting {
-        let is_rewritten = |path: &&TreePath| after.get(path).is_some() && added.get(path).is_none();
+        let is_rewritten =
+            |path: &&TreePath| after.get(path).is_some() && added.get(path).is_none() && Index::at(path).is_none();
         let touched = changes.touched(needs)?.into_iter().filter(is_rewritten);
         let adopted = touched.filter_map(|path| Some((path, merged.get(path)?)));
         let adopted: Vec<_> = adopted.filter(|(path, entry)| lasting.get(path) != Some(entry)).collect();
@@ -99,7 +102,12 @@ fn additions(task: &BuildTask, before: &Tree, lasting: &Tree, after: &Tree) -> R
     };
     let (recipe, mut added) = (task.name.clone(), Tree::default());
     let is_altered = |(path, old): &(&TreePath, &Entry)| after.get(path).is_none_or(|new| !same(old, new));
-    let altered: BTreeSet<_> = before.iter().filter(is_altered).map(|(path, _)| path).collect();
+    let is_index = |path: &&TreePath| {
+        Index::at(path).is_some()
+            && [before, after].iter().all(|tree| tree.get(path).and_then(Entry::as_file).is_some())
+    };
+    let (indexes, altered): (BTreeSet<_>, BTreeSet<_>) =
+        before.iter().filter(is_altered).map(|(path, _)| path).partition(is_index);
     if let Some(path) = altered.iter().find(|path| !task.overrides.matches(path)).map(|path| (*path).clone()) {
         let is_lost = after.get(&path).is_none() && lasting.get(&path).is_some();
         return Err(if is_lost {
@@ -119,6 +127,10 @@ fn additions(task: &BuildTask, before: &Tree, lasting: &Tree, after: &Tree) -> R
         if let Some(path) = below.into_iter().find(|path| prefix.get(path).is_some() && after.get(path).is_none()) {
             return Err(ExecError::RemovedNeed { recipe, path: path.clone() });
         }
+    }
+    // In a prefix, these take the place of the needs' without being declared.
+    for (path, entry) in after.iter().filter(|(path, _)| indexes.contains(path)) {
+        added.insert(path.clone(), entry.clone())?;
     }
     Ok(added)
 }

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use super::{ExecError, Hardware, LocalExecutor, Resources, Visit, base, downloads, script};
+use super::{ExecError, Hardware, LocalExecutor, Resources, Visit, base, downloads, fence, script, tools};
 use crate::action::{Action, PLACES};
 use crate::assembly::{Exports, merge_members, patched_for};
 use crate::platform::{Platform, with_slashes};
@@ -39,6 +39,8 @@ pub(super) struct JobSetup {
     pub env: BTreeMap<String, String>,
     pub sandbox: Option<Sandbox>,
     pub tools: Exports,
+    /// The cross compiler that the job would use, if it has none.
+    pub missing_compiler: Option<String>,
 }
 
 impl JobSetup {
@@ -92,13 +94,24 @@ impl JobSetup {
             let network = if attendance == Attendance::Interactive { Network::Host } else { Network::None };
             Sandbox { root, mounts, user: User::Builder, network }
         });
-        let mut setup =
-            Self { directory: directory.to_owned(), inside, prefix, env, sandbox, tools: Exports::default() };
-        setup.add_tools(&local.store, action)?;
+        let mut setup = Self {
+            directory: directory.to_owned(),
+            inside,
+            prefix,
+            env,
+            sandbox,
+            tools: Exports::default(),
+            missing_compiler: None,
+        };
+        setup.add_tools(local, action, resources.name)?;
+        if setup.sandbox.is_none() {
+            fence::set_up(local, &mut setup, action, resources.name)?;
+        }
         Ok(setup)
     }
 
-    fn add_tools(&mut self, store: &Store, action: &Action) -> Result<(), ExecError> {
+    fn add_tools(&mut self, local: &LocalExecutor, action: &Action, recipe: &str) -> Result<(), ExecError> {
+        let store = &*local.store;
         let (path, place, tools) =
             (format!("{}/tools", self.inside), self.directory.join("tools"), &action.inputs.tools);
         store::remove_all(&place)?;
@@ -107,12 +120,14 @@ impl JobSetup {
             return Ok(());
         }
         let tree = stored_for(store, merge_members(store, tools)?, &path)?;
-        self.tools = Exports::gather(tools, &tree, Platform::HOST)?.at(&path);
-        match &mut self.sandbox {
-            Some(sandbox) => {
-                sandbox.mounts.push(Mount::ReadOnly { from: store.checkout(&tree, "tools")?, to: path.into() })
-            }
-            None => store.place(&tree, &place, Sharing::ReflinksElseHardLinks, &|_| false)?,
+        let exports = Exports::gather(tools, &tree, Platform::HOST)?;
+        tools::without_programs(store, recipe, tools, &tree, &exports)?.iter().for_each(|it| local.reporter.warn(it));
+        self.tools = exports.at(&path);
+        if self.sandbox.is_some() {
+            self.mount(Mount::View { view: local.namespaces.view(store, &tree)?, overlay: None, to: path.into() });
+        } else {
+            // Nothing would keep the job from writing through a hard link.
+            store.place(&tree, &place, Sharing::WritableCopies, &|_| false)?;
         }
         Ok(())
     }
@@ -173,6 +188,15 @@ impl JobSetup {
     pub fn script_job(&self, script: &str) -> Job {
         let (shell, args) = script::invocation(&self.inside, script);
         self.job(shell, args, format!("{}/src", self.inside).into())
+    }
+
+    /// Asks `program` a question before the job itself. An overlay can be mounted only once, so the
+    /// prefix is left out.
+    pub fn question(&self, program: &str, argument: &str) -> Job {
+        let mut job = self.job(program.into(), vec![argument.into()], self.inside.clone().into());
+        let is_overlay = |mount: &Mount| matches!(mount, Mount::View { overlay: Some(_), .. });
+        job.sandbox.iter_mut().for_each(|sandbox| sandbox.mounts.retain(|mount| !is_overlay(mount)));
+        job
     }
 
     /// Runs a person's command in `directory`, with forge's own input and output.

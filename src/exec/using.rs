@@ -78,7 +78,8 @@ fn add_prefix(
     } else {
         fs_err::create_dir_all(&from)?;
         let patched = stored_for(store, merged, &setup.prefix)?;
-        store.place(&patched, &from, Sharing::ReflinksElseHardLinks, &|_| false)?;
+        let sharing = if setup.sandbox.is_some() { Sharing::ReflinksElseHardLinks } else { Sharing::WritableCopies };
+        store.place(&patched, &from, sharing, &|_| false)?;
     }
     setup.mount(Mount::ReadOnly { from, to: setup.prefix.clone().into() });
     setup.point_at_prefix(exports, &action.declared, Access::Read)

@@ -1,11 +1,13 @@
 //! The variables and the toolchain file that point a job at its prefix.
 
-use super::ExecError;
 use super::setup::JobSetup;
+use super::{ExecError, cross, quote};
 use crate::action::Declaration;
-use crate::assembly::{Exports, Location, mingw_variables, toolchain_file};
-use crate::platform::{Os, with_own_separators};
+use crate::assembly::{Exports, HEADER_VARIABLES, LinkFlags, Location, search_paths, toolchain_file};
+use crate::platform::with_own_separators;
 
+/// What every `configure` of autoconf's reads first.
+const SITE_FILE: &str = "config.site";
 const DIRECTORIES: [&str; 6] = ["SRC", "BUILD", "TOOLS", "PREFIX", "HOME", "TMPDIR"];
 const PRIVATE_DIRECTORIES: [&str; 5] = ["TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"];
 
@@ -25,63 +27,69 @@ impl JobSetup {
         declared: &Declaration,
         access: Access,
     ) -> Result<(), ExecError> {
-        let platform = declared.platform;
+        let (platform, is_cross) = (declared.platform, declared.platform != declared.build_platform);
+        if is_cross {
+            cross::forget_this_machine(self);
+        }
+        self.demote_base_headers();
         let mut exports = exports.over_tools(self.tools.clone()).map(|value| self.localize(value));
         let location =
             if access == Access::Install { Location::Building(&self.prefix) } else { Location::Using(&self.prefix) };
         fs_err::write(self.directory.join("toolchain.cmake"), toolchain_file(&exports, platform, location))?;
 
-        let run_path = exports.libraries.join(":");
-        for (name, paths) in
-            [("CPATH", vec![format!("{}/include", self.prefix)]), ("LIBRARY_PATH", exports.libraries.clone())]
-        {
+        let flags = LinkFlags::of(&exports, platform);
+        let for_cross = if is_cross { cross::for_autoconf(platform) } else { String::new() };
+        fs_err::write(self.directory.join(SITE_FILE), format!("LIBS=\"$LIBS \"{}\n{for_cross}", quote(&flags.last)))?;
+        for (name, paths) in search_paths(&exports) {
             exports.prepend.entry(name.to_owned()).or_default().extend(paths);
         }
         let mut variables = exports.variables(|name| self.env.get(name).cloned())?;
-        let mut set = |name: &str, value: String| {
+        let own = [
+            ("PREFIX", self.prefix.clone()),
+            ("CMAKE_TOOLCHAIN_FILE", format!("{}/toolchain.cmake", self.inside)),
+            // With fixed mtimes, CMake would call a differing file up to date.
+            ("CMAKE_INSTALL_ALWAYS", "1".to_owned()),
+            ("CMAKE_BUILD_PARALLEL_LEVEL", self.env["JOBS"].clone()),
+        ];
+        // autoconf takes it for a list of files, with spaces between them.
+        let site = (!self.inside.contains(' ')).then(|| ("CONFIG_SITE", format!("{}/{SITE_FILE}", self.inside)));
+        let site = site.filter(|(name, _)| !self.env.contains_key(*name));
+        for (name, value) in own.into_iter().chain(flags.variables).chain(site) {
             variables.entry(name.to_owned()).or_insert(value);
-        };
-        set("PREFIX", self.prefix.clone());
-        // An image that is made for cross builds names its own compilers.
-        let mingw = mingw_variables(&exports, platform);
-        mingw.into_iter().filter(|(name, _)| !self.env.contains_key(*name)).for_each(|(name, value)| set(name, value));
-        set("CMAKE_TOOLCHAIN_FILE", format!("{}/toolchain.cmake", self.inside));
-        // With fixed mtimes, CMake would call a differing file up to date.
-        set("CMAKE_INSTALL_ALWAYS", "1".to_owned());
-        set("CMAKE_BUILD_PARALLEL_LEVEL", self.env["JOBS"].clone());
-        // Flags are split at spaces, so with one in the path only the variables above serve.
-        let mut flags: Vec<_> = exports.libraries.iter().map(|directory| format!("-L{directory}")).collect();
-        if platform.os == Os::Linux {
-            set("LD_RUN_PATH", run_path.clone());
-            flags.push(format!("-Wl,-rpath,{run_path} -Wl,--disable-new-dtags"));
-        }
-        // MSVC's linker knows none of them, and reads LIB.
-        if !self.prefix.contains([' ', ',']) && !cfg!(windows) {
-            set("LDFLAGS", flags.join(" "));
         }
         self.env.extend(variables);
         if cfg!(windows) {
-            self.adapt_to_windows(&exports.libraries);
+            self.adapt_to_windows();
         }
         let options = declared.options.iter().map(|(name, value)| (name.to_ascii_uppercase(), value));
         let given = declared.env.iter().chain(&declared.passed).map(|(name, value)| (name.clone(), value));
         let last_word: Vec<_> = options.chain(given).map(|(name, value)| (name, self.localize(value))).collect();
         self.env.extend(last_word);
+        if is_cross {
+            cross::set_up(self, &exports, declared)?;
+        }
         Ok(())
+    }
+
+    /// What an image has in `CPATH` would come before the prefix. The variable stays, for scripts that add to it.
+    fn demote_base_headers(&mut self) {
+        let Some(directories) = self.env.insert("CPATH".to_owned(), String::new()).filter(|it| !it.is_empty()) else {
+            return;
+        };
+        for name in HEADER_VARIABLES {
+            let paths = [directories.clone()].into_iter().chain(self.env.remove(name));
+            self.env.insert(name.to_owned(), paths.collect::<Vec<_>>().join(":"));
+        }
     }
 
     /// Paths are written with slashes, which is what templates and CMake get. cmd's own commands
     /// take a slash for an option, so the variables that scripts use have backslashes.
-    fn adapt_to_windows(&mut self, libraries: &[String]) {
+    fn adapt_to_windows(&mut self) {
         for name in DIRECTORIES {
             self.env.entry(name.to_owned()).and_modify(|path| *path = with_own_separators(path));
         }
         let temporary = with_own_separators(&format!("{}/tmp", self.inside));
         self.env.extend(PRIVATE_DIRECTORIES.map(|name| (name.to_owned(), temporary.clone())));
-        for (name, first) in [("INCLUDE", format!("{}/include", self.prefix)), ("LIB", libraries.join(";"))] {
-            let paths = [with_own_separators(&first)].into_iter().chain(self.env.remove(name));
-            self.env.insert(name.to_owned(), paths.collect::<Vec<_>>().join(";"));
-        }
         // MSVC's server for debug files is otherwise shared, and ends with the job that started it.
         let endpoint = blake3::hash(self.inside.as_bytes()).to_hex()[..16].to_owned();
         self.env.insert("_MSPDBSRV_ENDPOINT_".to_owned(), endpoint);

@@ -7,7 +7,7 @@ use super::changes::Changes;
 use super::script::{self, JOBSERVER};
 use super::setup::{Attendance, JobSetup, stored_for};
 use super::variables::Access;
-use super::{ExecError, LocalExecutor, Resources, ccache, downloads};
+use super::{ExecError, LocalExecutor, Resources, ccache, downloads, first_line};
 use crate::action::{Action, BuildTask, key_of};
 use crate::assembly::{Exports, merge_members};
 use crate::digest::Key;
@@ -69,6 +69,7 @@ impl Workspace {
         let exports = Exports::gather(&action.inputs.needs, &needs, action.declared.platform)?;
         setup.point_at_prefix(exports, &action.declared, Access::Install)?;
         downloads::set_up(store, &mut setup, action)?;
+        first_line::set_up(local, &mut setup, action)?;
         if task.ccache {
             ccache::set_up(store, &mut setup, action, resources.compiler_cache.as_deref())?;
         }

@@ -10,7 +10,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::action::{Declaration, Edge, key_of};
+use crate::action::{Declaration, Edge, Task, key_of};
 use crate::digest::Fields;
 use crate::lockfile::BUILDER;
 use crate::plan::{Step, closure, revision1};
@@ -70,6 +70,12 @@ fn since_revision_1(declared: &Declaration) -> Fields {
         }
     }
     declared.host.iter().flat_map(|host| &host.id).for_each(|id| fields.set(HOST_ID, id));
+    declared.host.iter().flat_map(|host| &host.cross_compilers).for_each(|cross| fields.nest("host.", cross));
+    if let Task::Build(task) = &declared.task
+        && !task.foreign.is_empty()
+    {
+        fields.set("foreign", task.foreign.patterns().join(" "));
+    }
     fields
 }
 

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 
 use compiler::Compiler;
 pub use missing::{NoCompiler, check_compilers};
-use system::{COMPILERS, OTHER_TOOLS};
+use system::{COMPILERS, CROSS_COMPILERS, OTHER_TOOLS};
 pub use system::{WHERE_TO_GET_ONE, jobserver, memory};
 
 use crate::action::{HostFacts, PassedPath};
@@ -75,7 +75,7 @@ impl Search {
         let users =
             std::env::split_paths(env.get("PATH").unwrap_or_default()).filter(|directory| directory.is_absolute());
         let holds_tools = |directory: &PathBuf| {
-            [&COMPILERS[..], &BUILD_TOOLS, OTHER_TOOLS]
+            [&COMPILERS[..], CROSS_COMPILERS, &BUILD_TOOLS, OTHER_TOOLS]
                 .into_iter()
                 .flatten()
                 .any(|name| program_in(directory, name).is_some())
@@ -133,8 +133,11 @@ impl Host {
                 ),
             );
         }
-        let facts =
-            Arc::new(HostFacts { id: self.id().map(str::to_owned), compilers: self.fingerprint(passed)?, paths });
+        let cross = self.identify(CROSS_COMPILERS.iter().map(|name| (*name, *name)), self.variables())?;
+        let cross_compilers = (!cross.is_empty())
+            .then(|| cross.iter().fold(Fields::default(), |fields, (name, compiler)| fields.with(name, compiler)));
+        let (id, compilers) = (self.id().map(str::to_owned), self.fingerprint(passed)?);
+        let facts = Arc::new(HostFacts { id, compilers, cross_compilers, paths });
         Ok(known.entry(passed.clone()).or_insert(facts).clone())
     }
 

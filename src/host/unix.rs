@@ -22,6 +22,12 @@ pub const COMPILERS: [&str; 13] = [
     "x86_64-w64-mingw32-g++",
     "x86_64-w64-mingw32-ld",
 ];
+/// For Linux on the other processor.
+pub const CROSS_COMPILERS: &[&str] = if cfg!(target_arch = "aarch64") {
+    &["x86_64-linux-gnu-gcc", "x86_64-linux-gnu-g++", "x86_64-linux-gnu-ld"]
+} else {
+    &["aarch64-linux-gnu-gcc", "aarch64-linux-gnu-g++", "aarch64-linux-gnu-ld"]
+};
 /// Programs that builds count on, and that the system's own directories lack.
 pub const OTHER_TOOLS: &[&str] = &[];
 

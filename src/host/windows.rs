@@ -13,6 +13,7 @@ use crate::platform::Platform;
 
 pub const COMPILERS: [&str; 11] =
     ["cl", "clang-cl", "cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc", "hipcc", "ld"];
+pub const CROSS_COMPILERS: &[&str] = &[];
 /// The last three are for a developer prompt, which has them apart from the compiler.
 pub const OTHER_TOOLS: &[&str] = &["python", "git", "pwsh", "mingw32-make", "rc", "mt", "msbuild"];
 

@@ -70,6 +70,7 @@ impl<'a> Planner<'a> {
                     ccache: build.ccache,
                     overrides: recipe.overrides.clone(),
                     relocate: recipe.relocate.clone(),
+                    foreign: build.foreign.clone(),
                 });
                 let job =
                     Unplanned { node, task, gpu: false, setting: &build.setting, inputs, facts, in_prefix: &needs };

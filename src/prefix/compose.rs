@@ -10,7 +10,7 @@ use super::previous::{Previous, place};
 use super::replace::{Replacement, key_of_path, settle_path};
 use super::{Composed, Composition, DESCRIPTION, FORMAT, MANIFEST, Members, Prefix, PrefixError};
 use crate::action::{Member, key_of};
-use crate::assembly::{Exports, Location, merge_members, patched_for, toolchain_file};
+use crate::assembly::{Exports, Location, merge_with_warnings, patched_for, toolchain_file};
 use crate::digest::Key;
 use crate::engine::{Outcome, Report, Services};
 use crate::lockfile::BUILDER;
@@ -72,7 +72,8 @@ fn compose_anew(services: &Services, wanted: Wanted, previous: Option<Previous>)
     let Wanted { plan, results, members, path, owner, key } = wanted;
     let (store, path_key) = (&*services.store, key_of_path(Path::new(&path)));
     let replacement = Replacement::begin(Path::new(&path))?;
-    let merged = merge_members(store, &members)?;
+    let (merged, warnings) = merge_with_warnings(store, &members)?;
+    warnings.iter().for_each(|warning| services.reporter.warn(warning));
     let exports = Exports::gather(&members, &merged, plan.root.platform)?;
     let fill = || {
         let placed = with_own_files(store, plan, &merged, &exports, &path)?;

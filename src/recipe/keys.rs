@@ -20,7 +20,7 @@ pub(super) const INCIDENTAL: [&str; 12] = [
     "from-host",
 ];
 /// Where one value may stand for a list of one. Sources have more.
-const LISTS: [&str; 15] = [
+const LISTS: [&str; 16] = [
     "source",
     "apt",
     "pip",
@@ -29,6 +29,7 @@ const LISTS: [&str; 15] = [
     "pass-env",
     "args",
     "overrides",
+    "foreign",
     "relocate",
     "from-host",
     "programs",

@@ -134,6 +134,8 @@ pub struct Build {
     pub command: Command,
     pub memory_per_job: Option<u64>,
     pub ccache: bool,
+    /// The binaries that are meant for another platform.
+    pub foreign: Globs,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -68,6 +68,10 @@ impl Globs {
         &self.patterns
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
     pub fn matches(&self, path: &TreePath) -> bool {
         let path = path.as_str();
         let parents = path.match_indices('/').map(|(end, _)| &path[..end]);

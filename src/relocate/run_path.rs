@@ -26,7 +26,7 @@ pub(super) fn relative(old: &RunPath, file: &TreePath, built_at: &str, roots: &R
 fn entries(old: &RunPath, file: &TreePath, built_at: &str, roots: Option<&Roots>) -> Vec<u8> {
     let is_gone = |entry| is_temporary(entry, built_at) || is_temporary(entry, PREFIX);
     let mut kept: Vec<Vec<u8>> = vec![];
-    for entry in old.entries() {
+    for entry in own_first(old, built_at) {
         let entry = match str::from_utf8(entry) {
             Ok(entry) if is_gone(entry) || entry.trim_end_matches('/').ends_with("/stubs") => continue,
             Ok(entry) => {
@@ -48,4 +48,21 @@ fn entries(old: &RunPath, file: &TreePath, built_at: &str, roots: Option<&Roots>
         return b"$ORIGIN".to_vec();
     }
     kept.join(&b':')
+}
+
+/// forge's flags name the prefix's directories of libraries before a project can name its own. Those
+/// then go behind the last directory that the project ships.
+fn own_first<'a>(old: &'a RunPath, built_at: &str) -> Vec<&'a [u8]> {
+    let place = |entry: &'a [u8]| str::from_utf8(entry).ok().and_then(|entry| inside(entry, built_at));
+    let is_shared = |entry: &&'a [u8]| {
+        let directory = place(entry).map(|place| place.strip_prefix("usr/").unwrap_or(place));
+        directory
+            .is_some_and(|it| it == "lib" || it == "lib64" || (it.starts_with("lib/") && it.ends_with("-linux-gnu")))
+    };
+    let mut entries: Vec<_> = old.entries().collect();
+    let is_own = |entry: &&'a [u8]| !is_shared(entry) && (place(entry).is_some() || entry.starts_with(b"$"));
+    if let Some(last) = entries.iter().rposition(is_own) {
+        entries[..=last].sort_by_key(is_shared);
+    }
+    entries
 }

@@ -9,6 +9,7 @@ mod overlay;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
+mod view;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -22,9 +23,11 @@ pub use gpu::Gpu;
 pub use overlay::Overlay;
 pub use system::{become_program, supervise_if_asked};
 pub(crate) use system::{is_shortage, start_tied};
+pub use view::View;
 
 use crate::report::errors;
 use crate::store::{Store, StoreError};
+use crate::tree::{Entry, Mode, Tree, TreePath};
 
 /// Longer lines of output are handed on in pieces.
 const MAX_LINE_BYTES: u64 = 1 << 20;
@@ -102,9 +105,25 @@ pub enum RootFs {
 
 #[derive(Clone, Debug)]
 pub enum Mount {
-    ReadOnly { from: PathBuf, to: PathBuf },
-    Writable { from: PathBuf, to: PathBuf },
-    Overlay { lower: PathBuf, overlay: Overlay, to: PathBuf },
+    ReadOnly {
+        from: PathBuf,
+        to: PathBuf,
+    },
+    Writable {
+        from: PathBuf,
+        to: PathBuf,
+    },
+    /// With no overlay for its changes, it is read-only.
+    View {
+        view: Arc<View>,
+        overlay: Option<Overlay>,
+        to: PathBuf,
+    },
+    /// `program` is started in place of any file that begins with one of `starts`, and is given its path.
+    Handler {
+        starts: Vec<String>,
+        program: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,18 +178,37 @@ fn read_lines(output: impl Read, mut on_line: impl FnMut(&[u8]) -> ControlFlow<(
 
 /// Whether this machine lets this user make a sandbox.
 pub fn probe_namespaces() -> Result<(), SandboxError> {
-    probe(Vec::new())
+    probe(Vec::new(), ":").map(drop)
 }
 
 /// Whether the store's file system can hold an [`Overlay`]. NFS and a container's own root cannot.
 pub fn probe_overlays(store: &Store) -> Result<(), SandboxError> {
-    let (lower, changes) = (store.scratch()?, store.scratch()?);
-    let overlay = Overlay::new(changes.path())?;
-    probe(vec![Mount::Overlay { lower: lower.path().to_owned(), overlay, to: "/probe".into() }])
+    let (view, changes) = (View::of(store, &Tree::default(), || false)?, store.scratch()?);
+    let overlay = Some(Overlay::new(changes.path())?);
+    probe(vec![Mount::View { view: view.into(), overlay, to: "/probe".into() }], ":").map(drop)
 }
 
-fn probe(mounts: Vec<Mount>) -> Result<(), SandboxError> {
+/// Whether a job can read a [`View`]'s stand-ins.
+pub fn probe_stand_ins(store: &Store) -> Result<bool, SandboxError> {
+    let (import, mut tree) = (store.import()?, Tree::default());
+    let name = TreePath::new("file").map_err(StoreError::from)?;
+    tree.insert(name, Entry::File(import.add_bytes(b"stored\n", Mode::Plain)?)).map_err(StoreError::from)?;
+    let view = View::with_stand_ins(store, &*import.commit(tree)?, 0)?.into();
+    probe(
+        vec![Mount::View { view, overlay: None, to: "/probe".into() }],
+        r#"read line </probe/file; [ "$line" = stored ]"#,
+    )
+}
+
+/// Whether a sandbox can have a [`Mount::Handler`], and still run this machine's programs.
+pub fn probe_handlers() -> Result<bool, SandboxError> {
+    probe(vec![Mount::Handler { starts: vec!["#!/probe".to_owned()], program: "/bin/sh".to_owned() }], ":")
+}
+
+/// Whether `script` succeeds.
+fn probe(mounts: Vec<Mount>, script: &str) -> Result<bool, SandboxError> {
     let sandbox = Some(Sandbox { root: RootFs::Host, mounts, user: User::Builder, network: Network::None });
-    let args = vec!["-c".into(), ":".into()];
-    Job { program: "/bin/sh".into(), args, env: BTreeMap::new(), directory: "/".into(), sandbox }.run(|_| ()).map(drop)
+    let args = vec!["-c".into(), script.into()];
+    let job = Job { program: "/bin/sh".into(), args, env: BTreeMap::new(), directory: "/".into(), sandbox };
+    Ok(job.run(|_| ())?.success())
 }

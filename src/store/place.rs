@@ -23,6 +23,22 @@ pub enum Sharing {
     ReflinksElseHardLinks,
     /// For a build to change.
     WritableCopies,
+    /// For a view: a file of more bytes than this is a hard link, unless it can be a reflink.
+    WritableCopiesUpTo(u64),
+}
+
+impl Sharing {
+    fn is_writable(self) -> bool {
+        matches!(self, Self::WritableCopies | Self::WritableCopiesUpTo(_))
+    }
+
+    fn may_link(self, file: &File) -> bool {
+        match self {
+            Self::HardLinks | Self::ReflinksElseHardLinks => true,
+            Self::WritableCopies => false,
+            Self::WritableCopiesUpTo(largest) => file.size > largest,
+        }
+    }
 }
 
 /// A file's size and mtime: what shows, without reading it, that nobody has written to it.
@@ -142,14 +158,14 @@ impl<'a> Placer<'a> {
             self.reflinks.store(false, Relaxed);
             // Another file system, or too many links to one file, are ordinary reasons to copy.
             let link = || parent.make_hard_link(path.file_name(), &self.store.blobs, &blob_name(file));
-            if self.sharing != Sharing::WritableCopies && link().is_ok() {
+            if self.sharing.may_link(file) && link().is_ok() {
                 return Ok(());
             }
             fs_err::copy(self.store.path_of(file), destination())?;
         }
         let copy = disk::open_to_mark(&destination())?;
         disk::seal(&copy, file.mode)?;
-        if self.sharing == Sharing::WritableCopies {
+        if self.sharing.is_writable() {
             disk::make_writable(&copy, file.mode)?;
         }
         Ok(())

@@ -12,6 +12,7 @@ use super::lock::{CollectionPaused, Lock};
 use crate::digest::TreeId;
 
 /// An empty directory on the store's file system, removed when dropped or when its process dies.
+#[derive(Debug)]
 pub struct Scratch(PathBuf);
 
 impl Scratch {

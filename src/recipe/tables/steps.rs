@@ -7,7 +7,7 @@ use toml::Spanned;
 
 use crate::document::{Diagnostic, Document, Given, List, Text};
 use crate::recipe::values::{Bytes, VariableName, texts, variables};
-use crate::recipe::{Build, CMake, Command, HOST, Kind, Setting, Test};
+use crate::recipe::{Build, CMake, Command, Globs, HOST, Kind, Setting, Test};
 use crate::report::message;
 use crate::source::Source;
 
@@ -33,6 +33,8 @@ pub(super) struct BuildTable {
     memory_per_job: Option<Bytes>,
     /// Whether to keep a compiler cache between builds.
     ccache: bool,
+    /// Globs of the binaries that it makes for another platform on purpose.
+    foreign: Globs,
     /// Run in `$SRC` by bash, or on Windows by cmd. It is no template.
     script: Given<String>,
     /// In place of `script`: configures, builds and installs with CMake.
@@ -120,7 +122,13 @@ impl BuildTable {
             env: variables(table.env),
             pass_env: table.pass_env.into_iter().map(|name| name.0).collect(),
         };
-        Ok(Build { setting, command, memory_per_job: table.memory_per_job.map(|bytes| bytes.0), ccache: table.ccache })
+        Ok(Build {
+            setting,
+            command,
+            memory_per_job: table.memory_per_job.map(|bytes| bytes.0),
+            ccache: table.ccache,
+            foreign: table.foreign,
+        })
     }
 }
 

@@ -39,9 +39,9 @@ fn enter_top(top: &Top) -> io::Result<()> {
             // The mount points go to the stage, and the base stays as it is.
             fs::create_dir("/upper")?;
             fs::create_dir("/work")?;
-            mount_overlay([below("/host", lower), "/upper".into(), "/work".into()], new)?;
+            mount_overlay(&below("/host", lower), None, Some(["/upper".into(), "/work".into()]), new)?;
         }
-        Top::Changing(paths) => mount_overlay(all_below("/host", paths), new)?,
+        Top::Changing(paths) => mount_overlay_from("/host", paths, new)?,
     }
     pivot("/new", STAGE)
 }
@@ -55,8 +55,10 @@ fn leave_stage(top: &Top) -> io::Result<()> {
 fn action(path: &Path, item: &Item) -> String {
     match item {
         Item::Bind { from, .. } => format!("mount {}", from.display()),
-        Item::Overlay(paths) => format!("mount an overlay that writes to {}", paths.upper.display()),
-        Item::FileSystem { .. } | Item::Protected => format!("mount {}", path.display()),
+        Item::Overlay(OverlayPaths { changes: Some([upper, _]), .. }) => {
+            format!("mount an overlay that writes to {}", upper.display())
+        }
+        Item::Overlay(_) | Item::FileSystem { .. } | Item::Protected => format!("mount {}", path.display()),
         Item::Symlink(_) | Item::File(_) => format!("make {}", path.display()),
     }
 }
@@ -65,7 +67,7 @@ fn make(path: &Path, item: &Item) -> io::Result<()> {
     match item {
         Item::Bind { from, writable: true } => bind(&below(OUTSIDE, from), path),
         Item::Bind { from, writable: false } => bind_read_only(&below(OUTSIDE, from), path),
-        Item::Overlay(paths) => mount_overlay(all_below(OUTSIDE, paths), path),
+        Item::Overlay(paths) => mount_overlay_from(OUTSIDE, paths, path),
         Item::FileSystem { kind, options } => mount_new(kind, path, options.as_bytes()),
         Item::Protected => bind_read_only(path, path),
         Item::Symlink(target) => std::os::unix::fs::symlink(target, path),
@@ -94,11 +96,21 @@ fn bind_read_only(from: &Path, to: &Path) -> io::Result<()> {
     make_read_only(to, libc::AT_RECURSIVE)
 }
 
-fn mount_overlay(directories: [PathBuf; 3], at: &Path) -> io::Result<()> {
+/// For paths of this machine, whose root is at `outside`.
+fn mount_overlay_from(outside: &str, paths: &OverlayPaths, at: &Path) -> io::Result<()> {
+    let contents = paths.contents.as_ref().map(|path| below(outside, path));
+    let changes = paths.changes.as_ref().map(|both| both.each_ref().map(|path| below(outside, path)));
+    mount_overlay(&below(outside, &paths.lower), contents, changes, at)
+}
+
+fn mount_overlay(lower: &Path, contents: Option<PathBuf>, changes: Option<[PathBuf; 2]>, at: &Path) -> io::Result<()> {
+    let mut directories = vec![("userxattr,lowerdir=", lower.to_owned())];
+    directories.extend(contents.map(|path| ("::", path)));
     // Without `volatile`, unmounting syncs the whole file system; the store syncs what it keeps.
-    let mut options = b"userxattr,volatile".to_vec();
-    for (name, path) in ["lowerdir", "upperdir", "workdir"].into_iter().zip(directories) {
-        options.extend(format!(",{name}=").bytes());
+    directories.extend([",volatile,upperdir=", ",workdir="].into_iter().zip(changes.into_iter().flatten()));
+    let mut options = Vec::new();
+    for (before, path) in directories {
+        options.extend(before.bytes());
         for &byte in path.as_os_str().as_bytes() {
             options.extend(b",:\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
         }
@@ -131,8 +143,4 @@ fn make_read_only(path: &Path, flags: libc::c_int) -> io::Result<()> {
 fn below(directory: &str, path: &OsStr) -> PathBuf {
     let path = Path::new(path);
     Path::new(directory).join(path.strip_prefix("/").unwrap_or(path))
-}
-
-fn all_below(directory: &str, paths: &OverlayPaths) -> [PathBuf; 3] {
-    [&paths.lower, &paths.upper, &paths.work].map(|path| below(directory, path))
 }

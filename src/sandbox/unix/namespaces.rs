@@ -9,9 +9,9 @@ use rustix::process::{self, Pid, Signal};
 use rustix::thread::{CapabilitySet, UnshareFlags};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
-use super::mounts;
 use super::plan::Plan;
 use super::request::{Failure, doing};
+use super::{handlers, mounts};
 
 const BUILDER_ID: u32 = 1000;
 
@@ -25,6 +25,11 @@ pub(super) enum Side {
 
 /// Forks, so the caller must have no other thread.
 pub(super) fn enter(plan: &Plan, directory: &Path) -> Result<Side, Failure> {
+    if !plan.handlers.is_empty() {
+        // Only a namespace's root may register them, and the builder's has none.
+        doing("make a user namespace", become_user(0, UnshareFlags::NEWNS))?;
+        doing("register its handlers of scripts", handlers::register(&plan.handlers))?;
+    }
     doing("make a user namespace", unshare(plan))?;
     let (lifeline, far_end) = doing("start its first process", UnixStream::pair())?;
     if let Some(first) = doing("start its first process", fork())? {
@@ -39,21 +44,21 @@ pub(super) fn enter(plan: &Plan, directory: &Path) -> Result<Side, Failure> {
 }
 
 fn unshare(plan: &Plan) -> io::Result<()> {
-    let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
-    let mut flags = UnshareFlags::NEWUSER
-        | UnshareFlags::NEWNS
-        | UnshareFlags::NEWPID
-        | UnshareFlags::NEWUTS
-        | UnshareFlags::NEWIPC;
+    let mut flags = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWUTS | UnshareFlags::NEWIPC;
     flags.set(UnshareFlags::NEWNET, plan.has_own_network);
-    // SAFETY: the table of descriptors is not among what is unshared.
-    unsafe { rustix::thread::unshare_unsafe(flags) }?;
-    let inside = if plan.as_root { 0 } else { BUILDER_ID };
-    std::fs::write("/proc/self/setgroups", "deny")?;
-    std::fs::write("/proc/self/uid_map", format!("{inside} {user} 1"))?;
-    std::fs::write("/proc/self/gid_map", format!("{inside} {group} 1"))?;
+    become_user(if plan.as_root { 0 } else { BUILDER_ID }, flags)?;
     rustix::system::sethostname(b"forge")?;
     if plan.has_own_network { start_loopback() } else { Ok(()) }
+}
+
+/// Enters a new user namespace as its only user and group, `inside`, and makes the `others` with it.
+fn become_user(inside: u32, others: UnshareFlags) -> io::Result<()> {
+    let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
+    // SAFETY: the table of descriptors is not among what is unshared.
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER | others) }?;
+    std::fs::write("/proc/self/setgroups", "deny")?;
+    std::fs::write("/proc/self/uid_map", format!("{inside} {user} 1"))?;
+    std::fs::write("/proc/self/gid_map", format!("{inside} {group} 1"))
 }
 
 /// The child's id in the parent, and `None` in the child.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::handlers;
 use crate::sandbox::{Mount, Network, Overlay, RootFs, Sandbox, User};
 
 const SYSTEM_DIRECTORIES: [&str; 11] =
@@ -20,6 +21,7 @@ pub(super) struct Plan {
     pub top: Top,
     /// In the order they are made.
     pub items: Vec<(OsString, Item)>,
+    pub handlers: Vec<String>,
 }
 
 /// What is mounted at `/`.
@@ -51,13 +53,16 @@ pub(super) enum Item {
 #[derive(Serialize, Deserialize)]
 pub(super) struct OverlayPaths {
     pub lower: OsString,
-    pub upper: OsString,
-    pub work: OsString,
+    /// The layer that only gives stand-ins their bytes.
+    pub contents: Option<OsString>,
+    /// The upper and the work directory.
+    pub changes: Option<[OsString; 2]>,
 }
 
 impl OverlayPaths {
-    fn of(lower: &Path, overlay: &Overlay) -> io::Result<Self> {
-        Ok(Self { lower: real(lower)?, upper: real(&overlay.upper)?, work: real(&overlay.work)? })
+    fn of(lower: &Path, contents: Option<&Path>, overlay: Option<&Overlay>) -> io::Result<Self> {
+        let changes = overlay.map(|it| io::Result::Ok([real(&it.upper)?, real(&it.work)?])).transpose()?;
+        Ok(Self { lower: real(lower)?, contents: contents.map(real).transpose()?, changes })
     }
 }
 
@@ -66,10 +71,10 @@ impl Plan {
         let top = match &sandbox.root {
             RootFs::Host => Top::Empty,
             RootFs::Base(lower) => Top::ReadOnly(real(lower)?),
-            RootFs::Changing { lower, overlay } => Top::Changing(OverlayPaths::of(lower, overlay)?),
+            RootFs::Changing { lower, overlay } => Top::Changing(OverlayPaths::of(lower, None, Some(overlay))?),
         };
         let (as_root, has_own_network) = (sandbox.user == User::Root, sandbox.network == Network::None);
-        let mut plan = Self { as_root, has_own_network, top, items: Vec::new() };
+        let mut plan = Self { as_root, has_own_network, top, items: Vec::new(), handlers: Vec::new() };
         if matches!(sandbox.root, RootFs::Host) {
             plan.add_system_directories()?;
         }
@@ -79,7 +84,19 @@ impl Plan {
             match mount {
                 Mount::ReadOnly { from, to } => plan.add(to, Item::Bind { from: real(from)?, writable: false }),
                 Mount::Writable { from, to } => plan.add(to, Item::Bind { from: real(from)?, writable: true }),
-                Mount::Overlay { lower, overlay, to } => plan.add(to, Item::Overlay(OverlayPaths::of(lower, overlay)?)),
+                Mount::View { view, overlay, to } => {
+                    let paths = OverlayPaths::of(&view.files(), view.contents().as_deref(), overlay.as_ref())?;
+                    let is_plain = paths.contents.is_none() && paths.changes.is_none();
+                    plan.add(
+                        to,
+                        if is_plain { Item::Bind { from: paths.lower, writable: false } } else { Item::Overlay(paths) },
+                    );
+                }
+                Mount::Handler { starts, program } => {
+                    for start in starts {
+                        plan.handlers.push(handlers::rule(plan.handlers.len(), start, program));
+                    }
+                }
             }
         }
         Ok(plan)

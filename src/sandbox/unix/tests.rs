@@ -74,8 +74,8 @@ fn an_overlay_holds_what_was_added_changed_and_removed() {
     let store = TestStore::default();
     let lower = store.add(&["kept = 1", "gone = 2", "remade/old = 3", "changed = 4"]);
     let overlay = Overlay::new(&store.beside("a,b:c")).unwrap();
-    let mount =
-        Mount::Overlay { lower: store.checkout(&lower, "x").unwrap(), overlay: overlay.clone(), to: "/p".into() };
+    let view = crate::sandbox::View::of(&store, &lower, || false).unwrap().into();
+    let mount = Mount::View { view, overlay: Some(overlay.clone()), to: "/p".into() };
     let script = "cd /p; rm -rf gone remade changed; mkdir remade; printf 5 >remade/new; printf 6 >changed";
     assert_eq!(run(script, Some(sandbox(vec![mount]))), (Some(0), String::new()));
     let expected = crate::tree::tests::tree(&["kept = 1", "remade/new = 5", "changed = 6"]);
