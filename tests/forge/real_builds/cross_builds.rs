@@ -13,7 +13,10 @@ fn a_binary_for_another_platform_is_refused_unless_it_is_declared_or_only_copied
     bash(&world.project, "cc app/a.c -O1 -o app/vendor");
     let recipe = |script: &str| world.recipe("app", format!("source.path = '../app'\nbuild.script = '{script}'"));
     for script in ["cc -c a.c -o $PREFIX/out", "cc -c a.c; ar rcs $PREFIX/out a.o", "cc a.c -o $PREFIX/out"] {
-        recipe(script).forge(BUILD).failure().says("built for linux-aarch64, but its build made `out` for linux-x86_64");
+        recipe(script)
+            .forge(BUILD)
+            .failure()
+            .says("built for linux-aarch64, but its build made `out` for linux-x86_64");
     }
     for platform in ["android-x86_64", "windows-x86_64"] {
         world.forge(&format!("build app --platform {platform}")).failure().says("`out` for linux-x86_64");
@@ -22,7 +25,8 @@ fn a_binary_for_another_platform_is_refused_unless_it_is_declared_or_only_copied
     recipe("cp vendor $PREFIX").forge(BUILD).success();
 
     // The processor's number is at byte 18: 190 is NVIDIA's, and 183 is AArch64's.
-    let marked = |number| format!(r#"cp vendor $PREFIX; printf "\{number:o}" | dd of=$PREFIX/vendor bs=1 seek=18 conv=notrunc"#);
+    let marked =
+        |number| format!(r#"cp vendor $PREFIX; printf "\{number:o}" | dd of=$PREFIX/vendor bs=1 seek=18 conv=notrunc"#);
     recipe(&marked(190)).forge(BUILD).success();
     recipe(&marked(183)).forge("build app").success().says("made `vendor` for linux-aarch64");
 }
@@ -35,7 +39,10 @@ fn with_a_need(build: &str) -> World {
         printf "Name: n\nDescription: n\nVersion: 1\nLibs: -ln\n" >lib/pkgconfig/n.pc"#;
     world.recipe("sdk", format!("build.script = '''{sdk}'''"));
     world.recipe("app", format!("needs = 'sdk'\nsource.path = '../app'\n{build}"));
-    world.write("app/main.c", "#include <n.h>\n#if __has_include(<hwloc.h>)\n#error\n#endif\nint main(void) { return n(); }");
+    world.write(
+        "app/main.c",
+        "#include <n.h>\n#if __has_include(<hwloc.h>)\n#error\n#endif\nint main(void) { return n(); }",
+    );
     bash(&world.project, "pkg-config --exists hwloc");
     world
 }
@@ -61,13 +68,22 @@ fn cmake_finds_the_needs_and_nothing_of_this_machine_in_a_recipe_and_outside() {
         target_link_libraries(app n)
         install(TARGETS app)"#;
     let world = with_a_need("build.cmake = {}");
-    assert_for_aarch64(&world, world.write("app/CMakeLists.txt", lists).build("app --platform linux-aarch64").join("bin/app"));
+    assert_for_aarch64(
+        &world,
+        world.write("app/CMakeLists.txt", lists).build("app --platform linux-aarch64").join("bin/app"),
+    );
     let toolchain = "$(forge build sdk --platform linux-aarch64)/forge/toolchain.cmake";
     world.shell(&format!("cmake -S app -B build --toolchain {toolchain}; cmake --build build")).success();
     assert_for_aarch64(&world, "build/app");
 
-    world.recipe("app", "source.path = '../app'\nbuild.cmake = {}\nbuild.tools = 'few'\nbuild.env.PATH = '{{ tools }}/bin'");
-    world.recipe("few", "build.script = 'mkdir $PREFIX/bin; for it in bash cmake make uname; do ln -s /usr/bin/$it $PREFIX/bin; done'");
+    world.recipe(
+        "app",
+        "source.path = '../app'\nbuild.cmake = {}\nbuild.tools = 'few'\nbuild.env.PATH = '{{ tools }}/bin'",
+    );
+    world.recipe(
+        "few",
+        "build.script = 'mkdir $PREFIX/bin; for it in bash cmake make uname; do ln -s /usr/bin/$it $PREFIX/bin; done'",
+    );
     world.edit("recipes/app.toml", "build.cmake = {}", "build.cmake.defines.CMAKE_FIND_USE_CMAKE_SYSTEM_PATH = false");
     world.forge(BUILD).failure().says("has no cross compiler `aarch64-linux-gnu-gcc`");
 }

@@ -27,7 +27,10 @@ fn files_of_needs_and_tools_have_ordinary_modes_and_writing_to_them_spares_the_s
               rm -f small large; cp $top/{small,large} .; echo two | tee -a small >>large; tail -qn2 small large
               for file in $top/{small,large}; do chmod u+w $file && echo changed >>$file || :; done
             done >$PREFIX/seen"#;
-        world.recipe("app", "needs = 'sdk'\noverrides = ['small', 'large']\nbuild.tools = 'sdk'".to_owned() + &script(copy));
+        world.recipe(
+            "app",
+            "needs = 'sdk'\noverrides = ['small', 'large']\nbuild.tools = 'sdk'".to_owned() + &script(copy),
+        );
         let prefix = world.build(&format!("app {isolation}"));
         let once = "644 315619200\n644 315619200\n755 315619200\none\ntwo\n900000\ntwo\n";
         assert_eq!(world.read(prefix.join("seen")), once.repeat(2));
@@ -53,7 +56,10 @@ END"#;
         world.build(&format!("app {isolation}"));
         let expected = "[/plain][a b]\n[-w  x][/spaced][c]\n";
         assert_eq!(world.read(".forge/app/seen"), expected);
-        assert_eq!(world.shell("mv .forge/app moved; moved/bin/plain 'a b'; moved/bin/spaced c").success().stdout, expected);
+        assert_eq!(
+            world.shell("mv .forge/app moved; moved/bin/plain 'a b'; moved/bin/spaced c").success().stdout,
+            expected
+        );
     }
 }
 
@@ -77,7 +83,9 @@ fn make_and_perl_start_a_script_for_the_prefix_s_perl() {
 fn bytecode_of_a_need_s_modules_is_no_part_of_a_result() {
     for isolation in ISOLATIONS {
         let world = World::new();
-        let module = |name: &str, then: &str| script(&format!("mkdir -p $PREFIX/py; cd $PREFIX/py; echo 'N = 1' >{name}.py; {then}"));
+        let module = |name: &str, then: &str| {
+            script(&format!("mkdir -p $PREFIX/py; cd $PREFIX/py; echo 'N = 1' >{name}.py; {then}"))
+        };
         world.recipe("compiled", module("compiled", "python3 -c 'import compiled'"));
         world.recipe("plain", module("plain", "")).recipe("passing", module("passing", ""));
         let app = module("own", "python3 -c 'import compiled, plain, passing, own'");
@@ -103,7 +111,8 @@ fn indexes_may_be_extended_or_removed_and_never_clash() {
         assert_eq!((indexes("tidy"), ran.stderr.contains("warning")), ("a\nb\n".repeat(3), false));
 
         let ran = world.recipe("both", "needs = ['c', 'b']").forge(&format!("build both {isolation}")).success();
-        ran.says("`b`, `c` each wrote the index `share/glib-2.0/schemas/gschemas.compiled`").says("glib-compile-schemas");
+        ran.says("`b`, `c` each wrote the index `share/glib-2.0/schemas/gschemas.compiled`")
+            .says("glib-compile-schemas");
         assert_eq!(indexes("both"), "a\nb\n");
         world.recipe("both", "needs = ['c', 'b']".to_owned() + &extend("both"));
         assert!(!world.forge(&format!("build both {isolation}")).success().stderr.contains("warning"));
@@ -120,10 +129,15 @@ fn with_store_inside() -> World {
 #[test]
 fn with_no_sandbox_git_finds_a_build_s_own_repository_and_none_above_it() {
     let world = with_store_inside();
-    let tag = |name: &str| format!("git init -q; git -c user.name=a -c user.email=a@b commit -qm a --allow-empty; git tag {name}");
+    let tag = |name: &str| {
+        format!("git init -q; git -c user.name=a -c user.email=a@b commit -qm a --allow-empty; git tag {name}")
+    };
     let ask = "for place in $SRC $BUILD $PREFIX $HOME $SRC/..; do git -C $place describe --tags || echo none; done";
     world.shell(&tag("outer")).success();
-    world.recipe("app", script(&format!("exec >$PREFIX/seen; {ask}; {}; mkdir d; git -C d describe --tags", tag("own"))));
+    world.recipe(
+        "app",
+        script(&format!("exec >$PREFIX/seen; {ask}; {}; mkdir d; git -C d describe --tags", tag("own"))),
+    );
     assert_eq!(world.read(world.build("app --no-sandbox").join("seen")), "none\n".repeat(5) + "own\n");
 }
 
@@ -132,7 +146,8 @@ fn with_no_sandbox_cargo_finds_no_workspace_above_and_settings_that_it_will_find
     let world = with_store_inside();
     world.write("Cargo.toml", "[workspace]").write(".editorconfig", "[*]\nindent_size = 3");
     world.write("app/Cargo.toml", "[package]\nname = 'app'\nversion = '1.0.0'").write("app/src/lib.rs", "");
-    let ask = format!("'{}' locate-project --workspace --offline >$PREFIX/top; cp ../.editorconfig $PREFIX", env!("CARGO"));
+    let ask =
+        format!("'{}' locate-project --workspace --offline >$PREFIX/top; cp ../.editorconfig $PREFIX", env!("CARGO"));
     world.recipe("app", "source.path = '../app'".to_owned() + &script(&ask));
     world.write(".cargo/config.toml", "").forge("build app --no-sandbox").success().says(".cargo/config.toml above it");
     assert!(world.read(".forge/app/top").contains("/src/Cargo.toml"));
@@ -146,7 +161,12 @@ fn a_tool_that_brings_no_program_is_reported() {
     world.recipe("app", "build.tools = 'tool'".to_owned() + &script("touch $PREFIX/done"));
     let warning = "the tool `tool` of `app` brings no program";
     let hidden = script("install -D /bin/true $PREFIX/deep/run");
-    world.recipe("tool", "needs = 'helper'".to_owned() + &hidden).forge("build app").success().says(warning).says("`deep/run`");
+    world
+        .recipe("tool", "needs = 'helper'".to_owned() + &hidden)
+        .forge("build app")
+        .success()
+        .says(warning)
+        .says("`deep/run`");
     world.recipe("tool", script("install -Dm644 /bin/true $PREFIX/bin/run")).forge("build app").success().says(warning);
     for serving in [
         "needs = 'helper'".to_owned(),

@@ -9,7 +9,8 @@ use crate::world::World;
 const MAIN: &str = "#include <pick.h>\n#include <err.h>\nint pick(void), anl(void);\n\
                     int main(void) { return (PICK != 1) + 2 * (pick() != 1) + 4 * (anl() != NEEDS_ERR); }";
 
-const LIBRARY: &str = r#"library() { echo "int $2(void) { return $3; }" | ${CC:-cc} -xc -shared -fPIC - -o "$1/lib$2.so"; }"#;
+const LIBRARY: &str =
+    r#"library() { echo "int $2(void) { return $3; }" | ${CC:-cc} -xc -shared -fPIC - -o "$1/lib$2.so"; }"#;
 
 fn rivals(name: &str) -> World {
     let world = World::named(name);
@@ -21,8 +22,11 @@ fn rivals(name: &str) -> World {
 }
 
 fn assert_picks_rightly(world: &World, compiler: &str, build: &str) {
-    let script = format!("{LIBRARY}\nmkdir -p $PREFIX/{{bin,lib/own}}; library own pick 1; cp own/libpick.so $PREFIX/lib/own\n{build}");
-    let recipe = format!("needs = 'sdk'\nsource.path = '../app'\nbuild.env.CC = '{compiler}'\nbuild.script = '''{script}\n'''");
+    let script = format!(
+        "{LIBRARY}\nmkdir -p $PREFIX/{{bin,lib/own}}; library own pick 1; cp own/libpick.so $PREFIX/lib/own\n{build}"
+    );
+    let recipe =
+        format!("needs = 'sdk'\nsource.path = '../app'\nbuild.env.CC = '{compiler}'\nbuild.script = '''{script}\n'''");
     world.recipe("app", recipe).build("app");
     assert_eq!(world.shell("env -i .forge/app/bin/app").code, Some(0), "{compiler} {build}");
 }
@@ -43,7 +47,11 @@ fn a_command_s_own_directories_beat_the_prefix_and_the_prefix_beats_the_system()
 #[ignore = "needs clang, Meson and autoconf; run scripts/test"]
 fn so_it_is_with_clang_meson_and_autoconf() {
     let world = rivals("project");
-    assert_picks_rightly(&world, "clang-19", &BY_HAND.replace("/bin/app", "/bin/app -Wl,--trace | grep -x own/libpick.so"));
+    assert_picks_rightly(
+        &world,
+        "clang-19",
+        &BY_HAND.replace("/bin/app", "/bin/app -Wl,--trace | grep -x own/libpick.so"),
+    );
     world.write(
         "app/meson.build",
         "project('app', 'c')\nexecutable('app', 'main.c', include_directories: include_directories('own', is_system: true), \
@@ -93,6 +101,8 @@ fn nvcc_links_through_the_toolchain_file_although_its_libraries_are_not_in_lib64
     world.recipe("toolkit", format!("source.path = '{}/nvidia/cu13'", toolkit.display()));
     let lists = "cmake_minimum_required(VERSION 3.21)\nset(CMAKE_CUDA_ARCHITECTURES 80)\nproject(app CUDA)\n\
                  add_executable(app main.cu)\nset_target_properties(app PROPERTIES CUDA_SEPARABLE_COMPILATION ON)";
-    world.write("CMakeLists.txt", lists).write("main.cu", "__global__ void idle() {}\nint main() { idle<<<1, 1>>>(); }");
+    world
+        .write("CMakeLists.txt", lists)
+        .write("main.cu", "__global__ void idle() {}\nint main() { idle<<<1, 1>>>(); }");
     world.shell(r#"cmake -B build --toolchain "$(forge build toolkit)/forge/toolchain.cmake"; cmake --build build; build/app"#).success();
 }
