@@ -5,8 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::ExecError;
 use crate::report::{Message, Reporter};
 use crate::sandbox::{self, SandboxError, View};
-use crate::store::{Store, StoreError};
-use crate::tree::Tree;
+use crate::store::{Store, StoreError, StoredTree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
@@ -76,7 +75,7 @@ impl Namespaces {
     }
 
     /// `tree` laid out for a sandbox to mount.
-    pub fn view(&self, store: &Store, tree: &Tree) -> Result<Arc<View>, StoreError> {
+    pub fn view(&self, store: &Store, tree: &StoredTree) -> Result<Arc<View>, StoreError> {
         let allows_stand_ins = || *self.stand_ins.get_or_init(|| sandbox::probe_stand_ins(store).unwrap_or(false));
         View::of(store, tree, allows_stand_ins).map(Arc::new)
     }

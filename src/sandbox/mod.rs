@@ -27,7 +27,7 @@ pub use view::View;
 
 use crate::report::errors;
 use crate::store::{Store, StoreError};
-use crate::tree::{Entry, Mode, Tree, TreePath};
+use crate::tree::Tree;
 
 /// Longer lines of output are handed on in pieces.
 const MAX_LINE_BYTES: u64 = 1 << 20;
@@ -183,20 +183,19 @@ pub fn probe_namespaces() -> Result<(), SandboxError> {
 
 /// Whether the store's file system can hold an [`Overlay`]. NFS and a container's own root cannot.
 pub fn probe_overlays(store: &Store) -> Result<(), SandboxError> {
-    let (view, changes) = (View::of(store, &Tree::default(), || false)?, store.scratch()?);
+    let (view, changes) = (View::copies(store, &Tree::default(), 0)?, store.scratch()?);
     let overlay = Some(Overlay::new(changes.path())?);
     probe(vec![Mount::View { view: view.into(), overlay, to: "/probe".into() }], ":").map(drop)
 }
 
 /// Whether a job can read a [`View`]'s stand-ins.
 pub fn probe_stand_ins(store: &Store) -> Result<bool, SandboxError> {
-    let (import, mut tree) = (store.import()?, Tree::default());
-    let name = TreePath::new("file").map_err(StoreError::from)?;
-    tree.insert(name, Entry::File(import.add_bytes(b"stored\n", Mode::Plain)?)).map_err(StoreError::from)?;
-    let view = View::with_stand_ins(store, &*import.commit(tree)?, 0)?.into();
+    let directory = store.scratch()?;
+    fs_err::write(directory.path().join("file"), "stored\n")?;
+    let view = View::StandIns(directory.path().to_owned()).into();
     probe(
         vec![Mount::View { view, overlay: None, to: "/probe".into() }],
-        r#"read line </probe/file; [ "$line" = stored ]"#,
+        "read word </probe/file; [ x$word = xstored ]",
     )
 }
 

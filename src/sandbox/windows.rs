@@ -96,10 +96,6 @@ pub fn hides_lower(_: &walkdir::DirEntry) -> bool {
     false
 }
 
-pub fn make_stand_in(_: &std::path::Path, _: &crate::tree::File, _: &str) -> std::io::Result<()> {
-    Err(std::io::ErrorKind::Unsupported.into())
-}
-
 fn command(job: &Job) -> Result<Command, SandboxError> {
     if job.sandbox.is_some() {
         return Err(SandboxError::NotOnWindows);

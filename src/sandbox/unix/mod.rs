@@ -8,6 +8,7 @@ mod plan;
 mod remedy;
 mod request;
 mod spawn;
+mod stand_ins;
 mod supervisor;
 #[cfg(test)]
 mod tests;
@@ -22,8 +23,6 @@ pub use spawn::run;
 pub use supervisor::supervise_if_asked;
 
 use super::{Job, SandboxError};
-use crate::store;
-use crate::tree::File;
 
 pub fn attach(job: &Job) -> Result<ExitStatus, SandboxError> {
     if job.sandbox.is_some() {
@@ -66,16 +65,4 @@ pub fn hides_lower(entry: &walkdir::DirEntry) -> bool {
         || (kind.is_dir()
             && rustix::fs::lgetxattr(entry.path(), "user.overlay.opaque", &mut mark).is_ok()
             && mark == *b"y")
-}
-
-/// A file like `file`, whose bytes an overlay takes from `original` in its layer of contents.
-pub fn make_stand_in(path: &std::path::Path, file: &File, original: &str) -> io::Result<()> {
-    let made = fs_err::File::create(path)?;
-    made.set_len(file.size)?;
-    store::make_writable(&made, file.mode)?;
-    for (name, value) in [("user.overlay.metacopy", ""), ("user.overlay.redirect", original)] {
-        rustix::fs::fsetxattr(&made, name, value.as_bytes(), rustix::fs::XattrFlags::empty())
-            .map_err(|errno| store::naming(path, "mark", errno.into()))?;
-    }
-    made.file().set_modified(store::fixed_mtime())
 }

@@ -14,6 +14,7 @@ use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 
 use super::plan::{Item, OverlayPaths, Plan, Top};
 use super::request::{Failure, doing};
+use super::stand_ins;
 
 /// A small tmpfs that holds this machine's root at `host`, and the files that forge makes up.
 const STAGE: &str = "/.forge-stage";
@@ -72,7 +73,7 @@ fn make(path: &Path, item: &Item) -> io::Result<()> {
         Item::Protected => bind_read_only(path, path),
         Item::Symlink(target) => std::os::unix::fs::symlink(target, path),
         Item::File(contents) => {
-            let made = Path::new(STAGE).join(blake3::hash(path.as_os_str().as_bytes()).to_string());
+            let made = staged(path);
             fs::write(&made, contents)?;
             bind(&made, path)
         }
@@ -98,13 +99,26 @@ fn bind_read_only(from: &Path, to: &Path) -> io::Result<()> {
 
 /// For paths of this machine, whose root is at `outside`.
 fn mount_overlay_from(outside: &str, paths: &OverlayPaths, at: &Path) -> io::Result<()> {
-    let contents = paths.contents.as_ref().map(|path| below(outside, path));
+    let lower = below(outside, &paths.lower);
     let changes = paths.changes.as_ref().map(|both| both.each_ref().map(|path| below(outside, path)));
-    mount_overlay(&below(outside, &paths.lower), contents, changes, at)
+    if !paths.has_stand_ins {
+        return mount_overlay(&lower, None, changes, at);
+    }
+    let layer = staged(at);
+    mount_new("tmpfs", &layer, b"mode=755")?;
+    stand_ins::make(&lower, &layer, Path::new("/"))?;
+    mount_overlay(&layer, Some(lower), changes, at)
+}
+
+/// Where to keep what is made up for `path`.
+fn staged(path: &Path) -> PathBuf {
+    Path::new(STAGE).join(blake3::hash(path.as_os_str().as_bytes()).to_string())
 }
 
 fn mount_overlay(lower: &Path, contents: Option<PathBuf>, changes: Option<[PathBuf; 2]>, at: &Path) -> io::Result<()> {
-    let mut directories = vec![("userxattr,lowerdir=", lower.to_owned())];
+    // Stand-ins are on another file system, and without `xino` a directory's number could change.
+    let first = if contents.is_some() { "userxattr,xino=on,lowerdir=" } else { "userxattr,lowerdir=" };
+    let mut directories = vec![(first, lower.to_owned())];
     directories.extend(contents.map(|path| ("::", path)));
     // Without `volatile`, unmounting syncs the whole file system; the store syncs what it keeps.
     directories.extend([",volatile,upperdir=", ",workdir="].into_iter().zip(changes.into_iter().flatten()));

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::handlers;
-use crate::sandbox::{Mount, Network, Overlay, RootFs, Sandbox, User};
+use crate::sandbox::{Mount, Network, Overlay, RootFs, Sandbox, User, View};
 
 const SYSTEM_DIRECTORIES: [&str; 11] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix", "/gnu"];
@@ -53,16 +53,16 @@ pub(super) enum Item {
 #[derive(Serialize, Deserialize)]
 pub(super) struct OverlayPaths {
     pub lower: OsString,
-    /// The layer that only gives stand-ins their bytes.
-    pub contents: Option<OsString>,
+    /// Whether `lower` only gives the bytes to a layer of stand-ins.
+    pub has_stand_ins: bool,
     /// The upper and the work directory.
     pub changes: Option<[OsString; 2]>,
 }
 
 impl OverlayPaths {
-    fn of(lower: &Path, contents: Option<&Path>, overlay: Option<&Overlay>) -> io::Result<Self> {
+    fn of(lower: &Path, overlay: Option<&Overlay>) -> io::Result<Self> {
         let changes = overlay.map(|it| io::Result::Ok([real(&it.upper)?, real(&it.work)?])).transpose()?;
-        Ok(Self { lower: real(lower)?, contents: contents.map(real).transpose()?, changes })
+        Ok(Self { lower: real(lower)?, has_stand_ins: false, changes })
     }
 }
 
@@ -71,7 +71,7 @@ impl Plan {
         let top = match &sandbox.root {
             RootFs::Host => Top::Empty,
             RootFs::Base(lower) => Top::ReadOnly(real(lower)?),
-            RootFs::Changing { lower, overlay } => Top::Changing(OverlayPaths::of(lower, None, Some(overlay))?),
+            RootFs::Changing { lower, overlay } => Top::Changing(OverlayPaths::of(lower, Some(overlay))?),
         };
         let (as_root, has_own_network) = (sandbox.user == User::Root, sandbox.network == Network::None);
         let mut plan = Self { as_root, has_own_network, top, items: Vec::new(), handlers: Vec::new() };
@@ -85,8 +85,9 @@ impl Plan {
                 Mount::ReadOnly { from, to } => plan.add(to, Item::Bind { from: real(from)?, writable: false }),
                 Mount::Writable { from, to } => plan.add(to, Item::Bind { from: real(from)?, writable: true }),
                 Mount::View { view, overlay, to } => {
-                    let paths = OverlayPaths::of(&view.files(), view.contents().as_deref(), overlay.as_ref())?;
-                    let is_plain = paths.contents.is_none() && paths.changes.is_none();
+                    let has_stand_ins = matches!(**view, View::StandIns(_));
+                    let paths = OverlayPaths { has_stand_ins, ..OverlayPaths::of(view.directory(), overlay.as_ref())? };
+                    let is_plain = !has_stand_ins && overlay.is_none();
                     plan.add(
                         to,
                         if is_plain { Item::Bind { from: paths.lower, writable: false } } else { Item::Overlay(paths) },

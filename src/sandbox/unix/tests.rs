@@ -83,6 +83,19 @@ fn an_overlay_holds_what_was_added_changed_and_removed() {
 }
 
 #[test]
+fn past_its_budget_a_view_s_largest_files_are_shared_and_still_safe_from_a_job() {
+    crate::needs_namespaces!();
+    let store = TestStore::default();
+    let tree = store.add(&["small = 1", "large = 1234"]);
+    let view = crate::sandbox::View::copies(&store, &tree, 4).unwrap().into();
+    let mount = Mount::View { view, overlay: Some(Overlay::new(&store.beside("o")).unwrap()), to: "/p".into() };
+    let script = "cd /p; stat -c %a small; chmod u+w large; echo 5 >>large; cat large";
+    assert_eq!(run(script, Some(sandbox(vec![mount]))), (Some(0), "644\n12345\n".to_owned()));
+    let stored = crate::store::Contents::read(&*store, tree.get("large").unwrap().as_file().unwrap());
+    assert_eq!(stored.unwrap(), b"1234");
+}
+
+#[test]
 fn what_a_job_leaves_running_ends_with_it() {
     // The output ends only once the sleeper is gone.
     assert_eq!(run("sleep 600 & echo started; kill -9 $$", None), (Some(137), "started\n".into()));

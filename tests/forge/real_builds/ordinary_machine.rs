@@ -41,6 +41,20 @@ fn files_of_needs_and_tools_have_ordinary_modes_and_writing_to_them_spares_the_s
 }
 
 #[test]
+fn a_large_need_is_not_copied_and_reads_the_same_at_any_depth() {
+    crate::needs_namespaces!();
+    if !linux_from([6, 16]) {
+        return eprintln!("CANNOT RUN: before Linux 6.16, needs are copied");
+    }
+    let world = World::new();
+    let files = "cd $PREFIX; deep=$(printf 'a, b:%0200d/' 1 2); mkdir -p \"$deep\"; seq 900000 >\"$deep/f\"; ln -s \"$deep/f\" link; touch empty";
+    world.recipe("sdk", script(files));
+    let read = "seq 900000 | cmp - $PREFIX/link; cat $PREFIX/empty; grep -c ' /forge/prefix.*datadir\\| /forge/prefix.*::' /proc/mounts >$PREFIX/seen";
+    world.recipe("app", "needs = 'sdk'".to_owned() + &script(read));
+    assert_eq!(world.read(world.build("app").join("seen")), "1\n");
+}
+
+#[test]
 fn a_first_line_that_names_the_prefix_works_in_the_build_and_after_a_move() {
     for isolation in ISOLATIONS {
         let world = World::named("it's a place").unprivileged();
