@@ -96,7 +96,7 @@ impl Cache {
         trusted.for_each(|key| fields.set(format!("trusts {key}"), true));
         for (number, plan) in plans.iter().enumerate() {
             // Until the lockfile is upgraded, the entry that the first release saved still serves.
-            let own = plan.root.former_key().map(|_| revision1::plan_fields(plan));
+            let own = (plan.root.lockfile < crate::lockfile::BUILDER).then(|| revision1::plan_fields(plan));
             fields.nest(&format!("{number} "), &own.unwrap_or_else(|| Fields::default().with("plan", plan.key())));
         }
         print(format!("forge-{}-{}\n", Platform::HOST, fields.key("cache")))?;

@@ -61,12 +61,7 @@ pub(super) fn seen<'a, 'r>(
     Ok(seen)
 }
 
-/// The first recipe whose build was resumed, among `seen` and all that they were made from.
-pub(super) fn resumed_among(seen: &[(&Arc<Step>, &Outcome)]) -> Option<String> {
-    seen.iter().find_map(|(_, outcome)| outcome.record.resumed_build()).map(str::to_owned)
-}
-
-/// Writes into the step's `record` the trees that it is bound to, and the marks that it inherits.
+/// Writes into the step's `record` the trees that it is bound to.
 pub(super) fn note_in(record: &mut Record, step: &Step, report: &Report) -> Result<(), EngineError> {
     for need in built_against(step) {
         let need = (need.name().to_owned(), &report.get(need)?.record);
@@ -79,6 +74,5 @@ pub(super) fn note_in(record: &mut Record, step: &Step, report: &Report) -> Resu
         record.cuts.insert(cut.name().to_owned(), whole.tree);
     }
     record.cuts.retain(|name, _| !record.needs.contains_key(name));
-    record.resumed_input = resumed_among(&seen(step.inputs(), report)?);
     Ok(())
 }

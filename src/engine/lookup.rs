@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use super::choose::{Candidate, Choice, Knowledge, Question, Witness, choose};
 use super::slots::Slots;
-use super::{Outcome, Provenance, QUESTIONS, Report, Services};
+use super::{Outcome, Provenance, QUESTIONS, Report, Services, marks};
 use crate::digest::{Key, TreeId};
-use crate::lockfile::BUILDER;
 use crate::parallel;
 use crate::plan::Step;
 use crate::store::{Record, StoreError};
@@ -66,7 +65,7 @@ impl<'a, 's> Lookup<'a, 's> {
         let (mut in_store, mut in_caches) = (Vec::new(), Vec::new());
         for &slot in slots {
             let (step, found) = (self.slots.steps[slot], self.known.records.entry(slot).or_default());
-            let (keys, place) = (if step.lockfile < BUILDER { 2 } else { 1 }, found.places_asked);
+            let (keys, place) = (if step.takes_former_results() { 2 } else { 1 }, found.places_asked);
             found.places_asked += 1;
             found.is_complete = found.places_asked >= keys * witnesses.len();
             let places =
@@ -116,7 +115,9 @@ pub fn stored<'a>(services: &Services, steps: &[&'a Arc<Step>]) -> Result<Stored
                 !record.needs.contains_key(need.name()) || report.get(need).is_ok_and(|it| it.tree.id() == *tree)
             });
             let Some(tree) = services.store.tree(record.tree)?.filter(|_| fits) else { continue };
-            let outcome = Outcome { tree, record: record.clone(), key: *key, provenance: Provenance::Stored };
+            let inputs = bindings.iter().filter_map(|(input, _)| report.get(lookup.slots.steps[*input]).ok());
+            let record = marks::completed(decision.steps[0], *key, record, inputs);
+            let outcome = Outcome { tree, record, key: *key, provenance: Provenance::Stored };
             report.0.entry(decision.steps[0].identity()).or_insert_with(|| Ok(outcome.clone()));
             all.push((decision.steps[0], outcome));
         }

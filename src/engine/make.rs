@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::gather::{self, Fetched, Gathered};
-use super::{CompilerCache, Engine, EngineError, Outcome, Provenance, Report, inputs};
+use super::{CompilerCache, Engine, EngineError, Outcome, Provenance, Report, inputs, marks};
 use crate::action::{Action, Declaration, Trees};
 use crate::digest::Key;
 use crate::exec::{Product, Resources};
-use crate::explain::{CONTENT_KEY, EARLY_KEY, explanation};
+use crate::explain::{BORROWS_FROM, CONTENT_KEY, EARLY_KEY, explanation};
 use crate::plan::{Layer, Stage, Step, Work};
 use crate::relocate::{self, InstallRoot};
 use crate::report::{AnyError, message};
@@ -21,6 +21,7 @@ struct Made {
     provenance: Provenance,
     /// Its other keys, each with the field that names it in the record.
     keys: Vec<(&'static str, Key)>,
+    is_unkeyed: bool,
 }
 
 /// Why a build runs.
@@ -108,18 +109,23 @@ pub(super) fn with_base(engine: &Engine, stage: &Stage, inputs: Trees<Key>) -> R
 
 impl Made {
     fn here(tree: StoredTree) -> Self {
-        Self { tree, maker: Maker::ThisMachine, provenance: Provenance::Fetched, keys: Vec::new() }
+        Self { tree, maker: Maker::ThisMachine, provenance: Provenance::Fetched, keys: Vec::new(), is_unkeyed: false }
     }
 }
 
 fn file(engine: &Engine, step: &Step, report: &Report, made: Made) -> Result<Outcome, EngineError> {
-    let Made { tree, maker, provenance, keys } = made;
+    let Made { tree, maker, provenance, mut keys, is_unkeyed } = made;
+    keys.retain(|_| !is_unkeyed);
     let mut record = Record::new(step.kind(), step.name(), tree.id(), explanation(step));
     (record.redistributable, record.maker) = (step.redistributable, maker);
     keys.iter().for_each(|(field, key)| record.fields.set(field, key));
     inputs::note_in(&mut record, step, report)?;
-    engine.services.store.publish(&Vec::from_iter(keys.iter().map(|(_, key)| *key).chain([step.key])), &record)?;
-    Ok(Outcome { tree, record: Arc::new(record), key: step.key, provenance })
+    let seen = inputs::seen(step.inputs(), report)?;
+    record.resumed_input = marks::resumed_among(seen.iter().map(|(_, outcome)| *outcome));
+    marks::lender(step, &tree, &seen).into_iter().for_each(|name| record.fields.set(BORROWS_FROM, name));
+    let key = if is_unkeyed || marks::any_unkeyed(&seen) { marks::unkeyed(&mut record, step.key) } else { step.key };
+    engine.services.store.publish(&Vec::from_iter(keys.iter().map(|(_, key)| *key).chain([key])), &record)?;
+    Ok(Outcome { tree, record: Arc::new(record), key, provenance })
 }
 
 /// A second process waits here, and then finds the first one's record.
@@ -139,7 +145,7 @@ fn recall(engine: &Engine, step: &Step, key: Key) -> Result<Option<Made>, Engine
     }
     let provenance = if earlier.maker == Maker::Cache { Provenance::Restored } else { Provenance::Stored };
     let content_key = earlier.fields.get(CONTENT_KEY).and_then(|key| key.parse().ok()).unwrap_or(key);
-    Ok(Some(Made { tree, maker: earlier.maker, provenance, keys: vec![(CONTENT_KEY, content_key)] }))
+    Ok(Some(Made { tree, maker: earlier.maker, provenance, keys: vec![(CONTENT_KEY, content_key)], is_unkeyed: false }))
 }
 
 fn relocated(engine: &Engine, step: &Step, Gathered { tree, mut roots }: Gathered) -> Result<StoredTree, EngineError> {
@@ -169,12 +175,12 @@ fn build(
             match (key != early_key).then(|| recall(engine, step, key)).transpose()?.flatten() {
                 Some(made) => made,
                 None => {
-                    let Product { tree, resumed } = execute(engine, step, stage, &action, Purpose::Result)?;
+                    let Product { tree, resumed, is_unkeyed } = execute(engine, step, stage, &action, Purpose::Result)?;
                     // Without the link, `forge log` only has no log for a recipe key that later reuses this result.
                     let store = &engine.services.store;
                     std::fs::hard_link(store.log_path(step.key), store.log_path(key)).ok();
                     let maker = if resumed { Maker::Resumed } else { Maker::ThisMachine };
-                    Made { tree, maker, provenance: Provenance::Built, keys: vec![(CONTENT_KEY, key)] }
+                    Made { tree, maker, provenance: Provenance::Built, keys: vec![(CONTENT_KEY, key)], is_unkeyed }
                 }
             }
         }

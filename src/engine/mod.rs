@@ -9,6 +9,7 @@ mod gather;
 mod inputs;
 mod lookup;
 mod make;
+mod marks;
 mod missing;
 mod realize;
 mod report;

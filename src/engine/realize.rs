@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::choose::{Candidate, Choice, Decision, Witness};
 use super::gather::Fetched;
 use super::lookup::{Lookup, Reach};
-use super::{Engine, EngineError, Outcome, Provenance, QUESTIONS, Report, SPARE_STEPS, confirm, make};
+use super::{Engine, EngineError, Outcome, Provenance, QUESTIONS, Report, SPARE_STEPS, confirm, make, marks};
 use crate::digest::{Key, TreeId};
 use crate::lockfile::BUILDER;
 use crate::parallel;
@@ -202,7 +202,13 @@ impl<'a> Round<'a> {
         let mut outcome = match (prepared, take) {
             (Prepared::Tree(tree, provenance), Some(taken)) if self.misfit(taken).is_none() => {
                 self.adopt(step, taken)?;
-                Outcome { tree, record: taken.record.clone(), key: taken.key, provenance }
+                let inputs = self.awaited[&slot].iter().filter_map(|input| self.outcome(*input));
+                Outcome {
+                    tree,
+                    record: marks::completed(step, taken.key, &taken.record, inputs),
+                    key: taken.key,
+                    provenance,
+                }
             }
             (Prepared::Sources(fetched), None) => {
                 self.explain_ignored(slot);

@@ -8,7 +8,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Engine, EngineError, Outcome, Provenance, Report, Services, gather, inputs, make};
+use super::{Engine, EngineError, Outcome, Provenance, Report, Services, gather, inputs, make, marks};
 use crate::action::{Edge, Trees};
 use crate::digest::{Fields, Key, TreeId};
 use crate::exec::{ExecError, Resources};
@@ -99,11 +99,12 @@ fn run(
     let trees = Trees { needs: report.prefix([root])?, tools: own.prefix(&stage.tools)?, ..Trees::new(None, sources) };
     let action = make::with_base(engine, stage, trees)?;
     let content_key = action.key();
-    let (maker, tree) = match services.recall(content_key, test.is_host_bound(), &|_| true)? {
-        Some((earlier, tree)) => (earlier.maker, tree),
+    let (maker, tree, is_unkeyed) = match services.recall(content_key, test.is_host_bound(), &|_| true)? {
+        Some((earlier, tree)) => (earlier.maker, tree, false),
         None => {
             let resources = Resources { log: plan.test_log_key(), prefix: Some(prefix), ..engine.resources(root) };
-            (Maker::ThisMachine, engine.executor.run(&action, resources)?.tree)
+            let product = engine.executor.run(&action, resources)?;
+            (Maker::ThisMachine, product.tree, product.is_unkeyed)
         }
     };
 
@@ -113,7 +114,13 @@ fn run(
         let is_base = stage.base.as_ref().is_some_and(|base| base.key == input.key);
         record.fields.set(field, base.filter(|_| is_base).map_or_else(|| own.get(input).map(|it| it.tree.id()), Ok)?);
     }
-    (record.maker, record.resumed_input) = (maker, inputs::resumed_among(&inputs::seen(test.inputs(), &own)?));
-    services.store.publish(&[content_key, key], &record)?;
-    Ok(Outcome { tree, record: Arc::new(record), key, provenance: Provenance::Built })
+    let seen = inputs::seen(test.inputs(), &own)?;
+    (record.maker, record.resumed_input) = (maker, marks::resumed_among(seen.iter().map(|(_, outcome)| *outcome)));
+    let keys = if is_unkeyed || marks::any_unkeyed(&seen) {
+        vec![marks::unkeyed(&mut record, key)]
+    } else {
+        vec![key, content_key]
+    };
+    services.store.publish(&keys, &record)?;
+    Ok(Outcome { tree, record: Arc::new(record), key: keys[0], provenance: Provenance::Built })
 }

@@ -56,7 +56,7 @@ impl Executor for Fake {
         for name in [resources.name.to_owned(), format!("{}.h", resources.name)] {
             tree.insert(TreePath::new(&name)?, Entry::File(mark))?;
         }
-        Ok(Product { tree: import.commit(tree)?, resumed: resources.name == "resumed" })
+        Ok(Product { tree: import.commit(tree)?, resumed: resources.name == "resumed", is_unkeyed: false })
     }
 
     fn enter(&self, _: &Action, _: Resources, _: &Visit) -> Result<ExitStatus, ExecError> {
@@ -144,7 +144,7 @@ pub fn services(store: &Path, cache: Option<CacheConfig>) -> Arc<Services> {
     let (store, reporter) = (Arc::new(Store::open(store).unwrap()), Arc::new(Silent));
     let net = Net::new(&env, Default::default(), Connectivity::Offline);
     let caches = Caches::new(cache, &net, &env, reporter.clone());
-    let host = Arc::new(Host::new(env, store.clone(), reporter.clone()));
+    let host = Arc::new(Host::new(env, store.root().into(), store.clone(), reporter.clone()));
     Arc::new(Services {
         history: crate::explain::History::of(Path::new("project")),
         store,
@@ -281,6 +281,22 @@ fn the_mark_of_a_resumed_build_passes_along_every_edge() {
             "{edge}"
         );
     }
+}
+
+#[test]
+fn what_the_first_release_built_on_a_resumed_need_is_marked() {
+    let team = two_users_of_one_library();
+    team.write("lockfile.toml", "builder = 1");
+    let planned = team.build("lone scratch", &["a"]);
+    let (services, [lib, a]) = (team.services("lone"), ["lib", "a"].map(|name| planned.step(name)));
+    let tree = services.store.import().unwrap().commit(crate::tree::tests::tree(&["old/"])).unwrap().id();
+    let [mut of_lib, mut of_a] = ["lib", "a"].map(|name| Record::new(StepKind::Recipe, name, tree, Default::default()));
+    (of_lib.maker, of_a.needs) = (Maker::Resumed, [("lib".to_owned(), tree)].into());
+    services.store.publish(&[lib.former_key().unwrap()], &of_lib).unwrap();
+    services.store.publish(&[a.former_key().unwrap()], &of_a).unwrap();
+
+    assert_eq!(team.build("lone", &["a"]).outcome("a").record.resumed_build(), Some("lib"));
+    assert_eq!(stored(&services, &[a]).unwrap().report.get(a).unwrap().record.resumed_build(), Some("lib"));
 }
 
 #[test]

@@ -55,7 +55,7 @@ pub(super) fn run(
     downloads::warnings(&local.store, setup, action, resources.name)?.iter().for_each(|it| local.reporter.warn(it));
     let tree = result::take(local, action, task, &workspace)?;
     workspace::remove(&setup.directory)?;
-    Ok(Product { tree, resumed: workspace.resumed })
+    Ok(Product { tree, resumed: workspace.resumed, is_unkeyed: false })
 }
 
 /// In `$SRC` of the build that failed, as it was left.

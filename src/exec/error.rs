@@ -33,6 +33,9 @@ errors!(
         #[error("`{recipe}` was planned by a forge of builder revision {revision}")]
         #[hint("use one version of forge for both")]
         OtherRevision { recipe: String, revision: u32 },
+        #[error("this machine's {program} changed between the planning of `{recipe}` and the end of its job")]
+        #[hint("run the command again when nothing is being installed")]
+        CompilerChanged { recipe: String, program: String },
         #[error("the files in {path}, which {variable} names, changed while `{recipe}` could read them")]
         #[hint("run the command again when nothing is writing there")]
         HostChanged { recipe: String, variable: String, path: String },

@@ -30,22 +30,25 @@ impl LocalExecutor {
         Gpu::find(self.host.env(), "/".as_ref()).ok_or(ExecError::NoGpu)
     }
 
-    /// A result is filed under the files that were hashed, so it must have been made from those.
-    /// With no sandbox, the job may have changed them itself, as it does a download cache.
-    fn check_passed_paths(&self, declared: &Declaration, name: &str) -> Result<(), ExecError> {
-        let changed = declared.host.as_ref().map(|facts| self.host.changed_path(facts, &declared.passed));
-        let Some(path) = changed.transpose()?.flatten() else { return Ok(()) };
+    /// A result is filed under the compilers and files that were hashed, so it must have been made from those.
+    /// With no sandbox, a job may change passed files itself, as it does a download cache, and that is no error.
+    fn has_host_changed(&self, declared: &Declaration, name: &str) -> Result<bool, ExecError> {
+        let Some(facts) = &declared.host else { return Ok(false) };
+        if let Some(program) = self.host.changed_compiler(facts, &declared.passed)? {
+            return Err(ExecError::CompilerChanged { recipe: name.to_owned(), program });
+        }
+        let Some(path) = self.host.changed_path(facts, &declared.passed)? else { return Ok(false) };
         let (variable, path) = (path.variable.clone(), path.named.clone());
         if self.namespaces.are_allowed() {
             return Err(ExecError::HostChanged { recipe: name.to_owned(), variable, path });
         }
         self.reporter.warn(
             &message!(
-                "the files in {path}, which {variable} names, changed during the job, so `{name}` will be made again"
+                "the files in {path}, which {variable} names, changed during the run, so `{name}` will be made again"
             )
             .hint("pass only directories that the job leaves as they are"),
         );
-        Ok(())
+        Ok(true)
     }
 }
 
@@ -77,7 +80,7 @@ impl Executor for LocalExecutor {
     fn run(&self, action: &Action, resources: Resources) -> Result<Product, ExecError> {
         let name = resources.name;
         self.admit(&action.declared, name)?;
-        let fresh = |tree| Product { tree, resumed: false };
+        let fresh = |tree| Product { tree, resumed: false, is_unkeyed: false };
         let product = match &action.declared.task {
             Task::Build(task) => building::run(self, action, task, resources)?,
             Task::Test(script) => fresh(using::test(self, action, script, &resources)?),
@@ -86,8 +89,7 @@ impl Executor for LocalExecutor {
             Task::InstallDebs(debs) => fresh(base::install_debs(&self.store, &*self.reporter, action, debs)?),
             Task::Python(task) => fresh(base::run_python(&self.store, &*self.reporter, action, task)?),
         };
-        self.check_passed_paths(&action.declared, name)?;
-        Ok(product)
+        Ok(Product { is_unkeyed: self.has_host_changed(&action.declared, name)?, ..product })
     }
 
     fn enter(&self, action: &Action, resources: Resources, visit: &Visit) -> Result<ExitStatus, ExecError> {

@@ -60,6 +60,8 @@ pub struct Product {
     pub tree: StoredTree,
     /// Whether the job went on from what an earlier one left, which no key covers.
     pub resumed: bool,
+    /// Whether the machine's files changed under the job, so that its keys do not stand for what it saw.
+    pub is_unkeyed: bool,
 }
 
 pub struct Resources<'a> {

@@ -19,6 +19,8 @@ use crate::recipe::HOST;
 /// The record's other keys.
 pub const CONTENT_KEY: &str = "content-key";
 pub const EARLY_KEY: &str = "early-key";
+/// Names a recipe that may not be redistributed, and some of whose files the result has.
+pub const BORROWS_FROM: &str = "borrows-from";
 /// The builder revision that wrote the record. Those of the first release lack it.
 pub const REVISION: &str = "revision";
 pub(super) const WORDING: &str = "wording";
@@ -149,7 +151,7 @@ impl<'a> Comparison<'a> {
         let is_known =
             |field: &str| old.get(REVISION).is_some() || !(field == HOST_ID || field.ends_with(PASSED_FILES));
         let counts = |field: &&str| {
-            ![CONTENT_KEY, EARLY_KEY, REVISION].contains(field)
+            ![CONTENT_KEY, EARLY_KEY, REVISION, BORROWS_FROM].contains(field)
                 && field.rsplit(' ').next() != Some(WORDING)
                 && is_known(field)
         };

@@ -44,6 +44,7 @@ type Variables = BTreeMap<String, String>;
 
 pub struct Host {
     env: Environment,
+    project: PathBuf,
     store: Arc<Store>,
     reporter: Arc<dyn Reporter>,
     search: OnceLock<Search>,
@@ -97,8 +98,16 @@ impl Search {
 }
 
 impl Host {
-    pub fn new(env: Environment, store: Arc<Store>, reporter: Arc<dyn Reporter>) -> Self {
-        Self { env, store, reporter, search: OnceLock::new(), compilers: OnceLock::new(), facts: Mutex::default() }
+    pub fn new(env: Environment, project: PathBuf, store: Arc<Store>, reporter: Arc<dyn Reporter>) -> Self {
+        Self {
+            env,
+            project,
+            store,
+            reporter,
+            search: OnceLock::new(),
+            compilers: OnceLock::new(),
+            facts: Mutex::default(),
+        }
     }
 
     /// Machines with the same id share the results of host builds.
@@ -122,7 +131,7 @@ impl Host {
         if let Some(facts) = known.get(passed) {
             return Ok(facts.clone());
         }
-        let paths = passed::paths(&self.store, passed)?;
+        let paths = passed::paths(&self.store, &self.project, passed)?;
         for PassedPath { variable, named, .. } in paths.iter().filter(|path| path.contents.is_none()) {
             self.reporter.warn(
                 &message!("a change to the files in {named}, which {variable} names, will start no new build").hint(
@@ -133,11 +142,8 @@ impl Host {
                 ),
             );
         }
-        let cross = self.identify(CROSS_COMPILERS.iter().map(|name| (*name, *name)), self.variables())?;
-        let cross_compilers = (!cross.is_empty())
-            .then(|| cross.iter().fold(Fields::default(), |fields, (name, compiler)| fields.with(name, compiler)));
-        let (id, compilers) = (self.id().map(str::to_owned), self.fingerprint(passed)?);
-        let facts = Arc::new(HostFacts { id, compilers, cross_compilers, paths });
+        let (id, compilers) = (self.id().map(str::to_owned), self.fingerprint(self.compilers()?, passed)?);
+        let facts = Arc::new(HostFacts { id, compilers, cross_compilers: self.cross_compilers()?, paths });
         Ok(known.entry(passed.clone()).or_insert(facts).clone())
     }
 
@@ -147,8 +153,19 @@ impl Host {
         facts: &'a HostFacts,
         passed: &Variables,
     ) -> Result<Option<&'a PassedPath>, StoreError> {
-        let now = if facts.paths.is_empty() { Vec::new() } else { passed::paths(&self.store, passed)? };
+        let now = if facts.paths.is_empty() { Vec::new() } else { passed::paths(&self.store, &self.project, passed)? };
         Ok(facts.paths.iter().find(|path| !now.contains(path)))
+    }
+
+    /// The name of a compiler that is no longer as `facts` have it.
+    pub fn changed_compiler(&self, facts: &HostFacts, passed: &Variables) -> Result<Option<String>, StoreError> {
+        let (mut then, mut now) = (facts.compilers.clone(), self.fingerprint(&self.identify_usual()?, passed)?);
+        if let Some(cross) = &facts.cross_compilers {
+            then.nest("", cross);
+            now.nest("", &self.cross_compilers()?.unwrap_or_default());
+        }
+        let mut names = then.iter().chain(now.iter()).map(|(name, _)| name);
+        Ok(names.find(|name| then.get(name) != now.get(name)).map(str::to_owned))
     }
 
     fn search(&self) -> &Search {
@@ -159,8 +176,18 @@ impl Host {
         if let Some(known) = self.compilers.get() {
             return Ok(known);
         }
-        let found = self.identify(COMPILERS.map(|name| (name, name)), self.variables())?;
+        let found = self.identify_usual()?;
         Ok(self.compilers.get_or_init(|| found))
+    }
+
+    fn cross_compilers(&self) -> Result<Option<Fields>, StoreError> {
+        let cross = self.identify(CROSS_COMPILERS.iter().map(|name| (*name, *name)), self.variables())?;
+        let fields = cross.iter().fold(Fields::default(), |fields, (name, compiler)| fields.with(name, compiler));
+        Ok((!cross.is_empty()).then_some(fields))
+    }
+
+    fn identify_usual(&self) -> Result<BTreeMap<String, Compiler>, StoreError> {
+        self.identify(COMPILERS.map(|name| (name, name)), self.variables())
     }
 
     /// Each of `programs` is a name for the answer, and the program to look for.
@@ -173,7 +200,7 @@ impl Host {
         compiler::identify(&self.store, &found.collect::<Vec<_>>(), variables)
     }
 
-    fn fingerprint(&self, passed: &Variables) -> Result<Fields, StoreError> {
+    fn fingerprint(&self, usual: &BTreeMap<String, Compiler>, passed: &Variables) -> Result<Fields, StoreError> {
         let named =
             COMPILER_VARIABLES.into_iter().filter_map(|it| Some((it, passed.get(it)?.split_whitespace().next()?)));
         let mut programs = Vec::from_iter(named);
@@ -184,7 +211,7 @@ impl Host {
         // These name the versions of MSVC's libraries and of the Windows SDK.
         let searched = ["INCLUDE", "LIB"].into_iter().filter_map(|name| Some((name, self.variables().get(name)?)));
         let fields = searched.fold(Fields::default(), |fields, (name, paths)| fields.with(name, paths));
-        let compilers = self.compilers()?.iter().chain(&with_passed);
+        let compilers = usual.iter().chain(&with_passed);
         Ok(compilers.fold(fields, |fields, (name, compiler)| fields.with(name, compiler)))
     }
 

@@ -34,12 +34,12 @@ struct Found {
 }
 
 /// Those that exist, in the order of the variables.
-pub(super) fn paths(store: &Store, passed: &Variables) -> Result<Vec<PassedPath>, StoreError> {
+pub(super) fn paths(store: &Store, project: &Path, passed: &Variables) -> Result<Vec<PassedPath>, StoreError> {
     let mut paths = Vec::new();
     for (variable, value) in passed {
         for named in std::env::split_paths(value).filter(|path| path.is_absolute() && path.parent().is_some()) {
             let Ok(real) = real_path(&named) else { continue };
-            let contents = contents(store, &real)?;
+            let contents = contents(store, project, &real)?;
             let [named, real] = [named, real].map(|path| path.to_string_lossy().into_owned());
             paths.push(PassedPath { variable: variable.clone(), named, real, contents });
         }
@@ -47,20 +47,38 @@ pub(super) fn paths(store: &Store, passed: &Variables) -> Result<Vec<PassedPath>
     Ok(paths)
 }
 
-fn contents(store: &Store, top: &Path) -> Result<Option<Key>, StoreError> {
-    let settled = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().saturating_sub(TICK);
-    if real_path(store.root()).is_ok_and(|store| store.starts_with(top)) {
-        return Ok(None);
-    }
-    let (walk, mut paths) = (walkdir::WalkDir::new(top).sort_by_file_name().into_iter(), Vec::new());
-    // forge itself writes to `.forge`.
-    for entry in walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".forge") {
-        let entry = entry.map_err(|error| error.into_io_error().unwrap_or_else(|| std::io::ErrorKind::NotFound.into()));
-        paths.extend(if_usable(top, "list", entry)?.map(walkdir::DirEntry::into_path));
+/// All that a job can reach from `top`, unless that is too much or holds the store.
+fn list(store: &Store, project: &Path, top: &Path) -> Result<Option<Vec<PathBuf>>, StoreError> {
+    let [store, state] = [store.root(), &project.join(".forge")].map(|path| real_path(path).unwrap_or_default());
+    let (mut walk, mut paths) =
+        (walkdir::WalkDir::new(top).follow_links(true).sort_by_file_name().into_iter(), Vec::new());
+    while let Some(entry) = walk.next() {
+        match entry {
+            Ok(entry) => {
+                let may_be_forge_s = entry.depth() == 0 || entry.path_is_symlink() || entry.file_name() == ".forge";
+                match may_be_forge_s.then(|| real_path(entry.path()).ok()).flatten() {
+                    Some(real) if store.starts_with(&real) => return Ok(None),
+                    // forge itself writes there.
+                    Some(real) if real == state && entry.depth() > 0 => walk.skip_current_dir(),
+                    _ => paths.push(entry.into_path()),
+                }
+            }
+            // A link that dangles or loops still has its text.
+            Err(error) => {
+                paths.extend(error.path().map(Path::to_owned));
+                if_usable(top, "list", error.into_io_error().map_or(Ok(()), Err))?;
+            }
+        }
         if paths.len() > MAX_FILES {
             return Ok(None);
         }
     }
+    Ok(Some(paths))
+}
+
+fn contents(store: &Store, project: &Path, top: &Path) -> Result<Option<Key>, StoreError> {
+    let settled = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().saturating_sub(TICK);
+    let Some(paths) = list(store, project, top)? else { return Ok(None) };
     let found = parallel::compute(&paths, |path| look_at(top, path));
     let memo = key_of("passed path", &(top.to_string_lossy(), &found));
     if let Some(known) = store.memo(memo).and_then(|bytes| bytes.try_into().ok()) {

@@ -59,10 +59,10 @@ impl Locker<'_> {
             self.engine.services.host.facts(&BTreeMap::new()).map_err(EngineError::from)?;
         }
         self.pin_side_by_side(graphs)?;
-        // A project with nothing to pin has no lockfile, and may have been built by the first release.
-        let unlocked = || if graphs.iter().any(|graph| has_pins(graph)) { BUILDER } else { 1 };
-        let (lockfile, mut answers) = (self.pins.builder().unwrap_or_else(unlocked), Answers::new());
+        let mut answers = Answers::new();
         let plan = |graph: &&Graph| {
+            // What has nothing to pin needs no lockfile, and so may have been built by the first release.
+            let lockfile = self.pins.builder().unwrap_or_else(|| if has_pins(graph) { BUILDER } else { 1 });
             let facts = self.facts(graph, lockfile)?;
             let mut planner = Planner::new(graph, &facts);
             loop {

@@ -99,7 +99,7 @@ impl Step {
                 let pin = layer.pin().fields();
                 // Bases of any name share a layer, so the one below counts by its files alone.
                 let edges = Vec::from_iter(layer.below().map(|below| (Edge::Base, below.key)));
-                let inputs = Keys { sources: vec![&pin], edges, ..inputs };
+                let inputs = Keys { lockfile: BUILDER, sources: vec![&pin], edges };
                 match layer.declaration(self.platform) {
                     Some(declared) => Action { declared, inputs }.key(),
                     None => key_of("image", &(BUILDER, self.platform, inputs)),
@@ -108,9 +108,15 @@ impl Step {
         }
     }
 
-    /// The key under which the first release filed this step, while the lockfile still allows its results.
+    /// Whether a result of the first release will do. Its keys missed nothing of a base, and a
+    /// saved base may be the only copy, so those outlast an upgrade.
+    pub fn takes_former_results(&self) -> bool {
+        self.lockfile < BUILDER || self.layer().is_some()
+    }
+
+    /// The key under which the first release filed this step, while its result will do.
     pub fn former_key(&self) -> Option<Key> {
-        (self.lockfile < BUILDER).then(|| revision1::key(self))
+        self.takes_former_results().then(|| revision1::key(self))
     }
 
     /// The keys that a result may be filed under, the better first.
@@ -120,7 +126,7 @@ impl Step {
 
     /// The key in forge's output, which changes only when the lockfile is upgraded.
     pub fn shown_key(&self) -> Key {
-        self.former_key().unwrap_or(self.key)
+        if self.lockfile < BUILDER { revision1::key(self) } else { self.key }
     }
 
     /// Steps with the same identity get one result in a run. Two bases can be the same files, and each

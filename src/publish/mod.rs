@@ -13,7 +13,7 @@ pub use sources::keys_in_use;
 use crate::cache::{Pushed, SigningKey};
 use crate::digest::{Fields, Key, TreeId};
 use crate::engine::{self, CompilerCache, EngineError, Observer, Outcome, QUESTIONS, Services, Stored};
-use crate::explain::{CONTENT_KEY, EARLY_KEY};
+use crate::explain::{BORROWS_FROM, CONTENT_KEY, EARLY_KEY};
 use crate::parallel;
 use crate::plan::{Plan, Step};
 use crate::report::{Message, message};
@@ -81,7 +81,7 @@ impl Publisher {
         let others = [CONTENT_KEY, EARLY_KEY].map(|field| outcome.record.fields.get(field)?.parse().ok());
         let keys: Vec<_> = [outcome.key].into_iter().chain(others.into_iter().flatten()).collect();
         let mut record = Record::clone(&outcome.record);
-        record.redistributable = redistributable;
+        record.redistributable = redistributable && record.fields.get(BORROWS_FROM).is_none();
         self.push(label, &keys, host_bound, record, &outcome.tree);
     }
 

@@ -83,7 +83,7 @@ impl Context {
         let net = Net::new(&self.env, self.project.config.mirrors.clone(), connectivity);
         let caches = Caches::new(self.caches()?, &net, &self.env, self.terminal.clone());
         let (store, reporter) = (Arc::new(self.store()?), self.terminal.clone());
-        let host = Arc::new(Host::new(self.env.clone(), store.clone(), reporter.clone()));
+        let host = Arc::new(Host::new(self.env.clone(), self.project.root().into(), store.clone(), reporter.clone()));
         let history = History::of(self.project.root());
         Ok(Arc::new(Services { store, host, history, local_files: LocalFiles::default(), net, caches, reporter }))
     }

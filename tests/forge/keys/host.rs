@@ -45,3 +45,19 @@ fn a_new_host_id_does_not_relabel_what_the_store_has() {
     use_store(&mut world, "empty");
     assert_eq!(read(&world.build("app"), "header"), "image-2");
 }
+
+#[test]
+fn a_compiler_that_is_replaced_during_the_run_gives_no_result() {
+    let mut world = World::new();
+    let usr = installation(&mut world);
+    write_program(&usr.join("bin/gcc"), "echo 'gcc (Test) 12.1.0'");
+    write_program(&usr.join("newer"), "echo 'gcc (Test) 13.1.0'");
+    world.recipe(
+        "app",
+        format!("build.script = 'cd {usr:?}; test ! -e newer || mv newer bin/gcc; gcc >$PREFIX/compiler'"),
+    );
+    world.forge("build app --no-sandbox").failure().says("this machine's gcc changed");
+
+    write_program(&usr.join("bin/gcc"), "echo 'gcc (Test) 12.1.0'");
+    assert_eq!(read(&world.build("app --no-sandbox"), "compiler"), "gcc (Test) 12.1.0");
+}

@@ -102,3 +102,28 @@ fn a_script_that_confirms_is_run_for_each_image_s_variables() {
     crate::needs_namespaces!();
     assert_each_base_is_confirmed("script = 'echo $TAG'", [("1.0", "1.0"), ("2.0", "1.0")]);
 }
+
+#[test]
+fn a_build_need_s_files_that_may_not_be_redistributed_reach_no_public_cache() {
+    let mut world = World::new();
+    Cache::new(&mut world);
+    world.recipe("vendor", "redistributable = false\nbuild.script = 'echo secret >$PREFIX/libvendor.so'");
+    world.recipe("app", "build = { needs = 'vendor', script = 'echo >$PREFIX/app; chmod -R a+rX $PREFIX' }");
+    world.recipe("cut", "source.recipe = 'app'").build("cut");
+    let pushed = world.forge("push cut app --json").success().json();
+    assert_eq!(pushed["uploaded"], serde_json::json!([]), "{pushed}");
+}
+
+#[test]
+fn a_base_that_was_saved_in_a_cache_outlasts_the_upgrade() {
+    let (mut world, contents) = (World::new(), Contents::default());
+    Cache::new(&mut world);
+    contents.image("1", &format!("linux/{ARCHITECTURE}"), &[&tar(&["sdk/version = 1"])]);
+    let registry = contents.serve();
+    world.set("FORGE_CACHE_PRIVATE", "true").write("lockfile.toml", "builder = 1\n");
+    world.recipe("image", format!("base.image = '{}/sdk:1'", registry.host()));
+    world.recipe("sdk", "source = { recipe = 'image', subdir = 'sdk' }");
+    world.shell("forge push --sources && forge lock --upgrade && forge cache prune --older-than 0s").success();
+    use_store(&mut world, "empty");
+    assert_eq!(read(&world.build("sdk --offline"), "version"), "1");
+}

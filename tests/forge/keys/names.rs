@@ -57,3 +57,13 @@ fn variants_whose_names_look_alike_are_kept_apart() {
         assert_kept_apart(&world, "app-x-1-y-2", &commands);
     }
 }
+
+#[test]
+fn with_no_lockfile_a_recipe_s_key_does_not_depend_on_what_else_is_named() {
+    let mut world = World::new();
+    super::Cache::new(&mut world);
+    let download = world.beside("download");
+    world.write(&download, "text").recipe("a", "build.script = 'touch $PREFIX/a'").build("a");
+    world.recipe("b", format!("source = {{ url = 'file://{}', unpack = false }}", download.display()));
+    assert_eq!(world.forge("push --json").success().json()["uploaded"], serde_json::json!(["a"]));
+}

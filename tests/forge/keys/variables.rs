@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::symlink;
 
-use super::read;
+use super::{Cache, read, use_store};
 use crate::world::World;
 
 fn world(command: &str) -> World {
@@ -51,4 +51,46 @@ fn a_file_that_is_edited_in_place_below_the_path_rebuilds() {
         assert_eq!(read(&world.build("app"), "seen"), version);
         assert!(world.forge("build app").success().subjects("Building").is_empty());
     }
+}
+
+#[test]
+fn files_behind_a_link_or_in_another_project_s_prefix_are_followed() {
+    for inside in ["linked", ".forge/dependency"] {
+        let mut world = world(&format!("cat $SDK_ROOT/{inside}/version"));
+        let sdk = world.beside("sdk");
+        world
+            .set("SDK_ROOT", &sdk)
+            .shell("mkdir ../sdk ../real; cd ../sdk; ln -s ../real linked; ln -s . loop; ln -s no dangling")
+            .success();
+        for version in ["11", "12"] {
+            world.write(sdk.join(inside).join("version"), version);
+            assert_eq!(read(&world.build("app --no-sandbox"), "seen"), version);
+        }
+    }
+}
+
+#[test]
+fn the_project_itself_can_be_passed() {
+    let mut world = world("ls $SDK_ROOT/recipes");
+    let project = world.project.clone();
+    world.set("SDK_ROOT", project).build("app");
+    assert!(world.forge("build app").success().subjects("Building").is_empty());
+}
+
+#[test]
+fn what_was_made_from_changed_files_is_never_found_under_the_earlier_ones() {
+    let mut world = world("cat $SDK_ROOT/version");
+    Cache::new(&mut world);
+    let (sdk, once) = (world.beside("sdk"), world.beside("once"));
+    world.set("SDK_ROOT", &sdk).write(sdk.join("version"), "1").write(&once, "");
+    world.recipe("meddler", format!("build.script = 'touch $PREFIX/m; ! rm {once:?} || echo 2 >{sdk:?}/version'"));
+    world.edit("recipes/app.toml", "[build]", "needs = 'meddler'\n[build]");
+    world.recipe("top", "build = { tools = 'app', script = 'cp $TOOLS/seen $PREFIX/copied' }");
+    world.forge("build top --no-sandbox --push").success().says("will be made again");
+    assert_eq!(read(&world.project.join(".forge/top"), "copied"), "2");
+
+    world.write(sdk.join("version"), "1");
+    assert_eq!(read(&world.build("top --no-sandbox"), "copied"), "1");
+    use_store(&mut world, "empty");
+    assert_eq!(read(&world.build("top --no-sandbox"), "copied"), "1");
 }

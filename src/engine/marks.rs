@@ -1,0 +1,64 @@
+//! What a record says of its result that no key does, and how that passes on to what is made from it.
+
+use std::sync::Arc;
+
+use super::Outcome;
+use crate::action::key_of;
+use crate::digest::Key;
+use crate::explain::BORROWS_FROM;
+use crate::plan::{Step, closure};
+use crate::store::{Maker, Record};
+use crate::tree::{Entry, Tree};
+
+/// The field of a result that was made while the machine was not as its key says.
+const UNKEYED: &str = "unkeyed";
+
+/// The results that a job saw.
+pub(super) type Seen<'a> = [(&'a Arc<Step>, &'a Outcome)];
+
+/// The first recipe whose build was resumed, among `seen` and all that they were made from.
+pub(super) fn resumed_among<'a>(mut seen: impl Iterator<Item = &'a Outcome>) -> Option<String> {
+    seen.find_map(|outcome| outcome.record.resumed_build()).map(str::to_owned)
+}
+
+/// The first release left it to its inputs' records to say that a result was made from a resumed build.
+pub(super) fn completed<'a>(
+    step: &Step,
+    key: Key,
+    record: &Arc<Record>,
+    inputs: impl Iterator<Item = &'a Outcome>,
+) -> Arc<Record> {
+    let mut record = record.clone();
+    if key != step.key
+        && record.maker != Maker::Cache
+        && let Some(name) = resumed_among(inputs)
+    {
+        Arc::make_mut(&mut record).resumed_input = Some(name);
+    }
+    record
+}
+
+/// Marks a result that serves this run alone, and gives a key for it that no look-up asks for.
+pub(super) fn unkeyed(record: &mut Record, key: Key) -> Key {
+    record.fields.set(UNKEYED, true);
+    key_of(UNKEYED, &(key, record.tree))
+}
+
+pub(super) fn any_unkeyed(seen: &Seen) -> bool {
+    seen.iter().any(|(_, outcome)| outcome.record.fields.get(UNKEYED).is_some())
+}
+
+/// A recipe that may not be redistributed, and whose file `tree` has taken over from a build need or a cut.
+pub(super) fn lender<'a>(step: &Step, tree: &Tree, seen: &Seen<'a>) -> Option<&'a str> {
+    if step.recipe.redistributable.is_some() {
+        return None;
+    }
+    let build_needs = closure(step.stage().into_iter().flat_map(|stage| &stage.build_needs));
+    let is_held = |(path, entry): (_, &Entry)| matches!(entry, Entry::File(_)) && tree.get(path) == Some(entry);
+    seen.iter().find_map(|(input, outcome)| {
+        let is_withheld = !input.redistributable && build_needs.iter().any(|need| need.key == input.key);
+        let own = (is_withheld && outcome.tree.iter().any(is_held)).then(|| input.name());
+        let is_cut = || super::slots::cuts(step).into_iter().any(|cut| cut.key == input.key);
+        own.or_else(|| outcome.record.fields.get(BORROWS_FROM).filter(|_| is_cut()))
+    })
+}
