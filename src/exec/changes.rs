@@ -9,7 +9,7 @@ use super::setup::JobSetup;
 use super::{ExecError, LocalExecutor};
 use crate::action::Action;
 use crate::sandbox::{Mount, Overlay};
-use crate::store::{Import, Sharing, StoreError, StoredTree, marks_of_change};
+use crate::store::{Import, Sharing, StoreError, StoredTree, make_for_job, marks_of_change};
 use crate::tree::{Entry, Tree, TreePath};
 
 /// In the build's directory: the marks that the copies of its needs began with.
@@ -45,7 +45,7 @@ impl Changes {
         }
         let (prefix, directory) = (setup.own_prefix(), setup.directory.clone());
         if !resumed {
-            fs_err::create_dir_all(&prefix)?;
+            make_for_job(&prefix)?;
             store.place(needs, &prefix, Sharing::WritableCopies, &|_| false)?;
             if !action.inputs.build_only.is_empty() {
                 save_marks(&marks(&prefix, needs), &directory.join(MARKS))?;

@@ -66,7 +66,7 @@ impl JobSetup {
             None => (with_slashes(&directory.to_string_lossy()), relocate::build_prefix(directory)?),
         };
         for name in ["src", "build", "tmp"] {
-            fs_err::create_dir_all(directory.join(name))?;
+            store::make_for_job(&directory.join(name))?;
         }
         let temporary = if root.is_some() { "/tmp".to_owned() } else { format!("{inside}/tmp") };
         let fixed = [
@@ -115,7 +115,7 @@ impl JobSetup {
         let (path, place, tools) =
             (format!("{}/tools", self.inside), self.directory.join("tools"), &action.inputs.tools);
         store::remove_all(&place)?;
-        fs_err::create_dir(&place)?;
+        store::make_for_job(&place)?;
         if tools.is_empty() {
             return Ok(());
         }
@@ -136,7 +136,7 @@ impl JobSetup {
     pub fn add_sources(&self, store: &Store, action: &Action) -> Result<(), ExecError> {
         let (own, pinned) = fetch_content::split(&*store.require(action.inputs.sources)?);
         for (tree, place) in [(own, self.directory.join("src")), (pinned, downloads::pinned_directory(self))] {
-            fs_err::create_dir_all(&place)?;
+            store::make_for_job(&place)?;
             store.place(&tree, &place, Sharing::WritableCopies, &|_| false)?;
         }
         Ok(())

@@ -20,7 +20,7 @@ impl Overlay {
         let overlay = Self { upper: directory.join("upper"), work: directory.join("work") };
         // A volatile mount leaves a mark here that refuses the next one.
         crate::store::remove_all(&overlay.work)?;
-        fs_err::create_dir_all(&overlay.upper)?;
+        crate::store::make_for_job(&overlay.upper)?;
         fs_err::create_dir(&overlay.work)?;
         Ok(overlay)
     }

@@ -35,8 +35,8 @@ pub use audit::Audit;
 pub use collect::{Freed, Garbage, Retention};
 pub use disk::FIXED_MTIME;
 pub(crate) use disk::{
-    as_placed, discard, exchange, fixed_mtime, is_in_use, make_read_only, make_writable, marks_of_change, naming,
-    open_to_all, optional, remove_all, remove_unless_in_use, rename, size_of_directory,
+    as_placed, discard, exchange, fixed_mtime, is_in_use, make_for_job, make_read_only, make_writable, marks_of_change,
+    naming, open_to_all, optional, remove_all, remove_unless_in_use, rename, size_of_directory,
 };
 pub use error::StoreError;
 pub use import::{FileWriter, Import};

@@ -90,6 +90,7 @@ fn receive() -> io::Result<(Request, OwnedFd)> {
     if inherited.is_none() {
         // In a session of its own, it survives a kill of forge's whole group, and can clear up.
         process::setsid()?;
+        heed_signals();
     }
     process::umask(rustix::fs::Mode::from_raw_mode(0o022));
     process::set_parent_process_death_signal(Some(Signal::TERM))?;
@@ -207,6 +208,14 @@ fn wait_for(child: Pid) -> i32 {
 /// As a shell reports it.
 fn exit_code(status: WaitStatus) -> i32 {
     status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1)
+}
+
+/// Signals that forge was started to ignore, as by `nohup`, would stay ignored in the job.
+fn heed_signals() {
+    for signal in 1..=libc::SIGSYS {
+        // SAFETY: no handler is installed, and every signal is blocked.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
 }
 
 fn mask_signals(how: libc::c_int) {

@@ -92,6 +92,12 @@ pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// Makes a directory that a job will see, whose mode must not show the user's umask.
+pub(crate) fn make_for_job(directory: &Path) -> io::Result<()> {
+    fs_err::create_dir_all(directory)?;
+    open_to_all(directory)
+}
+
 /// Adds the path to an error from a call that `fs_err` does not wrap.
 pub(crate) fn naming(path: &Path, action: &str, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("failed to {action} `{}`: {error}", path.display()))

@@ -9,6 +9,8 @@ with_and_without_sandbox!(
     a_file_that_a_build_need_also_has_is_not_lost,
     removing_a_need_s_file_is_refused_even_with_overrides,
     changing_the_executable_bit_of_a_need_s_file_takes_overrides,
+    the_user_s_umask_and_ignored_signals_reach_no_build,
+    a_write_to_a_tool_reaches_no_other_build,
     a_fifo_or_a_socket_is_refused,
     a_prefix_that_became_a_symlink_is_refused,
 );
@@ -98,4 +100,20 @@ fn a_prefix_that_became_a_symlink_is_refused(flags: &str) {
         let world = world("", &format!("touch $BUILD/app; rmdir $PREFIX; ln -s {target} $PREFIX"));
         assert_refused(world.forge(&format!("build app {flags}")), "link");
     }
+}
+
+fn the_user_s_umask_and_ignored_signals_reach_no_build(flags: &str) {
+    let look = "{ stat -c %a $SRC $BUILD $PREFIX $TMPDIR $TOOLS; trap; } >$PREFIX/seen";
+    for needs in ["", "needs = 'lib'"] {
+        let world = world(needs, look);
+        world.shell(&format!("umask 077; trap '' HUP INT; forge build app {flags}")).success();
+        assert_eq!(read(&world.project.join(".forge/app"), "seen"), ["755"; 5].join("\n"));
+    }
+}
+
+fn a_write_to_a_tool_reaches_no_other_build(flags: &str) {
+    let write = "(chmod u+w $TOOLS/plain.txt; echo 2 >>$TOOLS/plain.txt) || true; touch $PREFIX/app";
+    let world = world("build.tools = 'lib'", write);
+    world.recipe("next", "needs = 'app'\nbuild = { tools = 'lib', script = 'cp $TOOLS/plain.txt $PREFIX/seen' }");
+    assert_eq!(read(&world.build(&format!("next {flags}")), "seen"), "1");
 }
