@@ -20,4 +20,4 @@ pub use elf::{Elf, RunPath};
 pub use gpu::{CodeKind, GpuCode, gpu_code};
 pub use pe::{Pe, PeImport};
 pub use processor::{elf_machine, processor_name};
-pub use target::Target;
+pub use target::Fit;

@@ -2,23 +2,47 @@
 
 use std::io::{self, Read, Seek};
 
-use super::processor_name;
 use super::window::{Fault, Parsed, Window, if_sound};
+use super::{Elf, processor_name};
+use crate::platform::{Arch, Os, Platform};
 
 const ARCHIVE: &[u8] = b"!<arch>\n";
 const MEMBER_HEADER_BYTES: u64 = 60;
 /// An archive begins with tables, and perhaps with code for a GPU.
 const MAX_MEMBERS: usize = 64;
 
+/// Whether a file is of use on a platform.
+pub enum Fit {
+    /// It is no code for a CPU.
+    NoCode,
+    Serves,
+    /// Such as `linux-riscv64`.
+    IsFor(String),
+}
+
+impl Fit {
+    pub fn read(mut input: impl Read + Seek, platform: Platform) -> io::Result<Self> {
+        let Some(Target { is_windows, processor }) = Target::read(&mut input)? else { return Ok(Self::NoCode) };
+        let is_for_glibc = |elf: Elf| elf.needed.iter().any(|name| name == "libc.so.6");
+        let os = match platform.os {
+            _ if is_windows => Os::Windows,
+            Os::Android if !Elf::read(input)?.is_some_and(is_for_glibc) => Os::Android,
+            _ => Os::Linux,
+        };
+        let runs = processor == platform.arch.name() || (processor, platform.arch) == ("x86", Arch::X86_64);
+        Ok(if os == platform.os && runs { Self::Serves } else { Self::IsFor(format!("{}-{processor}", os.name())) })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Target {
-    pub is_windows: bool,
-    pub processor: &'static str,
+struct Target {
+    is_windows: bool,
+    processor: &'static str,
 }
 
 impl Target {
     /// `None` unless the file is code for a CPU. A static library goes by its first such member.
-    pub fn read(input: impl Read + Seek) -> io::Result<Option<Self>> {
+    fn read(input: impl Read + Seek) -> io::Result<Option<Self>> {
         let window = &mut Window::new(input)?;
         if_sound(window.bytes(0, 8).and_then(|start| match &start[..] {
             ARCHIVE => of_archive(window),

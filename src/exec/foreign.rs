@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use super::{ExecError, LocalExecutor};
 use crate::action::{Action, BuildTask};
 use crate::assembly::cross::triple;
-use crate::binary::{Elf, Target};
+use crate::binary::Fit;
 use crate::parallel;
-use crate::platform::{Arch, Os, Platform};
+use crate::platform::Os;
 use crate::report::{count, message};
 use crate::store::{Contents, Import, StoreError};
-use crate::tree::{File, Tree};
+use crate::tree::Tree;
 
 /// `added` is what the build wrote. What it only copied from its sources or its `needs` is a vendor's
 /// choice. A build for this machine may well be of a cross compiler, so there it is only a warning.
@@ -24,10 +24,12 @@ pub(super) fn check(
 ) -> Result<(), ExecError> {
     let (platform, sources) = (action.declared.platform, local.store.require(action.inputs.sources)?);
     let made: Vec<_> = added.files().filter(|(path, _)| !task.foreign.matches(path)).collect();
-    let read = parallel::compute(&made, |(_, file)| other_platform(import, file, platform));
+    let read = parallel::compute(&made, |(_, file)| Ok::<_, StoreError>(Fit::read(import.open(file)?, platform)?));
     let mut wrong = Vec::new();
     for ((path, file), found) in made.into_iter().zip(read) {
-        wrong.extend(found?.map(|found| (path, file, found)));
+        if let Fit::IsFor(found) = found? {
+            wrong.push((path, file, found));
+        }
     }
     if !wrong.is_empty() {
         let given: HashSet<_> = sources.files().chain(needs.files()).map(|(_, file)| file.id).collect();
@@ -49,21 +51,4 @@ pub(super) fn check(
         }
     };
     Err(ExecError::Foreign(fault.hint(remedy).hint(way_out)))
-}
-
-/// The platform that `file` is for, unless it serves on `platform` or is no binary.
-fn other_platform(import: &Import, file: &File, platform: Platform) -> Result<Option<String>, StoreError> {
-    let Some(Target { is_windows, processor }) = Target::read(import.open(file)?)? else { return Ok(None) };
-    let is_for_glibc = || {
-        Ok::<_, StoreError>(
-            Elf::read(import.open(file)?)?.is_some_and(|elf| elf.needed.iter().any(|name| name == "libc.so.6")),
-        )
-    };
-    let os = match platform.os {
-        _ if is_windows => Os::Windows,
-        Os::Android if !is_for_glibc()? => Os::Android,
-        _ => Os::Linux,
-    };
-    let runs = processor == platform.arch.name() || (processor, platform.arch) == ("x86", Arch::X86_64);
-    Ok((os != platform.os || !runs).then(|| format!("{}-{processor}", os.name())))
 }

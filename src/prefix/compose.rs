@@ -74,6 +74,7 @@ fn compose_anew(services: &Services, wanted: Wanted, previous: Option<Previous>)
     let replacement = Replacement::begin(Path::new(&path))?;
     let (merged, warnings) = merge_with_warnings(store, &members)?;
     warnings.iter().for_each(|warning| services.reporter.warn(warning));
+    super::other_platform::warn(services, results)?;
     let exports = Exports::gather(&members, &merged, plan.root.platform)?;
     let fill = || {
         let placed = with_own_files(store, plan, &merged, &exports, &path)?;

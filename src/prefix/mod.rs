@@ -14,6 +14,7 @@ mod bundle;
 mod compose;
 mod environment;
 mod findings;
+mod other_platform;
 mod previous;
 mod replace;
 mod sizes;

@@ -31,6 +31,19 @@ fn a_binary_for_another_platform_is_refused_unless_it_is_declared_or_only_copied
     recipe(&marked(183)).forge("build app").success().says("made `vendor` for linux-aarch64");
 }
 
+#[test]
+fn a_vendor_s_files_are_never_refused_and_are_reported_if_none_is_for_the_platform() {
+    let world = World::new();
+    world.write("sdk/bin/run", fs_err::read("/bin/true").unwrap()).recipe("app", "source.path = '../sdk'");
+    world
+        .forge(BUILD)
+        .success()
+        .says("`app` has no program or library for linux-aarch64; `bin/run` is for linux-x86_64");
+    let mut library = fs_err::read("/bin/true").unwrap();
+    library[18] = 183;
+    assert!(!world.write("sdk/lib/libv.so", library).forge(BUILD).success().stderr.contains("warning"));
+}
+
 /// `app` needs a library for AArch64, and must not find this machine's hwloc.
 fn with_a_need(build: &str) -> World {
     let world = World::new();
