@@ -47,6 +47,10 @@ impl Compression {
     }
 }
 
+pub fn is_compressed(head: &[u8]) -> bool {
+    Compression::of(head).is_some()
+}
+
 /// The bytes of `reader`, decompressed if they are compressed. Reading fails where they are cut
 /// short or fail their check. The caller bounds how much it reads.
 pub fn decompress<'a>(reader: impl Read + Send + 'a) -> Box<dyn Read + Send + 'a> {

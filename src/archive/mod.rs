@@ -19,7 +19,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 pub use alternatives::alternatives;
-pub use compression::decompress;
+pub use compression::{decompress, is_compressed};
 pub use deb::install;
 pub use error::{ArchiveError, Fault};
 pub use members::{Member, MemberKind};

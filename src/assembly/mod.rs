@@ -4,6 +4,7 @@
 pub mod cross;
 mod exports;
 mod indexes;
+mod licences;
 mod merge;
 mod notices;
 mod search;
@@ -13,6 +14,7 @@ use std::path::Path;
 
 pub use exports::Exports;
 pub use indexes::{Index, undo_side_effects};
+pub use licences::{DEPENDENCY_LICENCES, carry_licences, is_licence, is_read_me, licence_shelf};
 pub use merge::{Part, merge};
 pub use notices::number_notices;
 pub use search::{HEADER_VARIABLES, LinkFlags, search_paths};

@@ -36,7 +36,7 @@ fn notices(tree: &Tree, directory: &TreePath) -> Vec<(TreePath, Entry)> {
 /// The tree with its top-level notices in `share/licenses/NAME/`, if it has any.
 pub(super) fn shelve_licences(name: &str, tree: &Tree) -> Result<Option<Tree>, TreeError> {
     let notices = notices(tree, &TreePath::ROOT);
-    let shelf = tree.resolve(format!("share/licenses/{name}"), Links::Contained).filter(|_| !notices.is_empty());
+    let shelf = tree.resolve(super::licence_shelf(name)?, Links::Contained).filter(|_| !notices.is_empty());
     let Some(shelf) = shelf else { return Ok(None) };
     let mut shelved = tree.clone();
     for (path, entry) in notices {

@@ -1,6 +1,6 @@
 //! What compiled files say about themselves.
 //!
-//! Only the parts that are asked for are read, so a library of many gigabytes costs a few pages.
+//! But for [`scan()`], only the parts that are asked for are read, so a library of many gigabytes costs a few pages.
 //! A file that is not of the format, or is malformed, has no facts; only the disk gives errors.
 
 mod amd;
@@ -10,6 +10,7 @@ mod elf;
 mod gpu;
 mod pe;
 mod processor;
+mod scan;
 mod target;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -20,4 +21,5 @@ pub use elf::{Elf, RunPath};
 pub use gpu::{CodeKind, GpuCode, gpu_code};
 pub use pe::{Pe, PeImport};
 pub use processor::{elf_machine, processor_name};
+pub use scan::{scan, widened};
 pub use target::Fit;

@@ -12,7 +12,7 @@ use super::context::Context;
 use super::{Result, bytes, print, print_json};
 use crate::inspect::DllOrigin;
 use crate::prefix::{self, Wishes};
-use crate::report::{Reporter, count, message};
+use crate::report::{Reporter, count, listed, message};
 
 /// Gather a recipe's program and all it loads, to run without forge
 #[derive(Args)]
@@ -40,6 +40,7 @@ pub struct Bundle {
 impl Bundle {
     pub fn run(self, context: &Context) -> Result {
         let wishes = Wishes { programs: self.programs, files: self.files, exclude: self.exclude.try_into()? };
+        self.output.iter().try_for_each(|path| prefix::check_output(path))?;
         let built = Built::new(context, &self.name)?;
         let usual = built.prefix()?.path().with_added_extension("bundle");
         let bundle =
@@ -48,6 +49,10 @@ impl Bundle {
             "Bundled",
             &format!("{} ({})", count(bundle.tree.files().count(), "file"), bytes(bundle.tree.size())),
         );
+        if !bundle.named.is_empty() {
+            let names = listed(bundle.named.keys().map(|path| path.file_name()));
+            context.terminal.status("Note", &format!("it has these because its binaries name them: {names}"));
+        }
         if !bundle.from_host.is_empty() {
             context.terminal.status(
                 "Note",
@@ -61,6 +66,7 @@ impl Bundle {
                 "path": bundle.path,
                 "tree": bundle.tree.id(),
                 "files": files,
+                "named": bundle.named,
                 "from-host": bundle.from_host,
                 "dlls": bundle.dlls,
             }))?;

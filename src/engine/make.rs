@@ -210,6 +210,7 @@ fn execute(
         workspace: inputs::workspace(step, stage),
         resume: engine.settings.resume && !is_check,
         compiler_cache: cache.as_ref().map(CompilerCache::entries),
+        from_host: step.recipe.from_host.clone(),
         ..engine.resources(step)
     };
     // Noted at once, since the jobs are free already and a push may take long.

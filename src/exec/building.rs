@@ -53,7 +53,7 @@ pub(super) fn run(
         ran => ran?,
     }
     downloads::warnings(&local.store, setup, action, resources.name)?.iter().for_each(|it| local.reporter.warn(it));
-    let tree = result::take(local, action, task, &workspace)?;
+    let tree = result::take(local, action, task, &workspace, &resources.from_host)?;
     workspace::remove(&setup.directory)?;
     Ok(Product { tree, resumed: workspace.resumed, is_unkeyed: false })
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::base::{DebsError, PythonError};
 use crate::assembly::AssemblyError;
 use crate::host::NoCompiler;
+use crate::inspect::InspectError;
 use crate::platform::Platform;
 use crate::relocate::RelocateError;
 use crate::report::{Message, errors};
@@ -83,6 +84,8 @@ errors!(
         Assembly(#[from] AssemblyError),
         #[error(transparent)]
         Relocate(#[from] RelocateError),
+        #[error(transparent)]
+        Inspect(#[from] InspectError),
         #[error(transparent)]
         Sandbox(#[from] SandboxError),
         #[error(transparent)]

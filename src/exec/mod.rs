@@ -18,12 +18,14 @@ mod foreign;
 mod isolation;
 mod local;
 mod log;
+mod lost_links;
 mod result;
 mod script;
 mod setup;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod unusable_paths;
 mod using;
 mod variables;
 mod workspace;
@@ -40,6 +42,7 @@ pub use script::quote;
 
 use crate::action::{Action, Declaration};
 use crate::digest::Key;
+use crate::recipe::Globs;
 use crate::store::StoredTree;
 
 pub trait Executor: Send + Sync {
@@ -84,6 +87,8 @@ pub struct Resources<'a> {
     pub compiler_cache: Option<PathBuf>,
     /// A directory in which the action's needs are composed, for a test or a shell to see them there.
     pub prefix: Option<&'a Path>,
+    /// The libraries that a build's result may leave to the machine with no warning.
+    pub from_host: Globs,
 }
 
 /// What a person wants to run.
@@ -115,6 +120,7 @@ impl<'a> Resources<'a> {
             resume: false,
             compiler_cache: None,
             prefix: None,
+            from_host: Globs::default(),
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::workspace::Workspace;
-use super::{ExecError, LocalExecutor, foreign};
+use super::{ExecError, LocalExecutor, foreign, lost_links, unusable_paths};
 use crate::action::{Action, BuildTask};
-use crate::assembly::{Index, Part, merge, merge_members, undo_side_effects};
+use crate::assembly::{Index, Part, carry_licences, merge, merge_members, undo_side_effects};
 use crate::recipe::Globs;
-use crate::relocate::{self, InstallRoot};
+use crate::relocate::{self, BuildPlaces, InstallRoot};
 use crate::report::{Reporter, count, message};
 use crate::sandbox::Overlay;
 use crate::store::{StoreError, StoredTree, marks_of_change};
@@ -20,6 +20,7 @@ pub(super) fn take(
     action: &Action,
     task: &BuildTask,
     workspace: &Workspace,
+    from_host: &Globs,
 ) -> Result<StoredTree, ExecError> {
     let Workspace { setup, merged, needs, changes, .. } = workspace;
     let (name, inputs, reporter) = (&task.name, &action.inputs, &*local.reporter);
@@ -49,6 +50,17 @@ pub(super) fn take(
         );
     }
 
+    let sources = local.store.require(inputs.sources)?;
+    if !cfg!(windows) {
+        let tools = merge_members(&local.store, &inputs.tools)?;
+        let found = relocate::unusable(
+            &import,
+            &added,
+            &BuildPlaces { prefix: &setup.prefix, sources: &sources, tools: &tools },
+        )?;
+        unusable_paths::warnings(name, &found).iter().for_each(|warning| reporter.warn(warning));
+    }
+
     if let Some(lasting) = &lasting {
         let is_rewritten =
             |path: &&TreePath| after.get(path).is_some() && added.get(path).is_none() && Index::at(path).is_none();
@@ -57,9 +69,13 @@ pub(super) fn take(
         let adopted: Vec<_> = adopted.filter(|(path, entry)| lasting.get(path) != Some(entry)).collect();
         adopted.iter().try_for_each(|(path, entry)| result.insert((*path).clone(), (*entry).clone()))?;
         if let [(first, _), ..] = adopted[..] {
-            reporter.warn(&message!("the result of `{name}` has {} that its build needs have too, such as `{first}`",
-                count(adopted.len(), "file"),
-            ).hint("the build wrote to them, which `chmod` and `touch` also do; if it should not ship them, leave them alone"));
+            let files = count(adopted.len(), "file");
+            let hint = "the build wrote to them, which `chmod` and `touch` also do; \
+                if it should not ship them, leave them alone";
+            reporter.warn(
+                &message!("the result of `{name}` has {files} that its build needs have too, such as `{first}`")
+                    .hint(hint),
+            );
         }
     }
     if result.is_empty() {
@@ -67,7 +83,13 @@ pub(super) fn take(
             &message!("the build of `{name}` installed nothing").hint("a build's result is what it adds to $PREFIX"),
         );
     }
-    Ok(import.commit(result)?)
+    carry_licences(&mut result, name, &sources, merged, &inputs.build_only)?;
+    let result = import.commit(result)?;
+
+    let (store, directory, lasting) = (&*local.store, &setup.inside, lasting.as_ref().unwrap_or(merged));
+    let search = lost_links::Search { store, name, directory, result: &result, lasting, from_host };
+    search.warnings(inputs)?.iter().for_each(|warning| reporter.warn(warning));
+    Ok(result)
 }
 
 fn check_recordable(name: &str, workspace: &Workspace, reporter: &dyn Reporter) -> Result<(), ExecError> {

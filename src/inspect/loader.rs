@@ -146,7 +146,7 @@ pub(super) fn is_in_stubs(path: &TreePath) -> bool {
     path.parent().file_name() == "stubs"
 }
 
-pub(super) fn is_expected_from_host(name: &str) -> bool {
+pub fn is_expected_from_host(name: &str) -> bool {
     const RUNTIME: [&str; 13] = [
         "libc",
         "libm",

@@ -5,6 +5,7 @@ mod gpu;
 mod host;
 mod linked;
 pub mod loader;
+mod named;
 mod report;
 mod search;
 mod target;
@@ -18,6 +19,7 @@ use std::io;
 pub use dll::DllOrigin;
 pub use gpu::{Answer, Service};
 pub use host::HostLibraries;
+pub use named::Libraries;
 pub use report::{Report, report};
 pub use target::GpuTarget;
 

@@ -41,8 +41,8 @@ impl fmt::Display for Finding {
     }
 }
 
-/// Checks a composed tree. The findings are in order.
-pub fn dangling(contents: &dyn Contents, tree: &Tree) -> Result<Vec<Finding>, RelocateError> {
+/// The files of CMake packages, and the `.pc` files that pkg-config would find.
+pub(super) fn package_files(tree: &Tree) -> Vec<(&TreePath, &File)> {
     let is_config = |path: &&TreePath| ["Config.cmake", "-config.cmake"].iter().any(|end| path.as_str().ends_with(end));
     let packages: BTreeSet<_> =
         tree.files().map(|(path, _)| path).filter(is_config).map(TreePath::parent_str).collect();
@@ -51,11 +51,15 @@ pub fn dangling(contents: &dyn Contents, tree: &Tree) -> Result<Vec<Finding>, Re
         directory if cmake::is_one(path) => packages.contains(directory) && !directory.ends_with("/Modules"),
         directory => pkgconfig::is_one(path) && (directory.ends_with("pkgconfig") || directory.ends_with("pkg-config")),
     };
-    let files: Vec<_> = tree.files().filter(|(path, file)| is_read(path) && file.size <= MAX_PARSED_BYTES).collect();
+    tree.files().filter(|(path, file)| is_read(path) && file.size <= MAX_PARSED_BYTES).collect()
+}
+
+/// Checks a composed tree. The findings are in order.
+pub fn dangling(contents: &dyn Contents, tree: &Tree) -> Result<Vec<Finding>, RelocateError> {
     let check = |&(path, file): &(&TreePath, &File)| -> Result<Vec<_>, RelocateError> {
         Ok(named(contents, tree, path, file)?.iter().filter_map(|named| judge(tree, path, named)).collect())
     };
-    let findings = files.par_iter().map(check).collect::<Result<Vec<_>, _>>()?;
+    let findings = package_files(tree).par_iter().map(check).collect::<Result<Vec<_>, _>>()?;
     Ok(findings.into_iter().flatten().collect::<BTreeSet<_>>().into_iter().collect())
 }
 

@@ -1,4 +1,4 @@
-//! The paths that a CMake package gives its imported targets, found without running CMake.
+//! The paths and links that a CMake package gives its imported targets, found without running CMake.
 //!
 //! Only what is certain counts: a command under a condition is passed over, and so is a path with
 //! a variable whose value is not known.
@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use super::PREFIX;
+use super::links::Link;
 use super::pkgconfig::Named;
 use crate::cmake::{self, Blocks, expand};
 use crate::tree::TreePath;
@@ -15,6 +16,7 @@ const IMPORT_PREFIX: &str = "_IMPORT_PREFIX";
 #[derive(Default)]
 pub(super) struct Imported {
     pub paths: Vec<Named>,
+    pub links: Vec<Link>,
     /// What `x-targets.cmake` hands to the `x-targets-release.cmake` that it includes.
     pub import_prefix: Option<String>,
 }
@@ -53,7 +55,12 @@ pub(super) fn read(text: &[u8], file: &TreePath, import_prefix: Option<&str>) ->
                         imported.paths.extend(paths.map(|path| Named { path: path.to_owned(), is_own }));
                     }
                 }
+                for pair in words.windows(2).filter(|pair| names_links(pair[0])) {
+                    let items = pair[1].split(';').filter_map(|item| expand(in_release_builds(item)?, &variables));
+                    items.for_each(|items| imported.links.extend(items.split(';').filter_map(Link::of_item)));
+                }
             }
+            ("find_dependency", [name, ..]) if is_certain => imported.links.push(Link::Package((*name).to_owned())),
             // Any other command may write to a variable that it names.
             _ => words.iter().for_each(|word| drop(variables.remove(*word))),
         }
@@ -65,6 +72,20 @@ fn names_paths(property: &str) -> bool {
     property.starts_with("IMPORTED_LOCATION")
         || property.starts_with("IMPORTED_IMPLIB")
         || property == "INTERFACE_INCLUDE_DIRECTORIES"
+}
+
+fn names_links(property: &str) -> bool {
+    property == "INTERFACE_LINK_LIBRARIES" || property.starts_with("IMPORTED_LINK_INTERFACE_LIBRARIES")
+}
+
+/// `item` without the generator expressions that CMake writes around private and optimized links.
+/// `None` if it has another.
+fn in_release_builds(item: &str) -> Option<&str> {
+    let wrappers = [r"\$<LINK_ONLY:", r"\$<\$<NOT:\$<CONFIG:DEBUG>>:"];
+    let item = wrappers
+        .iter()
+        .fold(item, |item, start| item.strip_prefix(start).and_then(|rest| rest.strip_suffix('>')).unwrap_or(item));
+    (!item.contains(['<', '>', '\\'])).then_some(item)
 }
 
 fn value(command: &str, words: &[&str], variables: &HashMap<String, String>) -> Option<String> {

@@ -11,6 +11,7 @@ mod dangling;
 mod imported;
 mod leftover;
 mod linker_script;
+mod links;
 mod pass;
 mod patch;
 mod pieces;
@@ -21,16 +22,19 @@ mod shebang;
 #[cfg(test)]
 pub(crate) mod tests;
 mod unpadded;
+mod unusable;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use dangling::{Finding, Problem, dangling};
 pub use leftover::{Leftover, leftover};
+pub use links::{Link, defines_target, exported_links};
 pub use pass::{build_result, vendor};
 pub use patch::patch;
 pub use roots::InstallRoot;
 pub use unpadded::unpadded_result;
+pub use unusable::{BuildPlaces, Unusable, is_source_code, unusable};
 
 use crate::report::errors;
 use crate::store::StoreError;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::links::Link;
 use super::pieces::{backslashed, replace};
 use super::roots::{Roots, Standard};
 use super::{PREFIX, inside, way_up};
@@ -33,6 +34,10 @@ pub(super) struct Flags {
     pub include_directories: Vec<Named>,
     pub library_directories: Vec<Named>,
     pub libraries: Vec<String>,
+    /// From `Libs` and both kinds of `Requires`.
+    pub links: Vec<Link>,
+    /// From `Libs.private`.
+    pub static_links: Vec<Link>,
 }
 
 /// A path in a package's file.
@@ -58,8 +63,22 @@ impl Flags {
                     expanded.split_whitespace().for_each(|flag| flags.add(flag, word.contains("${")));
                 }
             }
+            if kind == ':' {
+                flags.add_links(name, &expand(value, &variables).unwrap_or_default());
+            }
         }
         flags
+    }
+
+    fn add_links(&mut self, field: &str, value: &str) {
+        let words = value.split([' ', '\t', ',', '"']).filter(|word| !word.is_empty());
+        match field.to_ascii_lowercase().as_str() {
+            "libs" => self.links.extend(words.filter_map(Link::of_flag)),
+            "libs.private" => self.static_links.extend(words.filter_map(Link::of_flag)),
+            // Operators and versions are among these, and name no file.
+            "requires" | "requires.private" => self.links.extend(words.map(|name| Link::Module(name.to_owned()))),
+            _ => {}
+        }
     }
 
     fn add(&mut self, flag: &str, is_own: bool) {

@@ -3,7 +3,7 @@ use std::path::Path;
 use crate::support::material::bash;
 use crate::world::World;
 
-/// A program, a library that it links to, a plug-in which that loads, and a library that nothing uses.
+/// A program, a library that it links to, a plug-in whose name that computes, and a library that nothing uses.
 fn world() -> World {
     let world = World::new();
     world.recipe(
@@ -18,7 +18,7 @@ fn world() -> World {
         echo 'int deep(void); int answer(void) { return deep(); }' | library libplugin.so libplugin.so -ldeep
         library libengine.so.1 libengine.so.1.0 -ldl <<C
         #include <dlfcn.h>
-        int ask(void) { void *plugin = dlopen("libplugin.so", RTLD_NOW); return plugin ? ((int (*)(void))dlsym(plugin, "answer"))() : -1; }
+        int ask(void) { char name[] = "libplugin_so"; name[9] = 46; void *plugin = dlopen(name, RTLD_NOW); return plugin ? ((int (*)(void))dlsym(plugin, "answer"))() : -1; }
         C
         ln -s libengine.so.1.0 lib/libengine.so.1; ln -s libengine.so.1 lib/libengine.so
         '''"#

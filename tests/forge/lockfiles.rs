@@ -110,7 +110,8 @@ fn adding_from_the_catalog_copies_needs_and_pins_with_no_network() {
     let world = World::new();
     world.recipe("ninja", "description = 'mine'").forge("add hello-openvino --offline").success();
     let copied = bash(&world.project, "cd recipes; find * -type f | LC_ALL=C sort | xargs");
-    let own = "hello-openvino.toml hello-openvino/CMakeLists.txt hello-openvino/main.c hello-openvino/main.cpp";
+    let own = "hello-openvino.toml hello-openvino/CMakeLists.txt hello-openvino/LICENSE \
+        hello-openvino/main.c hello-openvino/main.cpp";
     assert_eq!(copied, format!("cmake.toml {own} ninja.toml openvino.toml shared/windows.toml\n"));
     assert!(world.forge("list").success().stdout.contains("mine"));
     world.forge("lock --locked --offline").success();

@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use super::BundleError;
 use crate::store::{Contents, FIXED_MTIME};
 use crate::tree::{Entry, Mode, Tree};
 
@@ -22,6 +23,22 @@ const ENDINGS: [(&str, Kind); 5] = [
     (".zip", Kind::Zip),
 ];
 
+/// The extensions of archives, packages and compressed files. Any other may be a directory's, as in `app-1.2`.
+const ARCHIVES: &str = "7z aar apk appimage br bz2 cab conda cpio deb dmg gz iso jar lz lz4 lzma msi nupkg rar rpm \
+    squashfs tar tbz tbz2 tgz tlz txz tzst war whl xz z zip zst zstd";
+
+/// Refuses a name that promises an archive which forge does not write.
+pub fn check_output(path: &Path) -> Result<(), BundleError> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let Some((stem, extension)) = name.rsplit_once('.').filter(|_| Format::of(path).is_none()) else { return Ok(()) };
+    let ending = match stem.ends_with(".tar") {
+        true => format!(".tar.{extension}"),
+        false if ARCHIVES.split(' ').any(|it| it == extension) => format!(".{extension}"),
+        false => return Ok(()),
+    };
+    Err(BundleError::UnknownArchive { path: path.to_owned(), ending })
+}
+
 pub(super) struct Format<'a> {
     kind: Kind,
     /// The archive's name, less its ending.
@@ -32,7 +49,8 @@ impl<'a> Format<'a> {
     pub fn of(path: &'a Path) -> Option<Self> {
         let name = path.file_name()?.to_str()?;
         ENDINGS.into_iter().find_map(|(ending, kind)| {
-            Some(Self { kind, top: name.strip_suffix(ending).filter(|top| !top.is_empty())? })
+            let (top, own) = name.split_at_checked(name.len().checked_sub(ending.len())?)?;
+            (own.eq_ignore_ascii_case(ending) && !top.is_empty()).then_some(Self { kind, top })
         })
     }
 

@@ -4,12 +4,16 @@
 //! Windows has no run paths, so there the libraries move to the program.
 
 mod archive;
+mod licences;
 mod select;
 mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
+
+pub use archive::check_output;
+use select::Selection;
 
 use super::replace::{Replacement, key_of_path, settle_path};
 use super::{DESCRIPTION, MANIFEST, PrefixError};
@@ -20,7 +24,7 @@ use crate::inspect::{DllOrigin, InspectError, loader};
 use crate::plan::Plan;
 use crate::platform::Os;
 use crate::recipe::{Globs, Recipe};
-use crate::report::{errors, message};
+use crate::report::{errors, listed, message};
 use crate::store::{Sharing, Store, StoreError};
 use crate::tree::{Tree, TreeError, TreePath};
 
@@ -39,6 +43,9 @@ errors!(
         #[error("`{}` and `{}` differ, and on Windows both would be `{place}`", paths[0], paths[1])]
         #[hint("leave one out with --exclude")]
         Clash { paths: [TreePath; 2], place: TreePath },
+        #[error("{} is named like a {ending} archive, which forge does not write", path.display())]
+        #[hint("name it NAME.tar.gz, NAME.tar.zst, NAME.tar or NAME.zip, or leave out the ending to get a directory")]
+        UnknownArchive { path: PathBuf, ending: String },
         #[error("could not write {}", path.display())]
         Archive { path: PathBuf, source: io::Error },
         #[error(transparent)]
@@ -77,6 +84,8 @@ impl Wishes {
 pub struct Bundle {
     pub path: PathBuf,
     pub tree: Tree,
+    /// The libraries that it has only because a binary names them, each with that binary, by their paths in the prefix.
+    pub named: BTreeMap<TreePath, TreePath>,
     /// The libraries that it leaves to the machine, beyond the C and C++ runtimes and the driver.
     pub from_host: Vec<String>,
     /// The DLLs that it leaves to the machine, where it is known who supplies them.
@@ -94,11 +103,23 @@ pub fn bundle(
     let (store, members) = (&*services.store, report.members([&plan.root])?);
     let merged = merge_members(store, &report.prefix([&plan.root])?)?;
     let load = loader::check(store, &merged)?;
-    let selection = select::select(&merged, &load, &members, wishes)?;
-    let tree = match plan.root.platform.os {
+    let selection = select::select(store, &merged, &load, &members, wishes)?;
+    let excluded = |path: &TreePath| wishes.excludes(path, &plan.root.recipe);
+    let mut tree = match plan.root.platform.os {
         Os::Windows => windows::beside_programs(&merged, &load, &selection)?,
-        _ => select::in_place(&merged, &selection, |path| wishes.excludes(path, &plan.root.recipe))?,
+        _ => select::in_place(&merged, &selection, excluded)?,
     };
+    let unlicensed = licences::add(&mut tree, &merged, &load, &members, &selection, excluded)?;
+    if plan.root.platform.os == Os::Windows {
+        tree = crate::tree::for_windows(&tree)?;
+    }
+    if !unlicensed.is_empty() {
+        let names = listed(unlicensed.iter().map(|name| format!("`{name}`")));
+        services.reporter.warn(
+            &message!("no licence file was found for {names}, so the bundle has none")
+                .hint("keep it at the top of the recipe's sources, where `subdir` and `include` may have left it out"),
+        );
+    }
 
     let load = loader::check(store, &tree)?;
     load.problems().iter().for_each(|problem| services.reporter.warn(&message!("in the bundle, {problem}")));
@@ -119,7 +140,7 @@ pub fn bundle(
         None => write_directory(store, &tree, &path)?,
     }
     let from_host = load.unexpected_from_host().into_keys().map(str::to_owned).collect();
-    Ok(Bundle { path, from_host, dlls: load.dlls_from_host(), tree })
+    Ok(Bundle { path, named: selection.named, from_host, dlls: load.dlls_from_host(), tree })
 }
 
 fn write_directory(store: &Store, tree: &Tree, path: &Path) -> Result<(), BundleError> {

@@ -1,17 +1,19 @@
-//! Choosing a bundle's files: the programs, what they link to, and what those recipes load.
+//! Choosing a bundle's files: the programs, what they link to or name, and what those recipes load.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use toml::Spanned;
 
 use super::{BundleError, Wishes};
 use crate::engine::Outcome;
+use crate::inspect::Libraries;
 use crate::inspect::loader::{LoadReport, Supply};
 use crate::plan::Step;
 use crate::prefix::Members;
 use crate::recipe::{Globs, Recipe};
 use crate::report::Message;
+use crate::store::Contents;
 use crate::tree::{Entry, Links, Tree, TreePath};
 
 /// What a bundle takes, by its paths in the prefix.
@@ -19,22 +21,31 @@ pub(super) struct Selection {
     pub programs: Vec<TreePath>,
     /// The programs, and all that is opened or asked for. A link among them stands for its target.
     pub paths: BTreeSet<TreePath>,
+    /// The libraries that are there only because a binary names them, each with that binary.
+    pub named: BTreeMap<TreePath, TreePath>,
+    /// The recipes that the files come from.
+    pub recipes: BTreeSet<String>,
 }
 
 /// `members` are those of the prefix, its own recipe last.
 pub(super) fn select(
+    contents: &dyn Contents,
     prefix: &Tree,
     load: &LoadReport,
     members: &Members,
     wishes: &Wishes,
 ) -> Result<Selection, BundleError> {
     let root = &members.last().expect("a prefix has its own recipe").0.recipe;
-    let links_to: HashMap<_, _> = load.files.iter().map(|file| (&file.path, &file.needs)).collect();
+    let binaries: HashMap<_, _> = load.files.iter().map(|file| (&file.path, file)).collect();
+    let libraries = Libraries::of(prefix, load);
 
     let [programs, files] = asked_for(prefix, root, wishes)?;
     let mut pending = [programs.clone(), files, matching(prefix, &root.bundle.loaded)].concat();
     let (mut paths, mut unused) = (BTreeSet::new(), Vec::from_iter(members));
-    while let Some(name) = pending.pop() {
+    let (mut named, mut recipes, mut read) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+    // Taken last, so that only what nothing else brings is put down to its name.
+    let mut mentions = Vec::<(TreePath, Option<TreePath>)>::new();
+    while let Some((name, by)) = pending.pop().map(|name| (name, None)).or_else(|| mentions.pop()) {
         let path = prefix.resolve(&name, Links::Contained).unwrap_or_else(|| name.clone());
         if wishes.excludes(&name, root) || wishes.excludes(&path, root) || !paths.insert(name.clone()) {
             continue;
@@ -43,22 +54,25 @@ pub(super) fn select(
         for (file, _) in prefix.below(&path).filter(|(_, entry)| name != path && entry.as_file().is_some()) {
             pending.push(name.join(file.within(&path).expect("it was found below"))?);
         }
-        pending.extend(links_to.get(&path).into_iter().copied().flatten().filter_map(|need| match &need.supply {
-            Supply::Prefix { file } | Supply::Unreachable { file, .. } => Some(file.clone()),
-            _ => None,
-        }));
-        // A recipe's first file brings its licence, and what its libraries load at run time.
+        if let Some(binary) = binaries.get(&path).filter(|_| read.insert(path.clone())) {
+            named.extend(by.map(|by| (name, by)));
+            pending.extend(binary.needs.iter().filter_map(|need| match &need.supply {
+                Supply::Prefix { file } | Supply::Unreachable { file, .. } => Some(file.clone()),
+                _ => None,
+            }));
+            let found = libraries.named_by(contents, binary)?;
+            mentions.extend(found.into_iter().rev().map(|library| (library.clone(), Some(path.clone()))));
+        }
+        // A recipe's first file brings what its libraries load at run time.
         let is_theirs = |(_, outcome): &mut &(&Arc<Step>, &Outcome)| {
             outcome.tree.get(&path).is_some_and(|entry| entry.as_file().is_some())
         };
         for (step, _) in unused.extract_if(.., is_theirs) {
             pending.extend(matching(prefix, &step.recipe.bundle.loaded));
-            pending.extend(
-                prefix.below(&TreePath::new("share/licenses")?.join(step.name())?).map(|(path, _)| path.clone()),
-            );
+            recipes.insert(step.name().to_owned());
         }
     }
-    Ok(Selection { programs, paths })
+    Ok(Selection { programs, paths, named, recipes })
 }
 
 /// The selection in the prefix's own layout, so that the run paths in its files hold.

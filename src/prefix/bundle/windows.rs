@@ -40,12 +40,12 @@ pub(super) fn beside_programs(prefix: &Tree, load: &LoadReport, selection: &Sele
             }
         }
     }
-    Ok(crate::tree::for_windows(&bundle)?)
+    Ok(bundle)
 }
 
 /// The DLLs that are neither in `bin/` or `lib/` nor beside a file that imports them, with those
-/// that they import from beside themselves.
-fn out_of_reach<'a>(load: &'a LoadReport, selection: &Selection) -> BTreeSet<&'a TreePath> {
+/// that they import or name from beside themselves.
+fn out_of_reach<'a>(load: &'a LoadReport, selection: &'a Selection) -> BTreeSet<&'a TreePath> {
     let mut astray = BTreeSet::new();
     loop {
         let before = astray.len();
@@ -55,6 +55,11 @@ fn out_of_reach<'a>(load: &'a LoadReport, selection: &Selection) -> BTreeSet<&'a
                 Supply::Prefix { file } if astray.contains(&importer.path) => astray.insert(file),
                 _ => false,
             };
+        }
+        for (library, by) in &selection.named {
+            if astray.contains(by) && library.parent() == by.parent() {
+                astray.insert(library);
+            }
         }
         if astray.len() == before {
             return astray;

@@ -124,7 +124,7 @@ struct ExportTable {
 struct BundleTable {
     /// Globs of the programs to start from; by default `bin/NAME`.
     programs: List,
-    /// Globs of what this recipe's libraries open at run time.
+    /// Globs of what this recipe's libraries open at run time, beyond the libraries that they name.
     loaded: Globs,
     /// Globs of other files, such as configuration.
     files: List,
