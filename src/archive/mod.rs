@@ -4,11 +4,11 @@
 //! before it is used, and nothing is laid out on disk, so no entry can reach outside its tree.
 //! On success the input has been read to its end, so a checksum taken around it is complete.
 
-mod alternatives;
 mod compression;
 mod deb;
 mod error;
 mod members;
+mod postinst;
 mod stream;
 mod tar;
 #[cfg(test)]
@@ -18,11 +18,11 @@ mod zip;
 use std::io::{self, Read};
 use std::path::Path;
 
-pub use alternatives::alternatives;
 pub use compression::{decompress, is_compressed};
 pub use deb::install;
 pub use error::{ArchiveError, Fault};
 pub use members::{Member, MemberKind};
+pub use postinst::{POSTINST, ScriptedLink, scripted_links};
 
 use crate::store::Import;
 use crate::tree::Tree;

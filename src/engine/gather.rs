@@ -12,7 +12,7 @@ use crate::recipe::Recipe;
 use crate::relocate::InstallRoot;
 use crate::report::{AnyError, Message};
 use crate::source::reshape::Reshaped;
-use crate::source::{Fetcher, prefetch};
+use crate::source::{Fetcher, SkippedLinks, Taken, prefetch};
 use crate::store::{Import, StoredTree};
 use crate::tree::{Links, Tree, TreePath};
 
@@ -26,6 +26,7 @@ pub(super) struct Gathered {
 pub(super) struct Fetched {
     own: Option<(Tree, Links)>,
     listed: Option<Tree>,
+    skipped: Vec<SkippedLinks>,
 }
 
 /// The downloads of one source, or of one layer of a base.
@@ -51,7 +52,7 @@ pub(super) fn all(
 pub(super) fn fetch(engine: &Engine, recipe: &Recipe, sources: &[PinnedSource]) -> Result<Vec<Fetched>, EngineError> {
     parallel::try_map(sources, sources.len(), |source| {
         let _open = source.pin().map(|_| engine.open_steps.acquire());
-        engine.services.fetching(&recipe.relocate, |fetcher| fetch_one(fetcher, recipe, source)).0
+        engine.services.fetching(|fetcher| fetch_one(fetcher, recipe, source)).0
     })
 }
 
@@ -64,7 +65,12 @@ fn fetch_one(fetcher: &Fetcher, recipe: &Recipe, source: &PinnedSource) -> Resul
     let own = own.map_err(EngineError::of_source("fetch a source", &recipe.name))?;
     let listed = source.source.prefetch.as_ref().zip(source.prefetch.as_ref());
     let listed = listed.map(|(wanted, pin)| prefetch::fetch(fetcher, wanted, pin)).transpose();
-    Ok(Fetched { own, listed: listed.map_err(EngineError::of_source("fetch the listed downloads", &recipe.name))? })
+    let skipped = fetcher.skipped_links().into_iter().chain(source.loaded.skipped_links().cloned()).collect();
+    Ok(Fetched {
+        own,
+        skipped,
+        listed: listed.map_err(EngineError::of_source("fetch the listed downloads", &recipe.name))?,
+    })
 }
 
 /// Reshapes what [`fetch`] gave, and the cuts in `report`, and merges them.
@@ -77,7 +83,7 @@ pub(super) fn merge(
 ) -> Result<Gathered, EngineError> {
     let import = engine.services.store.import()?;
     let (mut trees, mut roots) = (Vec::new(), Vec::new());
-    for (source, Fetched { own, listed }) in sources.iter().zip(fetched) {
+    for (source, Fetched { own, listed, skipped }) in sources.iter().zip(fetched) {
         let (own, own_links) = own.unwrap_or((Tree::default(), Links::Contained));
         let mut reshaped = match source.cut() {
             None => reshape(&import, recipe, source, &own, own_links, &mut roots)?,
@@ -86,6 +92,8 @@ pub(super) fn merge(
                 reshape(&import, recipe, source, &report.get(whole)?.tree, links, &mut roots)?
             }
         };
+        let taken = Taken { loaded: &source.loaded, payload: &own, reshaped: &reshaped, relocated: &recipe.relocate };
+        skipped.iter().filter_map(|deb| deb.warning(&taken)).for_each(|it| engine.services.reporter.warn(&it));
         listed.iter().try_for_each(|listed| reshaped.tree.graft(&TreePath::ROOT, listed))?;
         trees.push(reshaped);
     }
@@ -131,8 +139,7 @@ pub(super) fn downloads<'a>(engine: &Engine, plan: &'a Plan) -> Result<Vec<Downl
         let (root, keys, is_public) = match source {
             None => (Some(engine.base(step)?), inputs::image_env(engine, step)?.1, step.redistributable),
             Some(source) => {
-                let (fetched, keys) =
-                    engine.services.fetching(&recipe.relocate, |fetcher| fetch_one(fetcher, recipe, source));
+                let (fetched, keys) = engine.services.fetching(|fetcher| fetch_one(fetcher, recipe, source));
                 (fetched.map(|_| None)?, keys, recipe.redistributable.unwrap_or(source.is_redistributable()))
             }
         };

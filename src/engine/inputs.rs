@@ -35,7 +35,7 @@ pub(super) fn base(engine: &Engine, base: &Arc<Step>) -> Result<Base, EngineErro
 /// The variables that the base's image sets, if it has one, and the keys of what was read for them.
 pub(super) fn image_env(engine: &Engine, base: &Step) -> Result<(BTreeMap<String, String>, Vec<Key>), EngineError> {
     let Some(pin) = base.layer().and_then(Layer::image) else { return Ok(Default::default()) };
-    let (config, keys) = engine.services.fetching(&[], |fetcher| image::config(fetcher, pin));
+    let (config, keys) = engine.services.fetching(|fetcher| image::config(fetcher, pin));
     Ok((config.map_err(EngineError::of_source("read the base's image", base.name()))?.env, keys))
 }
 

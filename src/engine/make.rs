@@ -244,7 +244,7 @@ fn layer_action(engine: &Engine, step: &Step, layer: &Layer) -> Result<(StoredTr
     let declared: Option<Arc<Declaration>> = layer.declaration(step.platform);
     let admitted = declared.iter().try_for_each(|declared| engine.executor.admit(declared, step.name()));
     admitted.map_err(|error| EngineError::from(error).of_installer(installing(layer), step.name()))?;
-    let (files, _) = engine.services.fetching(&[], |fetcher| -> Result<_, AnyError> {
+    let (files, _) = engine.services.fetching(|fetcher| -> Result<_, AnyError> {
         Ok(match layer {
             Layer::Image(pin) => image::fetch(fetcher, pin)?,
             Layer::Debs { repository, pin, .. } => apt::fetch_debs(fetcher, repository.as_ref(), pin)?,

@@ -64,12 +64,11 @@ impl Services {
 
     /// Gives `work` a fetcher that asks the caches first, for a recipe with these `relocate` roots.
     /// Also gives the keys of its downloads.
-    pub fn fetching<T>(&self, roots: &[String], work: impl FnOnce(&Fetcher) -> T) -> (T, Vec<Key>) {
+    pub fn fetching<T>(&self, work: impl FnOnce(&Fetcher) -> T) -> (T, Vec<Key>) {
         // A fault of the store's own shows again when the download goes on to its origin.
         let from_caches = |key| Some(self.recall(key, false, &|_| true).ok()??.1);
-        let fetcher = Fetcher::new(&self.store, &self.net, self.host.env(), &*self.reporter)
-            .with_fallback(&from_caches)
-            .relocating(roots);
+        let fetcher =
+            Fetcher::new(&self.store, &self.net, self.host.env(), &*self.reporter).with_fallback(&from_caches);
         (work(&fetcher), fetcher.used())
     }
 

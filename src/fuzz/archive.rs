@@ -1,7 +1,7 @@
 //! Whatever an archive says, its tree is contained, and a refusal gives the next step.
 
 use super::manifest::assert_contained;
-use crate::archive::{alternatives, install, unpack};
+use crate::archive::{install, scripted_links, unpack};
 use crate::report::Failure;
 use crate::tree::Tree;
 
@@ -26,7 +26,7 @@ pub fn run(input: &[u8]) -> bool {
         let unpacked = unpack(&import, &input[..], "input");
         let unpacked = unpacked.inspect_err(|error| assert!(!error.hints().is_empty(), "{error}"));
         let Ok(unpacked) = unpacked else { return false };
-        alternatives(&import, &unpacked.control).ok();
+        scripted_links(&import, &unpacked.control).ok();
         let mut root = Tree::clone(&unpacked.control);
         install(&mut root, &unpacked.tree).ok();
         [&unpacked.tree, &root].into_iter().for_each(assert_contained);

@@ -104,7 +104,7 @@ impl Locker<'_> {
         let failed = |error| EngineError::of_source("pin a source", &recipe.name)(error).into();
         self.engine
             .services
-            .fetching(&[], |fetcher| self.pins.of_origin(fetcher, origin, *platform, &what, freshness, failed))
+            .fetching(|fetcher| self.pins.of_origin(fetcher, origin, *platform, &what, freshness, failed))
             .0
     }
 

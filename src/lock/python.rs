@@ -50,7 +50,7 @@ struct BasePython<'a> {
 /// Answers `question` for `base`.
 pub(super) fn pin(engine: &Engine, user: &str, base: &Arc<Step>, question: PipPin) -> Result<PipPin, EngineError> {
     let pin = |fetcher: &Fetcher| BasePython { engine, fetcher, user, base, facts: Tree::default() }.pin(question);
-    engine.services.fetching(&[], pin).0
+    engine.services.fetching(pin).0
 }
 
 impl BasePython<'_> {

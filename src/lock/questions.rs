@@ -19,7 +19,7 @@ impl Locker<'_> {
         let pin: Pin = self.pins.get(question.request(), &what, self.freshness(&question.user), resolve)?;
         if let (Wanted::Debs(debs), Ok(pin)) = (&question.wanted, AptPin::try_from(pin.clone())) {
             let (checked, _) =
-                self.engine.services.fetching(&[], |fetcher| apt::check_root_pin(fetcher, &debs.request(), &pin));
+                self.engine.services.fetching(|fetcher| apt::check_root_pin(fetcher, &debs.request(), &pin));
             checked.map_err(EngineError::of_source(PIN_DEBS, user))?;
         }
         Ok(pin)
@@ -31,13 +31,13 @@ impl Locker<'_> {
             Wanted::Debs(debs) => {
                 let lower = debs.below.as_ref().map(|below| engine.base(below)).transpose()?;
                 let lower = lower.as_ref().map(|lower| &*lower.tree);
-                let (pinned, _) = services.fetching(&[], |fetcher| apt::pin_root(fetcher, &debs.request(), lower));
+                let (pinned, _) = services.fetching(|fetcher| apt::pin_root(fetcher, &debs.request(), lower));
                 pinned.map_err(EngineError::of_source(PIN_DEBS, &user.name))?.into()
             }
             Wanted::Python { unanswered, below } => python::pin(engine, &user.name, below, unanswered.clone())?.into(),
             Wanted::Prefetch { list, source } => {
                 let (tree, identity) = (engine.source(user, source)?, revision1::source_in_pins(source));
-                let (pinned, _) = services.fetching(&[], |fetcher| prefetch::pin(fetcher, list, &identity, &tree));
+                let (pinned, _) = services.fetching(|fetcher| prefetch::pin(fetcher, list, &identity, &tree));
                 pinned.map_err(EngineError::of_source("pin the listed downloads", &user.name))?.into()
             }
         })

@@ -7,12 +7,13 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 
+use super::SkippedLinks;
 use crate::archive;
 use crate::digest::{Fields, Key};
 use crate::environment::Environment;
 use crate::net::Net;
-use crate::report::{Reporter, count, message};
-use crate::store::{Contents, Import, Record, StepKind, Store, StoreError, StoredTree};
+use crate::report::Reporter;
+use crate::store::{Import, Record, StepKind, Store, StoreError, StoredTree};
 use crate::tree::Tree;
 
 type Fallback<'a> = &'a (dyn Fn(Key) -> Option<StoredTree> + Sync);
@@ -23,11 +24,10 @@ pub struct Fetcher<'a> {
     pub env: &'a Environment,
     pub reporter: &'a dyn Reporter,
     fallback: Option<Fallback<'a>>,
-    /// Install roots that the recipe maps to its prefix.
-    relocated: &'a [String],
     /// Whether it asks the origin even for what it has.
     is_anew: bool,
     used: Mutex<BTreeSet<Key>>,
+    skipped: Mutex<Vec<SkippedLinks>>,
 }
 
 /// One thing that is fetched whole: an archive, a commit, a deb, a wheel or a layer.
@@ -48,7 +48,16 @@ impl Download {
 
 impl<'a> Fetcher<'a> {
     pub fn new(store: &'a Store, net: &'a Net, env: &'a Environment, reporter: &'a dyn Reporter) -> Self {
-        Self { store, net, env, reporter, fallback: None, relocated: &[], is_anew: false, used: Mutex::default() }
+        Self {
+            store,
+            net,
+            env,
+            reporter,
+            fallback: None,
+            is_anew: false,
+            used: Mutex::default(),
+            skipped: Mutex::default(),
+        }
     }
 
     /// Asks `fallback`, the caches, before any origin. It files the record of what it finds.
@@ -57,29 +66,21 @@ impl<'a> Fetcher<'a> {
         Self { fallback: Some(fallback), ..self }
     }
 
-    /// For a recipe with these `relocate` roots, which need no link of their names.
-    #[must_use]
-    pub fn relocating(self, relocated: &'a [String]) -> Self {
-        Self { relocated, ..self }
-    }
-
     /// One that takes nothing from the store or the caches, to see what an origin serves now.
     pub fn anew(&self) -> Self {
-        Self { fallback: None, is_anew: true, used: Mutex::default(), ..*self }
+        Self { fallback: None, is_anew: true, used: Mutex::default(), skipped: Mutex::default(), ..*self }
     }
 
-    /// Names the links that the deb `name`, whose control files these are, leaves to its script.
-    pub fn warn_of_skipped_links(&self, name: &str, contents: &dyn Contents, control: &Tree) -> Result<(), StoreError> {
-        let mut links = archive::alternatives(contents, control)?;
-        links.retain(|skipped| self.relocated.iter().all(|root| root.trim_end_matches('/') != skipped.link));
-        if !links.is_empty() {
-            let lines: String = links.iter().map(|it| format!("\n  {} -> {}", it.link, it.target)).collect();
-            self.reporter.warn(
-                &message!("a source runs no script, so {name} did not make {}:{lines}", count(links.len(), "link"))
-                    .hint("declare those that matter with `link`"),
-            );
-        }
+    /// Notes the links that the deb `name`, whose control files these are, leaves to its script.
+    pub fn note_skipped_links(&self, name: &str, control: &Tree) -> Result<(), StoreError> {
+        let links = archive::scripted_links(self.store, control)?;
+        self.skipped.lock().push(SkippedLinks { deb: name.to_owned(), links });
         Ok(())
+    }
+
+    /// Those of each deb that was fetched as a source.
+    pub fn skipped_links(&self) -> Vec<SkippedLinks> {
+        self.skipped.lock().clone()
     }
 
     /// The download's tree: from the store, else from the fallback, else by `fetch`.

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::path::{self, Imported, PathError};
 use super::reshape::{self, Rules};
-use super::{Origin, Package, Prefetch, ReshapeError, Reshaped, Source, fetch_content};
+use super::{Origin, Package, Prefetch, ReshapeError, Reshaped, SkippedLinks, Source, fetch_content};
 use crate::digest::{Fields, TreeId};
 use crate::document::Span;
 use crate::report::errors;
@@ -57,10 +57,12 @@ impl LocalFiles {
         let mut rules = Rules::load(reshape, |patch| self.patches.get(real(patch), || reshape::read_patch(patch)))?;
         let is_archive = matches!(origin, Origin::Url(_)) || imported.as_ref().is_some_and(|it| !it.is_directory);
         rules.unwraps = is_archive && reshape.subdir.is_none() && fetch_content::key_of(source).is_some();
+        rules.has_wheels = has_wheels(origin);
 
         let mut fields = rules.fields().with("origin", origin.identify());
-        let mut files = None;
-        if let Some(Imported { tree, links, is_directory }) = imported {
+        let (mut files, mut skipped_links) = (None, None);
+        if let Some(Imported { tree, links, is_directory, skipped }) = imported {
+            skipped_links = skipped;
             // A directory is edited all day, and often only a part of it is taken.
             let taken = if is_directory { rules.selection_id(&tree)? } else { tree.id() };
             fields.set("files", format!("{taken}{}", if links == Links::Rooted { " rooted" } else { "" }));
@@ -68,7 +70,18 @@ impl LocalFiles {
         }
         let mut later_fields = origin.later_fields();
         later_fields.nest("prefetch.", &prefetch.as_ref().map(Prefetch::later_fields).unwrap_or_default());
-        Ok(Loaded(Arc::new(Contents { rules, files, fields, later_fields })))
+        if rules.has_wheels {
+            later_fields.set("entry points", true);
+        }
+        Ok(Loaded(Arc::new(Contents { rules, files, skipped_links, fields, later_fields })))
+    }
+}
+
+fn has_wheels(origin: &Origin) -> bool {
+    match origin {
+        Origin::Pip(_) => true,
+        Origin::Url(source) => source.urls[0].split(['?', '#']).next().is_some_and(|url| url.ends_with(".whl")),
+        other => other.path().is_some_and(|source| source.path.extension().is_some_and(|ending| ending == "whl")),
     }
 }
 
@@ -85,6 +98,7 @@ struct Contents {
     rules: Rules,
     /// The id of the part that is taken, and the whole.
     files: Option<(TreeId, (StoredTree, Links))>,
+    skipped_links: Option<SkippedLinks>,
     fields: Fields,
     later_fields: Fields,
 }
@@ -103,6 +117,21 @@ impl Loaded {
     /// The files of a `path` source, before any reshaping.
     pub fn files(&self) -> Option<&(StoredTree, Links)> {
         self.0.files.as_ref().map(|(_, whole)| whole)
+    }
+
+    /// If they are a deb's.
+    pub fn skipped_links(&self) -> Option<&SkippedLinks> {
+        self.0.skipped_links.as_ref()
+    }
+
+    /// What `subdir`, `include` and `exclude` take from `tree`, if they can.
+    pub(super) fn select(&self, tree: &Tree, links: Links) -> Option<Tree> {
+        self.0.rules.select(tree, links).ok()
+    }
+
+    /// Whether the first release, given the same fields, made the same files of the source.
+    pub fn is_as_in_first_release(&self) -> bool {
+        self.0.rules.is_as_in_first_release()
     }
 
     /// Their entry in the bill of materials of `recipe`.

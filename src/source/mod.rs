@@ -20,6 +20,7 @@ pub mod prefetch;
 mod purl;
 mod recipe;
 pub mod reshape;
+mod skipped_links;
 mod table;
 pub mod url;
 
@@ -36,6 +37,7 @@ pub use pip::{PipFile, PipPin};
 pub use prefetch::{Prefetch, PrefetchPin};
 pub use purl::Purl;
 pub use reshape::{Reshape, ReshapeError, Reshaped};
+pub use skipped_links::{SkippedLinks, Taken};
 pub use table::SourceTable;
 pub use url::UrlPin;
 

@@ -38,7 +38,7 @@ struct Shared {
     include: List,
     /// Globs of what to leave out.
     exclude: List,
-    /// Unified diffs to apply as by `patch -p1`, relative to this file.
+    /// Diffs to apply as by `patch -p1`, relative to this file.
     patches: List,
     /// Literal text to replace in files.
     substitute: Vec<Substitution>,

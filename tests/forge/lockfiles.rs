@@ -55,12 +55,12 @@ fn line_endings_byte_order_marks_and_accents_change_no_key() {
 }
 
 #[test]
-fn a_patch_that_was_given_crlf_is_blamed_on_its_line_endings() {
+fn a_patch_that_was_given_crlf_gives_the_same_files() {
     let world = World::new();
     let _server = project(&world);
-    world.build("sdk");
+    let [_, tree] = world.identity("sdk");
     world.write("recipes/patches/a.patch", PATCH.replace('\n', "\r\n"));
-    world.forge("build sdk --locked").failure().says("a.patch does not apply").says("line endings are CRLF");
+    assert_eq!(world.identity("sdk --locked")[1], tree);
 }
 
 #[test]

@@ -172,7 +172,7 @@ fn a_deb_names_the_links_left_to_its_postinst() {
     let import = store.import().unwrap();
     let deb = make::deb_of(&[Item::file("./postinst*", script)], &make::items(SDK), Packing::Xz);
     let unpacked = unpack(&import, &deb[..], "x").unwrap();
-    let links = alternatives(&import, &unpacked.control).unwrap();
+    let links = scripted_links(&import, &unpacked.control).unwrap();
     let links: Vec<_> = links.iter().map(|found| (&*found.link, &*found.target)).collect();
     assert_eq!((unpacked.format, links), (Format::Deb, vec![("/l/b.so", "/l/impl/b.so"), ("/l/c", "/l/impl/c")]));
 }

@@ -53,7 +53,7 @@ impl<'a> Merge<'a> {
             payload.remove(path);
         }
         archive::install(&mut self.tree, &payload).map_err(|cause| AptError::Merge { package: name.clone(), cause })?;
-        Ok(self.fetcher.warn_of_skipped_links(name, self.fetcher.store, control)?)
+        Ok(self.fetcher.note_skipped_links(name, control)?)
     }
 
     fn replaces_field(&self, control: &Tree) -> Result<String, AptError> {

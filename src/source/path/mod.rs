@@ -17,9 +17,10 @@ pub use origin::{PathSource, Reading, package};
 
 use super::Handling;
 use super::checkout::{Checkouts, Tracked};
-use crate::archive::{self, ArchiveError, Format};
+use crate::archive::{self, ArchiveError, Format, ScriptedLink};
 use crate::digest::{Fields, TreeId};
 use crate::report::errors;
+use crate::source::SkippedLinks;
 use crate::store::{Contents, Import, Store, StoreError, StoredTree};
 use crate::tree::{Entry, Links, MAX_ENTRIES, Mode, Tree, TreeError, TreePath};
 
@@ -71,7 +72,7 @@ type Stamps = BTreeMap<TreePath, Option<Stamp>>;
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Memo {
     tree: TreeId,
-    is_deb: bool,
+    deb: Option<Vec<ScriptedLink>>,
     stamps: Stamps,
 }
 
@@ -81,6 +82,7 @@ pub struct Imported {
     pub tree: StoredTree,
     pub links: Links,
     pub is_directory: bool,
+    pub skipped: Option<SkippedLinks>,
 }
 
 pub fn import(store: &Store, source: &PathSource) -> Result<Imported, PathError> {
@@ -95,32 +97,34 @@ pub fn import(store: &Store, source: &PathSource) -> Result<Imported, PathError>
         }
         _ => return Err(PathError::Special(source.path.clone())),
     };
-    let imported = |tree, is_deb| {
-        let links = if is_deb { Links::Rooted } else { Links::Contained };
-        Imported { tree, links, is_directory: metadata.is_dir() }
+    let imported = |tree, deb: Option<Vec<ScriptedLink>>| {
+        let links = if deb.is_some() { Links::Rooted } else { Links::Contained };
+        let name = source.path.file_name().unwrap_or_default().display();
+        let skipped = deb.map(|links| SkippedLinks { deb: name.to_string(), links });
+        Imported { tree, links, is_directory: metadata.is_dir(), skipped }
     };
     let fields = Fields::default().with("path", source.path.display()).with("handling", source.handling as u8);
-    let key = fields.key("path stamps 2");
+    let key = fields.key("path stamps 3");
     let last: Option<Memo> = store.memo(key).and_then(|bytes| serde_json::from_slice(&bytes).ok());
     if let Some(last) = &last
         && last.stamps == stamps
         && stamps.values().all(Option::is_some)
         && let Some(tree) = store.tree(last.tree)?
     {
-        return Ok(imported(tree, last.is_deb));
+        return Ok(imported(tree, last.deb.clone()));
     }
     let import = store.import()?;
-    let (tree, is_deb) = if metadata.is_dir() {
-        (add_directory(&import, &path, &mut checkouts, &stamps, last.as_ref())?, false)
+    let (tree, deb) = if metadata.is_dir() {
+        (add_directory(&import, &path, &mut checkouts, &stamps, last.as_ref())?, None)
     } else {
         add_file(&import, source, &path)?
     };
     let tree = import.commit(tree)?;
-    let memo = Memo { tree: tree.id(), is_deb, stamps };
+    let memo = Memo { tree: tree.id(), deb, stamps };
     if last.as_ref() != Some(&memo) {
         store.set_memo(key, &serde_json::to_vec(&memo).expect("a memo's keys are strings"))?;
     }
-    Ok(imported(tree, is_deb))
+    Ok(imported(tree, memo.deb))
 }
 
 /// Only the `.gitignore` files inside the directory count, so every machine sees the same files.
@@ -181,12 +185,13 @@ fn add_directory(
     Ok(tree)
 }
 
-/// Also says whether the file was unpacked as a deb.
-fn add_file(import: &Import, source: &PathSource, real: &Path) -> Result<(Tree, bool), PathError> {
+/// If the file was unpacked as a deb, also the links that it leaves to its script.
+fn add_file(import: &Import, source: &PathSource, real: &Path) -> Result<(Tree, Option<Vec<ScriptedLink>>), PathError> {
     let mode = match source.handling {
         Handling::Unpack => {
             let unpacked = archive::unpack_file(import, real, &source.path.to_string_lossy())?;
-            return Ok((unpacked.tree, unpacked.format == Format::Deb));
+            let links = archive::scripted_links(import, &unpacked.control)?;
+            return Ok((unpacked.tree, (unpacked.format == Format::Deb).then_some(links)));
         }
         Handling::Keep => Mode::Plain,
         Handling::KeepExecutable => Mode::Executable,
@@ -202,7 +207,7 @@ fn add_file(import: &Import, source: &PathSource, real: &Path) -> Result<(Tree, 
     TreePath::from_native(source.path.file_name().unwrap_or_default().as_ref())
         .and_then(|name| tree.insert(name, Entry::File(file)))
         .map_err(|error| PathError::Entry { path: source.path.clone(), error })?;
-    Ok((tree, false))
+    Ok((tree, None))
 }
 
 #[cfg(test)]

@@ -49,6 +49,6 @@ fn replace(bytes: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
     replaced
 }
 
-pub(super) fn with_lf(bytes: &[u8]) -> Vec<u8> {
+fn with_lf(bytes: &[u8]) -> Vec<u8> {
     replace(bytes, b"\r\n", b"\n")
 }

@@ -1,9 +1,10 @@
 //! Reshaping a source: `subdir`, `include` and `exclude`, `patches`, `substitute`, `move` and
-//! `copy`, `link`, `into`, in that order. Only patches and substitutions read a file's contents.
-//! A rule that matches nothing is an error.
+//! `copy`, `link`, a wheel's scripts, `into`, in that order. Only patches, substitutions and those
+//! scripts read a file's contents. A rule that matches nothing is an error.
 
 mod arrange;
 mod edit;
+mod entry_points;
 mod patch;
 mod pattern;
 mod select;
@@ -129,6 +130,8 @@ pub struct Rules {
     patches: Vec<Arc<[u8]>>,
     /// Whether a directory that is alone at the top becomes the top, as when CMake unpacks an archive.
     pub(super) unwraps: bool,
+    /// Whether entry points get scripts.
+    pub(super) has_wheels: bool,
 }
 
 impl Rules {
@@ -137,17 +140,27 @@ impl Rules {
         read: impl Fn(&Path) -> Result<Arc<[u8]>, Fault>,
     ) -> Result<Self, ReshapeError> {
         let patches = reshape.patches.iter().map(|patch| rule(patch, |path| read(path)));
-        Ok(Self { reshape: reshape.clone(), patches: patches.collect::<Result<_, _>>()?, unwraps: false })
+        Ok(Self {
+            reshape: reshape.clone(),
+            patches: patches.collect::<Result<_, _>>()?,
+            unwraps: false,
+            has_wheels: false,
+        })
     }
 
     pub fn subdir(glob: Option<&str>) -> Self {
         let subdir = glob.map(|glob| Spanned::new(Span::default(), glob.to_owned()));
-        Self { reshape: Reshape { subdir, ..Reshape::default() }, patches: Vec::new(), unwraps: false }
+        Self {
+            reshape: Reshape { subdir, ..Reshape::default() },
+            patches: Vec::new(),
+            unwraps: false,
+            has_wheels: false,
+        }
     }
 
     /// Edited files are added to `import`, through which those of `tree` must be readable.
     pub fn apply(&self, import: &Import, tree: &Tree, links: Links) -> Result<Reshaped, ReshapeError> {
-        let Self { reshape, patches, unwraps } = self;
+        let Self { reshape, patches, unwraps, has_wheels } = self;
         let unwrapped = unwraps.then(|| without_wrapper(tree)).flatten();
         let (mut tree, roots) = select::select(unwrapped.as_ref().unwrap_or(tree), reshape, links)?;
         for (patch, text) in reshape.patches.iter().zip(patches) {
@@ -163,6 +176,9 @@ impl Rules {
                 arrange::put(&mut tree, place, Entry::Symlink(target.clone()))
             })?;
         }
+        if *has_wheels {
+            rule(&Spanned::new(Span::default(), ()), |()| entry_points::add_scripts(import, &mut tree))?;
+        }
         let Some(into) = &reshape.into else { return Ok(Reshaped { tree, roots, into: TreePath::ROOT }) };
         rule(into, |into| {
             let (into, mut outer) = (TreePath::new(into)?, Tree::default());
@@ -177,7 +193,22 @@ impl Rules {
         if reshape.subdir.is_none() && reshape.include.is_empty() && reshape.exclude.is_empty() {
             return Ok(directory.id());
         }
-        Ok(select::select(directory, reshape, Links::Contained)?.0.id())
+        Ok(self.select(directory, Links::Contained)?.id())
+    }
+
+    pub(super) fn select(&self, tree: &Tree, links: Links) -> Result<Tree, ReshapeError> {
+        Ok(select::select(tree, &self.reshape, links)?.0)
+    }
+
+    /// The first release made no scripts for entry points, and read some patches otherwise.
+    pub(super) fn is_as_in_first_release(&self) -> bool {
+        let Reshape { subdir, include, .. } = &self.reshape;
+        let may_match = |glob: &Spanned<String>| {
+            glob.get_ref().contains(['*', '?', '[', '{']) || glob.get_ref().contains("dist-info")
+        };
+        let may_get_scripts =
+            self.has_wheels && subdir.is_none() && (include.is_empty() || include.iter().any(may_match));
+        !may_get_scripts && self.patches.iter().all(|text| patch::is_as_in_first_release(text))
     }
 
     /// The rules as fields of a key. A patch counts by its name and contents, not by where it lies.

@@ -97,14 +97,6 @@ fn diff_n_makes_and_deletes_files_and_keeps_an_emptied_one() {
 }
 
 #[test]
-fn line_endings_are_named_when_they_stop_a_patch() {
-    let patch = "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-x\n+y\n";
-    assert_eq!(patched(&["f = x\n"], patch), Ok(tree(&["f = y\n"])));
-    assert!(patched(&["f = x\r\n"], patch).unwrap_err().contains("line endings of `f` are CRLF"));
-    assert!(patched(&["f = x\n"], &patch.replace('\n', "\r\n")).unwrap_err().contains("its line endings are CRLF"));
-}
-
-#[test]
 fn a_patch_is_keyed_by_name_and_contents() {
     let keyed = |text: &str| {
         let directory = tempfile::tempdir().unwrap();

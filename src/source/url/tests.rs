@@ -186,13 +186,11 @@ fn what_cannot_fit_is_refused_first() {
 
 #[test]
 fn a_deb_is_known_as_one_from_the_store_too() {
-    let postinst = Item::file("./postinst", "update-alternatives --install /opt/rocm rocm /opt/rocm-6.1.0 1\n");
-    let control = [Item::file("./control", "Package: a\n"), postinst];
+    let control = [Item::file("./control", "Package: a\n")];
     let server = Server::files([("a.deb", archives::deb_of(&control, &archives::items(&["a"]), Compression::Gzip))]);
     let machine = machine();
     let fetched = realize(&machine, &source(&[server.url("a.deb")], &[])).unwrap();
     assert_eq!((fetched.links, fetched.tree, server.requests()), (Links::Rooted, tree(&["a"]), 1));
-    assert!(machine.warnings.lock()[0].contains("/opt/rocm -> /opt/rocm-6.1.0"));
 }
 
 #[test]

@@ -31,8 +31,6 @@ pub(in crate::source) struct Transfer<'a> {
 /// What one address gave.
 struct Received {
     tree: Tree,
-    /// A deb's maintainer scripts.
-    control: Tree,
     is_web_page: bool,
 }
 
@@ -49,7 +47,9 @@ impl Transfer<'_> {
 
     pub fn fetch(&self, fetcher: &Fetcher, pinned: &Checksum) -> Result<Fetched, UrlError> {
         let fetch = |import: &Import| self.try_each(fetcher, import, Some(pinned)).map(|(tree, _)| tree);
-        let stored = fetcher.download(&self.download(pinned), fetch)?;
+        let download = self.download(pinned);
+        let stored = fetcher.download(&download, fetch)?;
+        fetcher.note_skipped_links(&download.name, &stored)?;
         let (name, links) = if stored.get(DEB).is_some() { (DEB, Links::Rooted) } else { (FILES, Links::Contained) };
         let control = stored.get(CONTROL).and_then(Entry::as_file).copied();
         Ok(Fetched { tree: stored.subtree(&top(name)), links, control })
@@ -143,7 +143,6 @@ impl Transfer<'_> {
         }
         mismatch.map_or(Ok(()), Err)?;
         let received = received.map_err(UrlError::Archive)?;
-        fetcher.warn_of_skipped_links(&name, import, &received.control)?;
         Ok((received.tree, found.swap_remove(0)))
     }
 
@@ -159,10 +158,12 @@ impl Transfer<'_> {
                 })?;
             let directory = top(if unpacked.format == Format::Deb { DEB } else { FILES });
             tree.graft(&directory, &unpacked.tree).map_err(StoreError::from)?;
-            if let Some(control) = unpacked.control.get(CONTROL) {
-                tree.insert(top(CONTROL), control.clone()).map_err(StoreError::from)?;
+            for name in [CONTROL, archive::POSTINST] {
+                if let Some(file) = unpacked.control.follow_file(name, Links::Contained) {
+                    tree.insert(top(name), Entry::File(*file)).map_err(StoreError::from)?;
+                }
             }
-            return Ok(Received { tree, control: unpacked.control, is_web_page: false });
+            return Ok(Received { tree, is_web_page: false });
         }
         let name = self.file_name().ok_or_else(|| UrlError::Nameless(public_url(&self.urls[0])))?;
         let mode = if self.handling == Handling::KeepExecutable { Mode::Executable } else { Mode::Plain };
@@ -172,7 +173,7 @@ impl Transfer<'_> {
         })?;
         let is_web_page = !name.as_str().to_ascii_lowercase().contains(".htm") && is_html(import, &file)?;
         top(FILES).join(name).and_then(|path| tree.insert(path, Entry::File(file))).map_err(StoreError::from)?;
-        Ok(Received { tree, control: Tree::default(), is_web_page })
+        Ok(Received { tree, is_web_page })
     }
 }
 

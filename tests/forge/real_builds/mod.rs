@@ -2,7 +2,10 @@
 
 mod bundles;
 mod cross_builds;
+mod entry_points;
 mod fetch_content;
 mod ordinary_machine;
+mod patches;
+mod postinst;
 mod results;
 mod search_paths;

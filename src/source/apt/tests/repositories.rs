@@ -157,14 +157,14 @@ fn a_dropped_package_comes_from_the_snapshot() {
 
 #[test]
 #[ignore = "needs apt-utils; run scripts/test"]
-fn a_source_runs_no_script_and_names_the_link_it_skipped_and_the_file_it_replaced() {
+fn a_source_runs_no_script_and_names_the_file_it_replaced() {
     let script = "update-alternatives \\\n --install /usr/lib/libb.so.3 libb \\\n /usr/lib/impl/libb.so.3 100";
     let blas = Deb::new("blas", "1").file("usr/lib/impl/libb.so.3", "x").script("postinst", script);
     let repository = Repository::flat(&[blas, Deb::new("twin", "1").file("usr/lib/impl/libb.so.3", "y")]);
     let (world, source) = (World::default(), source(&["blas", "twin"], trusted(&file_url(repository.path()))));
     let tree = world.fetch(&source, &world.pin(&source).unwrap()).unwrap();
     assert!(tree.get("usr/lib/libb.so.3").is_none());
-    let parts = ["/usr/lib/libb.so.3 -> /usr/lib/impl/libb.so.3", "blas and twin differ at usr/lib/impl/libb.so.3"];
+    let parts = ["blas and twin differ at usr/lib/impl/libb.so.3"];
     assert_says(&world.warnings(), &parts);
 }
 

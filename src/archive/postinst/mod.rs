@@ -1,0 +1,161 @@
+//! The links that a deb leaves to its `postinst`, found by reading the script, never by running it.
+
+mod shell;
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Contents, StoreError};
+use crate::tree::{Links, Tree};
+use shell::Variables;
+
+pub const POSTINST: &str = "postinst";
+const MAX_SCRIPT_BYTES: u64 = 4 << 20;
+const MAX_LINKS: usize = 10_000;
+
+/// Words that the command itself follows.
+const LEADERS: [&str; 15] = [
+    "if", "then", "elif", "else", "while", "do", "{", "!", "command", "exec", "eval", "sudo", "export", "local",
+    "readonly",
+];
+
+/// A variable whose value the script does not show stays in these paths as it is spelled.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ScriptedLink {
+    pub link: String,
+    pub target: String,
+    /// Whether the link goes inside `link`, if that is a directory.
+    pub enters_directory: bool,
+}
+
+/// What `ln`, `cp -s` and `update-alternatives` would make, given a deb's control files.
+pub fn scripted_links(contents: &dyn Contents, control: &Tree) -> Result<Vec<ScriptedLink>, StoreError> {
+    match control.follow_file(POSTINST, Links::Contained).filter(|file| file.size <= MAX_SCRIPT_BYTES) {
+        Some(file) => Ok(in_script(&String::from_utf8_lossy(&contents.read(file)?))),
+        None => Ok(vec![]),
+    }
+}
+
+fn in_script(script: &str) -> Vec<ScriptedLink> {
+    let (mut variables, mut directory, mut found) = (Variables::new(), None, Vec::new());
+    for words in shell::commands(script) {
+        let start = words.iter().position(|word| !LEADERS.contains(&&**word) && !variables.assign(word));
+        // `find` and `xargs` run a command that their own words end in.
+        let is_runner = |start: &usize| ["find", "xargs"].contains(&program(&words[*start]));
+        let inner = start.filter(is_runner).and_then(|_| words.iter().position(|word| program(word) == "ln"));
+        let Some((first, arguments)) = inner.or(start).and_then(|start| words[start..].split_first()) else { continue };
+        if let ("for", [name, _in, items @ ..]) = (&**first, arguments) {
+            variables.begin_loop(name, items);
+            continue;
+        }
+        let name = variables.expand(std::slice::from_ref(first)).concat().pop().unwrap_or_default();
+        let arguments = || variables.expand(arguments).into_iter();
+        let links = match program(name.split(' ').next().unwrap_or_default()) {
+            "ln" => arguments().flat_map(|words| of_ln(&words)).collect(),
+            "cp" => {
+                arguments().filter(|words| has_flag(words, 's', "--symbolic-link")).flat_map(|it| of_ln(&it)).collect()
+            }
+            "update-alternatives" | "alternatives" => arguments().flat_map(|words| of_alternatives(&words)).collect(),
+            "cd" | "pushd" => {
+                directory = arguments().next().and_then(|mut words| words.pop()).map(|to| from(&directory, &to));
+                continue;
+            }
+            _ => Vec::new(),
+        };
+        let links = links.into_iter().take(MAX_LINKS - found.len());
+        found.extend(links.map(|it| ScriptedLink { link: from(&directory, &it.link), ..it }));
+    }
+    let mut seen = std::collections::HashSet::new();
+    found.retain(|link| seen.insert(link.clone()));
+    found
+}
+
+fn program(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
+/// `path` as seen from the directory that the script has gone to.
+fn from(directory: &Option<String>, path: &str) -> String {
+    match directory.as_ref().filter(|_| !path.starts_with(['/', '$', '`'])) {
+        Some(directory) => format!("{}/{}", directory.trim_end_matches('/'), path.trim_start_matches("./")),
+        None => path.to_owned(),
+    }
+}
+
+fn has_flag(words: &[String], short: char, long: &str) -> bool {
+    words.iter().any(|word| word == long || (word.starts_with('-') && !word.starts_with("--") && word.contains(short)))
+}
+
+fn of_ln(words: &[String]) -> Vec<ScriptedLink> {
+    let is_operand = |word: &&String| !word.starts_with('-') && *word != ";";
+    let mut operands = Vec::from_iter(words.iter().filter(is_operand).map(String::as_str));
+    let named = words.iter().find_map(|word| word.strip_prefix("--target-directory="));
+    let option = words.iter().position(|word| has_flag(std::slice::from_ref(word), 't', "--target-directory"));
+    let given = option.map(|option| words[..option].iter().filter(is_operand).count());
+    let directory = match (named, given, &operands[..]) {
+        (Some(directory), ..) => directory,
+        (_, Some(place), _) if place < operands.len() => operands.remove(place),
+        (.., [target, link]) if !link.ends_with('/') && *link != "." => {
+            let enters_directory = !has_flag(words, 'T', "--no-target-directory");
+            return vec![ScriptedLink { link: (*link).to_owned(), target: (*target).to_owned(), enters_directory }];
+        }
+        (.., [] | [_]) => ".",
+        _ => operands.pop().unwrap_or_default(),
+    };
+    let inside =
+        |target: &str| format!("{}/{}", directory.trim_end_matches('/'), program(target.trim_end_matches('/')));
+    operands
+        .into_iter()
+        .map(|it| ScriptedLink { link: inside(it), target: it.to_owned(), enters_directory: false })
+        .collect()
+}
+
+fn of_alternatives(words: &[String]) -> Vec<ScriptedLink> {
+    let installs = words.array_windows::<4>().filter(|[option, ..]| option == "--install" || option == "--slave");
+    let link = |[_, link, _name, target]: &[String; 4]| ScriptedLink {
+        link: link.clone(),
+        target: target.clone(),
+        enters_directory: false,
+    };
+    installs.map(link).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::tree::tests::seeded;
+
+    fn links(script: &str) -> String {
+        in_script(script).iter().map(|it| format!("{}>{}", it.link, it.target)).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn links_are_found_however_a_script_makes_them() {
+        for (script, expected) in [
+            ("if [ ! -e /l ]; then /bin/ln -sf -- t \\\r\n  '/l' 2>/dev/null; fi # ln -s no /no", "/l>t"),
+            ("R=/o\nfor i in a b; do ln -s \"../$i\" \"${R}/$i\" || true; done", "/o/a>../a /o/b>../b"),
+            ("all=(\n \"a\"\n b )\nf() {\n for i in \"${all[@]}\"\n do ln $i /$i; done\n}", "/a>a /b>b"),
+            ("(cd \"$DPKG_ROOT/o\" && ln -s x.1 x && ln -s /t/y)", "/o/x>x.1 /o/y>/t/y"),
+            (
+                "ln -st /d /t/a; ln -s /t/b /t/c /e; cp -s /t/d /f/; cp /no /no",
+                "/d/a>/t/a /e/b>/t/b /e/c>/t/c /f/d>/t/d",
+            ),
+            ("ln -s $(ls /a | head -1) ${TO:-/o}/$2", "/o/$2>$(ls /a | head -1)"),
+            ("find /t -name '*.so' -exec ln -s {} /l/ \\;", "/l/{}>{}"),
+            ("update-alternatives --install /b b \\\n /i/b 100 --slave /c c /i/c;", "/b>/i/b /c>/i/c"),
+            ("echo run ln -s a /b\ncat <<-'END'\nln -s a /c's\n\tEND\necho \"x\nln -s a /d\"; ln -s a /e", "/e>a"),
+        ] {
+            assert_eq!(links(script), expected, "{script}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_script_makes_it_panic_or_hang(script in r#"(ln |-t |for a in |a=|cd |<<|[$]a|[-${}()'"`\\/ \n;#>é:]){0,40}"#) {
+            in_script(&script);
+        }
+    }
+}
