@@ -120,9 +120,9 @@ impl Header {
     }
 
     /// The names, if all after a space in them is a remark.
-    pub fn first_words(&self) -> Vec<Vec<u8>> {
-        let loose = self.labels().filter(|label| label.is_loose).filter_map(|label| label.name.as_ref());
-        loose.filter_map(|name| Some(stripped(name.split(|byte| *byte == b' ').next()?).to_vec())).collect()
+    pub fn first_words(&self) -> Vec<&[u8]> {
+        let names = self.names().into_iter().filter(|_| self.labels().any(|label| label.is_loose));
+        names.filter_map(|name| name.split(|byte| *byte == b' ').next()).collect()
     }
 
     fn labels(&self) -> impl Iterator<Item = &Label> {

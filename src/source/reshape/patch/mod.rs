@@ -84,7 +84,7 @@ impl Patcher<'_> {
         paths.sort_by_key(|it| {
             (self.tree.get(it).is_none(), it.names().count(), it.file_name().len(), it.as_str().len())
         });
-        let first_word = change.header.first_words().into_iter().filter_map(|name| self.place(&name).ok());
+        let first_word = change.header.first_words().into_iter().filter_map(|name| self.place(name).ok());
         let present = paths.iter().cloned().chain(first_word).find(|path| self.tree.get(path).is_some());
         match (present.or(paths.into_iter().next()), names.first()) {
             (Some(path), _) => Ok(path),
