@@ -9,23 +9,26 @@ use serde_json::{Value, json};
 use super::context::{Context, Selection, Variants};
 use super::lock::{every_form, plan_all};
 use super::{Result, print, print_json};
-use crate::engine::Services;
+use crate::engine::{AfterFailure, Engine, Services, Settings};
 use crate::lock::{Refresh, inherit_pins};
 use crate::lockfile::Pins;
+use crate::platform::Platform;
 use crate::project::{NewRecipes, Project};
-use crate::report::Reporter;
-use crate::scaffold::{Draft, Kind, Scaffolder, Wish};
+use crate::recipe::Variant;
+use crate::report::{Reporter, message};
+use crate::scaffold::{Draft, Kind, Scaffolder, Trials, Wish};
 use crate::source::Fetcher;
 
-/// Write a pinned recipe for a URL, a repository or an image, or copy one from the catalog
+/// Write a pinned recipe for a URL, a repository, an image or a wheel, or copy one from the catalog
 #[derive(Args)]
 #[command(after_help = "Examples:
   forge add openvino
   forge add https://example.com/sdk-1.2.3-linux-x86_64.tar.gz
   forge add https://github.com/fmtlib/fmt@11.1.4
+  forge add pip:nvidia-cudnn-cu12
   forge add nvcr.io/nvidia/tensorrt:25.03-py3 --subdir usr/local/cuda")]
 pub struct Add {
-    /// A name in the catalog; the URL or path of an archive, a deb, a file or a repository; or an image
+    /// A name in the catalog; the URL or path of an archive, a deb, a file or a repository; an image; or pip:REQUIREMENT
     #[arg(required = true, value_name = "NAME|URL")]
     addresses: Vec<String>,
     /// Call the recipe this [default: what the source is called]
@@ -40,6 +43,9 @@ pub struct Add {
     /// Say what the address is, where forge guesses wrong
     #[arg(long)]
     kind: Option<Kind>,
+    /// Only configure a source; the lines to link it are then not known
+    #[arg(long)]
+    no_build: bool,
     /// Print each recipe's name, version and packages as JSON
     #[arg(long)]
     json: bool,
@@ -59,7 +65,7 @@ impl Add {
         let (present, pins) = (context.project.names()?, context.pins()?);
         let defaults = context.select(&names, Variants::Default)?;
         let from_catalog = every_form(context, &names)?;
-        let drafts = if wishes.is_empty() { Vec::new() } else { write(context, &pins, &wishes)? };
+        let drafts = if wishes.is_empty() { Vec::new() } else { self.draft(context, &pins, &wishes)? };
 
         for name in names.iter().filter(|name| present.contains(name)) {
             context.terminal.status("Keeping", &format!("recipes/{name}.toml, which the project has already"));
@@ -93,6 +99,39 @@ impl Add {
         clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
     }
 
+    /// The recipes are written before they are built, so that a long build can be interrupted.
+    fn draft(&self, context: &Context, pins: &Pins, wishes: &[Wish]) -> Result<Vec<Draft>> {
+        let (global, settings) =
+            (&context.global, Settings { after_failure: AfterFailure::KeepGoing, ..context.settings() });
+        let engine = context.engine_with(context.services()?, settings);
+        let Services { store, net, reporter, .. } = &*engine.services;
+        let scaffolder = Scaffolder {
+            project: &context.project,
+            fetcher: &Fetcher::new(store, net, &context.env, &**reporter),
+            pins,
+            directory: &context.directory,
+            platform: global.platform,
+        };
+        let mut drafts = wishes.iter().map(|wish| Ok(scaffolder.draft(wish)?)).collect::<Result<Vec<_>>>()?;
+        let platforms = [global.platform, global.build_platform].map(|platform| platform.unwrap_or(Platform::HOST));
+        let target = |name: &str| context.target(name, Variant::new(), platforms);
+        let trials = Trials::new(&scaffolder, &engine, &target, &drafts);
+        drafts.iter_mut().for_each(|draft| trials.configure(draft));
+        write(context, &engine, pins, &drafts)?;
+        for draft in drafts.iter_mut().filter(|_| !self.no_build) {
+            let written = draft.text();
+            trials.build(draft);
+            let (name, text) = (&draft.name, draft.text());
+            if text != written && !context.project.revise(name, &written, &text)? {
+                let exports = text.strip_prefix(&written).unwrap_or(&text).trim_end();
+                draft
+                    .warnings
+                    .push(message!("recipes/{name}.toml was edited during the build, so add this to it:{exports}"));
+            }
+        }
+        Ok(drafts)
+    }
+
     fn show(&self, context: &Context, draft: &Draft) -> Result<()> {
         let (name, terminal) = (&draft.name, &context.terminal);
         draft.warnings.iter().for_each(|warning| terminal.warn(warning));
@@ -100,9 +139,10 @@ impl Add {
             terminal.status("Note", &format!("this `{name}` takes the place of the catalog's in this project"));
         }
         let program = draft.programs.iter().find(|program| *program == name).or(draft.programs.first());
+        let lines = draft.cmake.as_deref().unwrap_or_default();
         let next = match program {
             _ if draft.is_base => format!("forge shell {name}, or `base = \"{name}\"` in a recipe's [build]"),
-            _ if !draft.cmake.is_empty() => {
+            _ if !lines.is_empty() => {
                 format!("cmake -B build --toolchain \"$(forge build {name})/forge/toolchain.cmake\"")
             }
             Some(program) if program == name => format!("forge run {name}"),
@@ -110,37 +150,29 @@ impl Add {
             None => format!("forge build {name}"),
         };
         terminal.status("Next", &next);
-        if draft.is_base && !draft.cmake.is_empty() {
+        if self.no_build && draft.cmake.is_none() {
+            terminal.status("Note", &format!("`{name}` was not built, so the lines to link it are not known"));
+        }
+        if draft.is_base && !lines.is_empty() {
             terminal.status("Note", "to use a package outside the base, add the image with --subdir");
         }
-        if self.json { Ok(()) } else { print(&draft.cmake) }
+        if self.json { Ok(()) } else { print(lines) }
     }
 }
 
 /// Writes the recipes and all their pins, or nothing.
-fn write(context: &Context, pins: &Pins, wishes: &[Wish]) -> Result<Vec<Draft>> {
-    let engine = context.engine()?;
-    let Services { store, net, reporter, .. } = &*engine.services;
-    let scaffolder = Scaffolder {
-        project: &context.project,
-        fetcher: &Fetcher::new(store, net, &context.env, &**reporter),
-        pins,
-        directory: &context.directory,
-        platform: context.global.platform,
-    };
-    let drafts = wishes.iter().map(|wish| Ok(scaffolder.draft(wish)?)).collect::<Result<Vec<_>>>()?;
+fn write(context: &Context, engine: &Engine, pins: &Pins, drafts: &[Draft]) -> Result<()> {
     let mut files = NewRecipes::of(&context.project);
-    drafts.iter().try_for_each(|draft| files.write(&draft.name, &draft.text))?;
+    drafts.iter().try_for_each(|draft| files.write(&draft.name, &draft.text()))?;
     let selections = every_form(context, &Vec::from_iter(drafts.iter().map(|draft| draft.name.clone())))?;
-    plan_all(&engine, pins, &selections, Refresh::Nothing)?;
+    plan_all(engine, pins, &selections, Refresh::Nothing)?;
     pins.save(&[])?;
     files.keep();
-    for Draft { name, version, .. } in &drafts {
+    for Draft { name, version, .. } in drafts {
         let version = version.as_ref().map(|version| format!(" at {version}")).unwrap_or_default();
         context.terminal.status("Adding", &format!("recipes/{name}.toml{version}"));
     }
-    context.adopt(&selections)?;
-    Ok(drafts)
+    context.adopt(&selections)
 }
 
 fn json_of_draft(draft: &Draft) -> Value {

@@ -41,6 +41,7 @@ use crate::exec::{Budget, ExecError, Executor, Resources, Visit};
 use crate::host;
 use crate::parallel::Semaphore;
 use crate::plan::{PinnedSource, Plan, Step};
+use crate::platform::Platform;
 use crate::recipe::Recipe;
 use crate::store::StoredTree;
 use crate::tree::TreePath;
@@ -128,6 +129,18 @@ impl Engine {
         let paths = first.iter().chain(second.iter()).map(|(path, _)| path);
         let differing: BTreeSet<_> = paths.filter(|path| first.get(path) != second.get(path)).collect();
         Ok(differing.into_iter().cloned().collect())
+    }
+
+    /// Runs a build whose result is what its build system reported. Nothing is filed.
+    pub fn configure(&self, step: &Step) -> Result<StoredTree, EngineError> {
+        let Some(stage) = step.stage() else { return Ok(self.services.nothing()?) };
+        let action = make::action(self, step, stage, &self.realize_inputs(step.inputs())?)?;
+        Ok(self.executor.run(&action, Resources { verb: "Configuring", ..self.resources(step) })?.tree)
+    }
+
+    /// Whether jobs run in a sandbox. The executor admits one that has no host only then.
+    pub fn has_sandbox(&self) -> bool {
+        self.executor.admit(&Declaration::new(Task::Shell, Platform::HOST), "").is_ok()
     }
 
     /// A person's shell where the recipe builds. With no `prefix`, the recipe is itself a base.

@@ -27,7 +27,7 @@ pub(super) fn run(
     let (verb, reason) = match purpose {
         _ if workspace.resumed => ("Resuming", ""),
         Purpose::Resume => ("Building", "no stopped build has these sources, inputs and options"),
-        Purpose::Build | Purpose::Visit => ("Building", resources.reason.as_str()),
+        Purpose::Build | Purpose::Visit => (resources.verb, resources.reason.as_str()),
     };
     let subject = if reason.is_empty() { label.clone() } else { format!("{label} ({reason})") };
     let job = if task.ccache { ccache::job(setup, &task.command)? } else { setup.script_job(MAIN) };

@@ -72,6 +72,8 @@ pub struct Resources<'a> {
     pub name: &'a str,
     /// The recipe with its version, for status lines.
     pub label: String,
+    /// What a build is announced with.
+    pub verb: &'static str,
     /// Why a build runs again, or nothing.
     pub reason: String,
     pub jobs: usize,
@@ -112,6 +114,7 @@ impl<'a> Resources<'a> {
         Self {
             name,
             label,
+            verb: "Building",
             reason: String::new(),
             jobs,
             share: None,

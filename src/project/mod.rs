@@ -76,7 +76,7 @@ impl Project {
         self.root.join("recipes")
     }
 
-    fn recipe_path(&self, name: &str) -> PathBuf {
+    pub fn recipe_path(&self, name: &str) -> PathBuf {
         self.recipes().join(format!("{name}.toml"))
     }
 

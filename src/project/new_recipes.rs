@@ -24,6 +24,16 @@ impl Project {
         }
         Ok(())
     }
+
+    /// Gives a new recipe more text, and says whether it could. It cannot once someone has edited the recipe.
+    pub fn revise(&self, name: &str, written: &str, revised: &str) -> Result<bool, ProjectError> {
+        let path = self.recipe_path(name);
+        let is_untouched = std::fs::read(&path).is_ok_and(|text| text == written.as_bytes());
+        if is_untouched {
+            fs_err::write(path, revised)?;
+        }
+        Ok(is_untouched)
+    }
 }
 
 impl<'a> NewRecipes<'a> {

@@ -13,7 +13,7 @@ use crate::platform::{real_path, with_slashes};
 use crate::project::{Project, is_name};
 use crate::registry::Reference;
 use crate::report::{Message, message};
-use crate::source::Handling;
+use crate::source::{Handling, pip};
 
 /// Hosts whose `host/owner/name` is a repository. Their images have hosts of their own.
 const GIT_HOSTS: [&str; 4] = ["github.com/", "gitlab.com/", "codeberg.org/", "bitbucket.org/"];
@@ -45,6 +45,8 @@ pub enum Kind {
     Git,
     /// A container image
     Image,
+    /// A requirement for pip, with the wheels that it needs
+    Pip,
 }
 
 /// What the user asked for.
@@ -62,7 +64,7 @@ pub struct Wish {
 pub(super) enum Address {
     Url {
         url: String,
-        sha256: Option<Checksum>,
+        hash: Option<Checksum>,
         handling: Handling,
     },
     /// `written` starts at `recipes/`.
@@ -78,6 +80,8 @@ pub(super) enum Address {
         rev: Option<String>,
     },
     Image(String),
+    /// A requirement.
+    Pip(String),
 }
 
 impl Address {
@@ -85,6 +89,7 @@ impl Address {
         match self {
             Self::Git { .. } => Kind::Git,
             Self::Image(_) => Kind::Image,
+            Self::Pip(_) => Kind::Pip,
             Self::Path { path, .. } if path.is_dir() => Kind::Directory,
             _ if self.handling() == Handling::Unpack => Kind::Archive,
             _ => Kind::File,
@@ -94,7 +99,7 @@ impl Address {
     pub fn handling(&self) -> Handling {
         match self {
             Self::Url { handling, .. } | Self::Path { handling, .. } => *handling,
-            Self::Git { .. } | Self::Image(_) => Handling::Unpack,
+            Self::Git { .. } | Self::Image(_) | Self::Pip(_) => Handling::Unpack,
         }
     }
 
@@ -113,6 +118,7 @@ impl fmt::Display for Address {
             Self::Url { url, .. } | Self::Git { url, .. } => f.write_str(&public_url(url)),
             Self::Path { path, .. } => path.display().fmt(f),
             Self::Image(reference) => f.write_str(reference),
+            Self::Pip(requirement) => write!(f, "pip:{requirement}"),
         }
     }
 }
@@ -138,6 +144,12 @@ impl Wish {
         let image = ["docker://", "oci://"].iter().find_map(|scheme| text.strip_prefix(scheme));
         if image.is_some() || self.kind() == Some(Kind::Image) {
             return Ok(vec![as_image(image.unwrap_or(text))?]);
+        }
+        let requirement = text.strip_prefix("pip:").filter(|_| self.kind().is_none_or(|kind| kind == Kind::Pip));
+        if requirement.is_some() || self.kind() == Some(Kind::Pip) {
+            let requirement = requirement.unwrap_or(text).trim();
+            pip::check_requirement(requirement).map_err(|error| ScaffoldError::Source(error.into()))?;
+            return Ok(vec![Address::Pip(requirement.to_owned())]);
         }
         if text.contains("://") {
             return self.of_url(text);
@@ -190,7 +202,7 @@ impl Wish {
         let sha256 = fragment.strip_prefix("sha256=").map(|hash| Algorithm::Sha256.parse(hash)).transpose();
         let sha256 = sha256.map_err(|_| refuse("its #sha256 is not a whole hash".to_owned()))?;
         let name = url.path().rsplit('/').next().unwrap_or_default();
-        let download = |handling| Address::Url { url: plain.to_owned(), sha256: sha256.clone(), handling };
+        let download = |handling| Address::Url { url: plain.to_owned(), hash: sha256.clone(), handling };
         let (archive, file, git) = (download(Handling::Unpack), download(kept(name)), self.repository(plain));
 
         let is_local = url.scheme() == "file";

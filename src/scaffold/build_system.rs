@@ -1,13 +1,15 @@
-//! How a source tree is built, told from the files at its top.
+//! Which build file a source is built by, and the commands for it.
 
 use std::collections::BTreeSet;
 
-use super::cmake_project::CMakeProject;
-use super::contents::{Files, is_plain};
+use super::contents::Files;
+use super::layout;
 use super::names::extension;
-use super::packages::{self, Package};
+use super::packages::{self, distance};
+use super::switches::Switches;
+use crate::exec::quote;
 use crate::report::{Message, message};
-use crate::tree::{Links, Mode};
+use crate::tree::{Links, Mode, TreePath};
 
 /// Where projects keep their top `CMakeLists.txt`, as ONNX Runtime, zstd and KataGo do.
 const CMAKE_DIRECTORIES: [&str; 5] = ["", "cmake", "build/cmake", "cpp", "src"];
@@ -21,54 +23,118 @@ const OTHERS: [(&str, &str); 7] = [
     ("setup.py", "Python's tools"),
     ("go.mod", "Go"),
 ];
+/// How far below the top a build file is looked for.
+const MAX_DEPTH: usize = 3;
+/// A build file in one of these is for something beside the library.
+const BESIDE: [&str; 9] = ["bench", "bindings", "contrib", "demo", "fuzz", "scripts", "share", "tools", "utils"];
 
-const CONFIGURE: &str = r#"./configure --prefix="$PREFIX"
-make -j"$JOBS"
-make install
-"#;
-const MESON: &str = r#"meson setup "$BUILD" --prefix="$PREFIX" --libdir=lib --buildtype=release
-meson compile -C "$BUILD" -j "$JOBS"
-meson install -C "$BUILD"
-"#;
-const MAKE: &str = r#"make -j"$JOBS" PREFIX="$PREFIX" prefix="$PREFIX"
-"#;
-const MAKE_INSTALL: &str = r#"make install PREFIX="$PREFIX" prefix="$PREFIX"
-"#;
+/// In order of preference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum System {
+    CMake,
+    /// With the command that makes `./configure` runnable.
+    Configure(&'static str),
+    Meson,
+    Autoconf,
+    Make,
+}
 
 /// A recipe's `[build]`.
+#[derive(Clone, Debug)]
 pub(super) struct Build {
+    pub system: System,
+    /// Where the build file is.
+    pub directory: TreePath,
     pub tools: Vec<&'static str>,
-    pub command: Command,
+    pub switches: Switches,
 }
 
-pub(super) enum Command {
-    CMake { dir: &'static str, options_off: BTreeSet<String> },
-    Script(String),
+pub(super) enum Recognised {
+    Build(Build),
+    /// By a build system that gets no script.
+    Other(&'static str),
 }
 
-#[derive(Default)]
-pub(super) struct Plan {
-    pub build: Option<Build>,
-    /// Those that the build is expected to install.
-    pub packages: Vec<Package>,
-    pub warning: Option<Message>,
+impl Build {
+    fn new(system: System, directory: TreePath, recipe: &str) -> Self {
+        let tools: &[_] = match system {
+            System::CMake => &["cmake", "ninja"],
+            System::Meson => &["ninja"],
+            System::Configure(_) | System::Autoconf | System::Make => &[],
+        };
+        let tools = tools.iter().copied().filter(|tool| *tool != recipe).collect();
+        Self { system, directory, tools, switches: Switches::new() }
+    }
+
+    /// What a script does before it configures.
+    pub fn preparation(&self) -> String {
+        let prepare = match self.system {
+            System::Configure(command) => command,
+            System::Autoconf => "autoreconf --install\n",
+            System::CMake | System::Meson | System::Make => "",
+        };
+        match self.directory.as_str() {
+            "" => prepare.to_owned(),
+            directory => format!("cd {}\n{prepare}", quote(&format!("./{directory}"))),
+        }
+    }
+
+    /// `None` for CMake, which has a table of its own.
+    pub fn script(&self) -> Option<String> {
+        let flags = |flag: fn((&String, &&str)) -> String| String::from_iter(self.switches.iter().map(flag));
+        let commands = match self.system {
+            System::CMake => return None,
+            System::Configure(_) | System::Autoconf => format!(
+                "./configure --prefix=\"$PREFIX\"{}\nmake -j\"$JOBS\"\nmake install\n",
+                flags(|(name, _)| format!(" --disable-{name}"))
+            ),
+            System::Meson => format!(
+                "meson setup \"$BUILD\" --prefix=\"$PREFIX\" --libdir=lib --buildtype=release --wrap-mode=nodownload{}\n\
+                 meson compile -C \"$BUILD\" -j \"$JOBS\"\nmeson install -C \"$BUILD\"\n",
+                flags(|(name, value)| format!(" -D{name}={value}"))
+            ),
+            System::Make => "make -j\"$JOBS\" PREFIX=\"$PREFIX\" prefix=\"$PREFIX\"\n\
+                             make install PREFIX=\"$PREFIX\" prefix=\"$PREFIX\"\n"
+                .to_owned(),
+        };
+        Some(self.preparation() + &commands)
+    }
+
+    /// What the recipe needs that it does not bring.
+    pub fn warning(&self, recipe: &str) -> Option<Message> {
+        let programs = match self.system {
+            System::CMake => return None,
+            _ if cfg!(windows) => {
+                let hint = format!("rewrite `script` in recipes/{recipe}.toml, or build on Linux with --platform");
+                return Some(
+                    message!("the script of `{recipe}` is written for sh, and on Windows cmd runs it").hint(hint),
+                );
+            }
+            System::Meson => "meson",
+            System::Autoconf => "autoconf, automake and libtool",
+            System::Configure(_) | System::Make => return None,
+        };
+        let hint = "or give its [build] a `base`, and list them in `apt`";
+        Some(message!("the build of `{recipe}` needs {programs} on this machine").hint(hint))
+    }
 }
 
 /// `None` for files that need no build. An SDK may have a build file for its samples.
-pub(super) fn recognise(files: &Files, recipe: &str) -> Option<Plan> {
+pub(super) fn recognise(files: &Files, recipe: &str, names: &[&str]) -> Option<Recognised> {
     if is_prebuilt(files) {
         return None;
     }
-    let mut plan = with_cmake(files, recipe)
-        .or_else(|| with_other_system(files, recipe))
-        .or_else(|| with_script(files, recipe))?;
-    plan.build.iter_mut().for_each(|build| build.tools.retain(|tool| *tool != recipe));
-    if plan.packages.is_empty() && plan.build.is_some() {
-        let names = files.own().filter_map(|path| path.file_name().strip_suffix(".pc.in"));
-        let names = names.filter(|name| is_plain(name) && !name.ends_with("-uninstalled"));
-        plan.packages = names.map(|name| Package::of_pkg_config(name, None)).collect();
-    }
-    Some(Plan { packages: packages::ranked(plan.packages, recipe), ..plan })
+    let mut usual = CMAKE_DIRECTORIES.into_iter().filter_map(|directory| TreePath::new(directory).ok());
+    let with_cmake = usual.find(|directory| system_in(files, directory) == Some(System::CMake));
+    let (system, directory) = match (with_cmake, other_system(files)) {
+        (Some(directory), _) => (System::CMake, directory),
+        (None, Some(other)) => return Some(Recognised::Other(other)),
+        (None, None) => system_in(files, &TreePath::ROOT)
+            .map(|system| (system, TreePath::ROOT))
+            .or_else(|| below_top(files, names))
+            .or_else(|| makefile(files, &TreePath::ROOT).map(|_| (System::Make, TreePath::ROOT)))?,
+    };
+    Some(Recognised::Build(Build::new(system, directory, recipe)))
 }
 
 /// A source may carry some system's binaries deep inside it, but then has no finished package.
@@ -79,76 +145,57 @@ fn is_prebuilt(files: &Files) -> bool {
     libraries.any(|path| has_package || matches!(path.names().next(), Some("lib" | "lib64" | "bin")))
 }
 
-fn with_cmake(files: &Files, recipe: &str) -> Option<Plan> {
-    let lists = |dir: &str| format!("{dir}/CMakeLists.txt").trim_start_matches('/').to_owned();
-    let is_top = |dir: &&str| match *dir {
-        "" => files.has(&lists(dir)),
-        _ => files.calls(&lists(dir)).iter().any(|call| call.name == "project"),
-    };
-    let dir = CMAKE_DIRECTORIES.into_iter().find(is_top)?;
-    let project = CMakeProject::read(files, &lists(dir));
-    Some(Plan {
-        packages: project.packages(),
-        warning: (!project.installs).then(|| installs_nothing(recipe, "`after` in [build.cmake]")),
-        build: Some(Build {
-            tools: vec!["cmake", "ninja"],
-            command: Command::CMake { dir, options_off: project.extras },
-        }),
-    })
+/// The system whose project begins in `directory`.
+fn system_in(files: &Files, directory: &TreePath) -> Option<System> {
+    let has = |name: &str| files.has(&inside(directory, name));
+    let calls_project = |name: &str| files.calls(&inside(directory, name)).iter().any(|call| call.name == "project");
+    // Meson's `project(` reads as CMake's does.
+    let is_top = |name: &str| has(name) && (directory.is_root() || calls_project(name));
+    match files.tree.follow_file(inside(directory, "configure"), Links::Contained) {
+        _ if is_top("CMakeLists.txt") => Some(System::CMake),
+        Some(configure) if configure.mode == Mode::Executable => Some(System::Configure("")),
+        // A zip may have lost the bit.
+        Some(_) => Some(System::Configure("chmod +x configure\n")),
+        None if is_top("meson.build") => Some(System::Meson),
+        None if has("configure.ac") => Some(System::Autoconf),
+        None => make_installs(files, directory).then_some(System::Make),
+    }
+}
+
+/// The uppermost project, in a source of C or C++ that has none at its top.
+fn below_top(files: &Files, names: &[&str]) -> Option<(System, TreePath)> {
+    let is_central = |path: &&TreePath| !path.names().any(|name| BESIDE.contains(&name));
+    let is_code =
+        |path: &TreePath| matches!(extension(path.file_name()).as_deref(), Some("c" | "cc" | "cpp" | "cxx" | "cu"));
+    let is_wheel = files.tree.children(&TreePath::ROOT).any(|(path, _)| path.as_str().ends_with(".dist-info"));
+    if is_wheel || !files.own().filter(is_central).any(is_code) || !layout::programs(&files.tree).1.is_empty() {
+        return None;
+    }
+    let directories = BTreeSet::from_iter(files.own().filter(is_central).map(TreePath::parent));
+    let near = directories.into_iter().filter(|directory| directory.names().count() <= MAX_DEPTH);
+    near.filter_map(|directory| Some((system_in(files, &directory)?, directory)))
+        .min_by_key(|(system, directory)| (directory.names().count(), distance(directory.file_name(), names), *system))
 }
 
 /// Such a project's `configure` or Makefile is usually a convenience, unless it can install.
-fn with_other_system(files: &Files, recipe: &str) -> Option<Plan> {
+fn other_system(files: &Files) -> Option<&'static str> {
     let is_native = ["configure.ac", "Makefile.in", "meson.build"].iter().any(|name| files.has(name));
-    let (_, system) = OTHERS.iter().find(|(file, _)| files.has(file) && !is_native && !make_installs(files))?;
-    let warning = message!("`{recipe}` is built with {system}, so its recipe only brings the sources")
-        .hint(format!("give recipes/{recipe}.toml a [build] whose `script` installs into $PREFIX"));
-    Some(Plan { warning: Some(warning), ..Plan::default() })
+    let (_, system) = OTHERS.iter().find(|(file, _)| files.has(file))?;
+    (!is_native && !make_installs(files, &TreePath::ROOT)).then_some(*system)
 }
 
-fn makefile(files: &Files) -> Option<&'static str> {
-    ["GNUmakefile", "makefile", "Makefile"].into_iter().find(|name| files.has(name))
+fn makefile(files: &Files, directory: &TreePath) -> Option<String> {
+    ["GNUmakefile", "makefile", "Makefile"].into_iter().map(|name| inside(directory, name)).find(|path| files.has(path))
 }
 
-fn make_installs(files: &Files) -> bool {
+fn make_installs(files: &Files, directory: &TreePath) -> bool {
     let is_rule = |line: &str| {
         let targets = line.split_once(':').filter(|_| !line.starts_with(['\t', '#'])).map(|(targets, _)| targets);
         targets.is_some_and(|targets| targets.split_whitespace().any(|target| target == "install"))
     };
-    makefile(files).is_some_and(|name| files.text(name).lines().any(is_rule))
+    makefile(files, directory).is_some_and(|path| files.text(&path).lines().any(is_rule))
 }
 
-fn with_script(files: &Files, recipe: &str) -> Option<Plan> {
-    let needs = |programs: &str| {
-        Some(
-            message!("the build of `{recipe}` needs {programs} on this machine")
-                .hint("or give its [build] a `base`, and list them in `apt`"),
-        )
-    };
-    let configure = files.tree.follow_file("configure", Links::Contained);
-    let (tools, script, warning) = if let Some(configure) = configure {
-        // A zip may have lost the bit.
-        let chmod = if configure.mode == Mode::Executable { "" } else { "chmod +x configure\n" };
-        (vec![], format!("{chmod}{CONFIGURE}"), None)
-    } else if files.has("meson.build") {
-        (vec!["ninja"], MESON.to_owned(), needs("meson"))
-    } else if files.has("configure.ac") {
-        (vec![], format!("autoreconf --install\n{CONFIGURE}"), needs("autoconf, automake and libtool"))
-    } else if make_installs(files) {
-        (vec![], format!("{MAKE}{MAKE_INSTALL}"), None)
-    } else {
-        makefile(files)?;
-        (vec![], MAKE.to_owned(), Some(installs_nothing(recipe, "the end of its `script`")))
-    };
-    let for_sh = cfg!(windows).then(|| {
-        message!("the script of `{recipe}` is written for sh, and on Windows cmd runs it")
-            .hint(format!("rewrite `script` in recipes/{recipe}.toml, or build on Linux with --platform"))
-    });
-    let warning = for_sh.or(warning);
-    Some(Plan { build: Some(Build { tools, command: Command::Script(script) }), packages: Vec::new(), warning })
-}
-
-fn installs_nothing(recipe: &str, place: &str) -> Message {
-    message!("`{recipe}` has no rule to install anything, so its prefix will be empty")
-        .hint(format!("in recipes/{recipe}.toml, copy what you need to $PREFIX with {place}"))
+fn inside(directory: &TreePath, name: &str) -> String {
+    if directory.is_root() { name.to_owned() } else { format!("{}/{name}", directory.as_str()) }
 }

@@ -3,7 +3,7 @@
 use super::address::{Address, path_start};
 use super::contents;
 use super::layout::is_prefix_directory;
-use super::names::{name_in, plain_version, platform_in, stem, version_in, whole_name};
+use super::names::{name_in, plain_version, platform_in, required_name, stem, version_in, whole_name};
 use super::obtain::Obtained;
 use super::template::mentions;
 use crate::platform::Platform;
@@ -23,7 +23,13 @@ pub(super) struct Identity {
 impl Identity {
     pub fn of(obtained: &Obtained, store: &Store, subdir: Option<&str>) -> Self {
         let guessed = Self::of_address(&obtained.address, subdir);
-        let metadata = obtained.tree.files().map(|(path, _)| path.as_str()).find(|path| is_wheel_metadata(path));
+        // The wheels that a requirement needs lie beside its own.
+        let is_own = |wheel: &str| match &obtained.address {
+            Address::Pip(wanted) => wheel.split('-').next().map(required_name) == Some(required_name(wanted)),
+            _ => true,
+        };
+        let mut paths = obtained.tree.files().map(|(path, _)| path.as_str());
+        let metadata = paths.find(|path| is_wheel_metadata(path) && is_own(path));
         let stated = match (&obtained.control, metadata) {
             (Some(control), _) => Self::of_control(&String::from_utf8_lossy(control), &obtained.address.to_string()),
             (None, Some(path)) => Self::of_wheel(&contents::read(store, &obtained.tree, path)),
@@ -67,6 +73,7 @@ impl Identity {
                 ..Self::default()
             },
             Address::Image(reference) => reference.parse().map(|it| Self::of_image(&it, subdir)).unwrap_or_default(),
+            Address::Pip(requirement) => Self { name: whole_name(&required_name(requirement)), ..Self::default() },
             Address::Path { .. } => Self::of_stem(stem(last)),
             Address::Url { .. } => {
                 // `owner/name/archive/v1.2.tar.gz` and `owner/name/releases/download/v1.2/linux.zip`

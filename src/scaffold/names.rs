@@ -82,6 +82,12 @@ pub(super) fn whole_name(text: &str) -> Option<String> {
     Some(name.trim_matches(['-', '_', '.']).to_owned()).filter(|name| is_name(name) && name.len() <= 100)
 }
 
+/// The package that a requirement for pip names, as indexes spell it.
+pub(super) fn required_name(requirement: &str) -> String {
+    let mut words = requirement.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+    words.next().unwrap_or_default().to_ascii_lowercase().replace(['_', '.'], "-")
+}
+
 pub(super) fn plain_version(text: &str) -> Option<String> {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || ".+~-_".contains(c));
     Some(text.to_owned()).filter(|text| is_plain && !text.is_empty())

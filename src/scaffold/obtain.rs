@@ -1,16 +1,20 @@
 //! Trying each reading of an address until one gives files.
 
 use super::address::Address;
-use super::{ScaffoldError, Scaffolder};
+use super::fetch_content::Dependency;
+use super::names::required_name;
+use super::{Kind, ScaffoldError, Scaffolder, layout};
 use crate::archive::{self, ArchiveError, Fault};
 use crate::digest::Fields;
 use crate::lockfile::{Freshness, LockfileError};
 use crate::net::{NetError, omitted_from};
+use crate::platform::Platform;
 use crate::report::{AnyError, Failure, Message};
 use crate::source::git::{self, GitError, GitSource};
 use crate::source::path::{self, PathError, PathSource};
+use crate::source::pip::{self, PipSource};
 use crate::source::url::{self, UrlError, UrlSource};
-use crate::source::{Fetcher, GitPin, Handling, Pin, image, reshape};
+use crate::source::{Fetcher, GitPin, Handling, Pin, Pinned, PipPin, image, reshape};
 use crate::store::{Contents, Store};
 use crate::tree::{Entry, File, Links, Tree};
 
@@ -28,7 +32,7 @@ pub(super) struct Obtained {
 impl Obtained {
     /// Whether it is made to be installed, whatever build files lie in it.
     pub fn is_package(&self) -> bool {
-        self.links == Links::Rooted || self.address.handling() != Handling::Unpack
+        self.links == Links::Rooted || self.address.kind() == Kind::Pip || self.address.handling() != Handling::Unpack
     }
 
     /// The files as a recipe with this `subdir` has them.
@@ -82,14 +86,18 @@ impl Scaffolder<'_> {
         Err(ScaffoldError::Neither { address: shown, failures })
     }
 
-    fn fetch(&self, address: Address) -> Result<Obtained, ScaffoldError> {
+    fn fetch(&self, mut address: Address) -> Result<Obtained, ScaffoldError> {
         let (fetcher, store) = (self.fetcher, self.fetcher.store);
         let (tree, links, control) = match &address {
-            Address::Url { url, sha256, handling } => {
-                let stated = Vec::from_iter(sha256.clone());
+            Address::Url { url, hash, handling } => {
+                let stated = Vec::from_iter(hash.clone());
                 let source = UrlSource { urls: vec![url.clone()], stated, handling: *handling };
                 let anew = self.anew_if_shared(url, &url::request(&source));
-                let pin = self.pin(&address, url::request(&source), || url::pin(fetcher, &source))?;
+                // A stated hash pins with no download, and a pin that fails must not be kept.
+                let pin = self.pin(&address, url::request(&source), || {
+                    let pin = url::pin(fetcher, &source)?;
+                    url::fetch(fetcher, &source, &pin).map(|_| pin)
+                })?;
                 let fetched = url::fetch(anew.as_ref().unwrap_or(fetcher), &source, &pin).map_err(of_source)?;
                 (fetched.tree, fetched.links, fetched.control.and_then(|file| read_control(store, &file)))
             }
@@ -125,8 +133,36 @@ impl Scaffolder<'_> {
                 let pin = self.pin(&address, request, || image::pin(fetcher, reference, platform))?;
                 ((*image::fetch(fetcher, &pin).map_err(of_source)?).clone(), Links::Rooted, None)
             }
+            Address::Pip(requirement) => {
+                let pin = self.pin_exactly(&address, requirement)?;
+                address = Address::Pip(pin.requirements.concat());
+                ((*pip::fetch(fetcher, &pin).map_err(of_source)?).clone(), Links::Contained, None)
+            }
         };
         Ok(Obtained { address, tree, links, control })
+    }
+
+    /// Pins and fetches what a project takes by FetchContent.
+    pub(super) fn dependency(&self, name: &str, address: Address) -> Result<Dependency, ScaffoldError> {
+        let Obtained { address, tree, .. } = self.fetch(address)?;
+        let subdir = layout::lone_directory(&tree).filter(|_| address.kind() == Kind::Archive);
+        Ok(Dependency { name: name.to_owned(), address, subdir })
+    }
+
+    /// What pip chooses for `requirement`, as the pin of a requirement that names that very version.
+    fn pin_exactly(&self, address: &Address, requirement: &str) -> Result<PipPin, ScaffoldError> {
+        let source = PipSource::of(requirement);
+        let platform = self.platform.unwrap_or(Platform::HOST);
+        let exactly = |pin: PipPin| {
+            let chosen = pin.packages.iter().find(|it| required_name(&it.name) == required_name(requirement));
+            let package = requirement.split(['=', '<', '>', '~', '!', '(', ';']).next().unwrap_or_default().trim();
+            let exact = chosen.map_or_else(|| requirement.to_owned(), |it| format!("{package}=={}", it.version));
+            let pin = PipPin { requirements: vec![exact], ..pin };
+            self.pin(address, pin.request(), || Ok::<_, ScaffoldError>(pin))
+        };
+        // The lockfile keeps a pin under its own requirement, so the looser one leaves none behind.
+        let resolve = || exactly(pip::pin(self.fetcher, &source, platform).map_err(of_source)?);
+        exactly(self.pin(address, pip::request(&source, platform), resolve)?)
     }
 
     /// An address with a token may find the pin of one with another, and must then show that it has those files.

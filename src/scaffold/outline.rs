@@ -2,34 +2,45 @@
 
 use std::collections::BTreeMap;
 
-use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 
 use super::address::{Address, path_start};
-use super::build_system::{Build, Command};
+use super::build_system::Build;
+use super::fetch_content::Dependency;
 use super::identity::Identity;
 use super::packages::{Finder, Package};
 use super::template::{glob, literal, versioned};
+use super::trial::Tools;
 use crate::net::public_url;
 use crate::source::Handling;
 use crate::tree::TreePath;
 
+/// What the text's `[build]` does.
+#[derive(Clone, Copy)]
+pub(super) enum Form<'a> {
+    Recipe,
+    /// It only asks, with this script.
+    Probe(&'a str),
+}
+
 /// Its strings are templates, but for those of the identity and the address.
-pub(super) struct Outline<'a> {
-    address: &'a Address,
+pub(super) struct Outline {
+    address: Address,
     pub identity: Identity,
     pub subdir: Option<String>,
     pub moves: BTreeMap<String, String>,
     pub links: BTreeMap<String, String>,
     /// The directories whose shared libraries are copied to `lib/`.
     pub gathered: Vec<TreePath>,
+    pub dependencies: Vec<Dependency>,
     pub build: Option<Build>,
     pub program_directories: Vec<TreePath>,
     variables: BTreeMap<String, String>,
     search_paths: BTreeMap<&'static str, Vec<String>>,
 }
 
-impl<'a> Outline<'a> {
-    pub fn new(address: &'a Address, identity: Identity) -> Self {
+impl Outline {
+    pub fn new(address: Address, identity: Identity) -> Self {
         Self {
             address,
             identity,
@@ -37,6 +48,7 @@ impl<'a> Outline<'a> {
             moves: BTreeMap::new(),
             links: BTreeMap::new(),
             gathered: Vec::new(),
+            dependencies: Vec::new(),
             build: None,
             program_directories: Vec::new(),
             variables: BTreeMap::new(),
@@ -79,19 +91,14 @@ impl<'a> Outline<'a> {
         versioned(text, self.identity.version.as_deref())
     }
 
-    /// A host's address may hold the same digits as the version.
-    fn versioned_from(&self, text: &str, start: usize) -> String {
-        literal(&text[..start]) + &self.versioned(&text[start..])
-    }
-
     pub fn of_base(&self) -> String {
         let mut recipe = self.heading();
-        recipe["base"] = Item::Table(self.origin());
+        recipe["base"] = Item::Table(origin(&self.address, self.identity.version.as_deref()));
         text(recipe)
     }
 
-    pub fn of_source(&self) -> String {
-        let (mut recipe, mut source) = (self.heading(), self.origin());
+    pub fn of_source(&self, form: Form, tools: Tools) -> String {
+        let (mut recipe, mut source) = (self.heading(), origin(&self.address, self.identity.version.as_deref()));
         source.extend(self.subdir.iter().map(|glob| ("subdir", value(glob))));
         set_pairs(&mut source, "move", &self.moves);
         let libraries = |directory: &TreePath| format!("{}/*.so*", glob(directory.as_str()));
@@ -99,8 +106,9 @@ impl<'a> Outline<'a> {
         let copy = |directory| (self.versioned(libraries(directory).trim_start_matches('/')), to.to_owned());
         set_pairs(&mut source, "copy", &self.gathered.iter().map(copy).collect());
         set_pairs(&mut source, "link", &self.links);
-        recipe["source"] = Item::ArrayOfTables(ArrayOfTables::from_iter([source]));
-        recipe.extend(self.build.iter().map(|build| ("build", Item::Table(build_table(build)))));
+        recipe["source"] =
+            Item::ArrayOfTables([source].into_iter().chain(self.dependencies.iter().map(dependency)).collect());
+        recipe.extend(self.build.iter().map(|build| ("build", Item::Table(build_table(build, form, tools)))));
 
         let mut export = Table::new();
         // One on each line, since an SDK may have dozens.
@@ -122,50 +130,66 @@ impl<'a> Outline<'a> {
         table.extend(platform.map(|platform| ("platforms", value(Array::from_iter([platform.to_string()])))));
         table
     }
-
-    fn origin(&self) -> Table {
-        let mut table = Table::new();
-        match self.address {
-            Address::Url { url, sha256, .. } => {
-                let url = public_url(url);
-                table["url"] = value(self.versioned_from(&url, path_start(&url)));
-                table.extend(sha256.iter().map(|hash| ("sha256", value(hash.hex()))));
-            }
-            Address::Path { written, .. } => table["path"] = value(self.versioned(written)),
-            Address::Git { written, rev, .. } => {
-                table["git"] = value(literal(written));
-                table.extend(rev.iter().map(|rev| ("rev", value(self.versioned(rev)))));
-            }
-            // A digest would hold the image back whatever its tag became.
-            Address::Image(reference) if reference.contains('@') => table["image"] = value(reference),
-            Address::Image(reference) => {
-                table["image"] = value(self.versioned_from(reference, reference.rfind([':', '/']).unwrap_or(0)));
-            }
-        }
-        if self.address.handling() != Handling::Unpack {
-            table["unpack"] = value(false);
-        }
-        if self.address.handling() == Handling::KeepExecutable {
-            table["executable"] = value(true);
-        }
-        table
-    }
 }
 
-fn build_table(build: &Build) -> Table {
+fn origin(address: &Address, version: Option<&str>) -> Table {
+    // A host's address may hold the same digits as the version.
+    let versioned_from =
+        |text: &str, start: usize| value(literal(&text[..start]) + &versioned(&text[start..], version));
     let mut table = Table::new();
-    if !build.tools.is_empty() {
+    match address {
+        Address::Url { url, hash, .. } => {
+            let url = public_url(url);
+            table["url"] = versioned_from(&url, path_start(&url));
+            table.extend(hash.iter().map(|hash| (hash.algorithm().name(), value(hash.hex()))));
+        }
+        Address::Path { written, .. } => table["path"] = versioned_from(written, 0),
+        Address::Git { written, rev, .. } => {
+            table["git"] = value(literal(written));
+            table.extend(rev.iter().map(|rev| ("rev", versioned_from(rev, 0))));
+        }
+        // A digest would hold the image back whatever its tag became.
+        Address::Image(reference) if reference.contains('@') => table["image"] = value(reference),
+        Address::Image(reference) => {
+            table["image"] = versioned_from(reference, reference.rfind([':', '/']).unwrap_or(0))
+        }
+        Address::Pip(requirement) => table["pip"] = versioned_from(requirement, requirement.find('=').unwrap_or(0)),
+    }
+    if address.handling() != Handling::Unpack {
+        table["unpack"] = value(false);
+    }
+    if address.handling() == Handling::KeepExecutable {
+        table["executable"] = value(true);
+    }
+    table
+}
+
+fn dependency(dependency: &Dependency) -> Table {
+    let mut table = origin(&dependency.address, None);
+    table.extend(dependency.subdir.iter().map(|glob| ("subdir", value(glob))));
+    table["fetch-content"] = value(literal(&dependency.name));
+    table
+}
+
+fn build_table(build: &Build, form: Form, tools: Tools) -> Table {
+    let mut table = Table::new();
+    if !build.tools.is_empty() && tools == Tools::Pinned {
         table["tools"] = value(Array::from_iter(build.tools.iter().copied()));
     }
-    match &build.command {
-        Command::Script(script) => table["script"] = value(script),
-        Command::CMake { dir, options_off } => {
+    match (build.script(), form) {
+        (Some(script), Form::Recipe) => table["script"] = value(script),
+        (Some(_), Form::Probe(script)) => table["script"] = value(script),
+        (None, _) => {
             let mut cmake = Table::new();
-            if !dir.is_empty() {
-                cmake["dir"] = value(*dir);
+            if !build.directory.is_root() {
+                cmake["dir"] = value(literal(build.directory.as_str()));
             }
-            if !options_off.is_empty() {
-                cmake["defines"] = value(InlineTable::from_iter(options_off.iter().map(|option| (option, false))));
+            if !build.switches.is_empty() {
+                let defines = build.switches.iter().map(|(name, setting)| (name, *setting == "true"));
+                cmake["defines"] = value(InlineTable::from_iter(defines));
+            }
+            if let Form::Probe(script) = form {
+                cmake["before"] = value(script);
             }
             table["cmake"] = Item::Table(cmake);
         }

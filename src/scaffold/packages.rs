@@ -15,8 +15,8 @@ const MAX_FILES_PER_PACKAGE: usize = 64;
 pub struct Package {
     pub name: String,
     pub kind: Finder,
-    /// Where its file is in the prefix. Unknown for some that are yet to be built.
-    pub directory: Option<TreePath>,
+    /// Where its file is in the prefix.
+    pub directory: TreePath,
     /// Its imported libraries, as far as they can be read. The main one comes first.
     pub targets: Vec<String>,
 }
@@ -30,7 +30,7 @@ pub enum Finder {
 }
 
 impl Package {
-    pub(super) fn of_cmake(name: &str, directory: Option<TreePath>, mut targets: Vec<String>) -> Self {
+    fn of_cmake(name: &str, directory: TreePath, mut targets: Vec<String>) -> Self {
         let rank = |target: &String| {
             let own = target.split_once("::").map_or(&**target, |(_, own)| own);
             (squashed(own) != squashed(name), !["runtime", "core"].contains(&own), own == target, target.len())
@@ -41,14 +41,14 @@ impl Package {
         Self { name: name.to_owned(), kind: Finder::CMake, directory, targets }
     }
 
-    pub(super) fn of_pkg_config(name: &str, directory: Option<TreePath>) -> Self {
+    fn of_pkg_config(name: &str, directory: TreePath) -> Self {
         Self { name: name.to_owned(), kind: Finder::PkgConfig, directory, targets: Vec::new() }
     }
 
     /// Its directory, unless it is found there through the toolchain file on every system. CMake
     /// searches `lib64` only off Debian, and `lib/x86_64-linux-gnu` only on it.
     pub(super) fn hidden_directory(&self, has_usr: bool) -> Option<&TreePath> {
-        let directory = self.directory.as_ref()?;
+        let directory = &self.directory;
         let inside = directory.as_str().strip_prefix("usr/").filter(|_| has_usr).unwrap_or(directory.as_str());
         let names: Vec<_> = inside.split('/').filter(|name| !name.is_empty()).collect();
         let is_found = match self.kind {
@@ -85,35 +85,34 @@ pub(super) fn configured_by(file: &str) -> Option<&str> {
 }
 
 /// CMake's packages or, with none, pkg-config's.
-pub(super) fn of_prebuilt(files: &Files, recipe: &str) -> Vec<Package> {
-    let from_cmake = of_cmake(files, recipe);
-    if !from_cmake.is_empty() {
-        return from_cmake;
-    }
+pub(super) fn of_prebuilt(files: &Files, names: &[&str]) -> Vec<Package> {
+    Some(of_cmake(files, names)).filter(|found| !found.is_empty()).unwrap_or_else(|| of_pkg_config(files, names))
+}
+
+pub(super) fn of_pkg_config(files: &Files, names: &[&str]) -> Vec<Package> {
     let package = |path: &TreePath| {
         let name = path.file_name().strip_suffix(".pc").filter(|name| is_plain(name))?;
-        Some(Package::of_pkg_config(name, Some(path.parent())))
+        Some(Package::of_pkg_config(name, path.parent()))
     };
-    ranked(files.own().filter_map(package).collect(), recipe)
+    ranked(files.own().filter_map(package).collect(), names)
 }
 
-pub(super) fn of_cmake(files: &Files, recipe: &str) -> Vec<Package> {
-    let package =
-        |path: &TreePath| Some(Package::of_cmake(configured_by(path.file_name())?, Some(path.parent()), vec![]));
+pub(super) fn of_cmake(files: &Files, names: &[&str]) -> Vec<Package> {
+    let package = |path: &TreePath| Some(Package::of_cmake(configured_by(path.file_name())?, path.parent(), vec![]));
     let with_targets = |package: Package| {
-        let targets = package.directory.iter().flat_map(|directory| targets(files, directory, &package.name)).collect();
+        let targets = targets(files, &package.directory, &package.name);
         Package::of_cmake(&package.name, package.directory, targets)
     };
-    ranked(files.own().filter_map(package).collect(), recipe).into_iter().map(with_targets).collect()
+    ranked(files.own().filter_map(package).collect(), names).into_iter().map(with_targets).collect()
 }
 
-/// One package of each name, and first those that are called like the recipe.
-pub(super) fn ranked(mut packages: Vec<Package>, recipe: &str) -> Vec<Package> {
+/// One package of each name, and first those that are called like one of `names`.
+fn ranked(mut packages: Vec<Package>, names: &[&str]) -> Vec<Package> {
     packages.sort_by_cached_key(|package| {
-        let directory = package.directory.clone().unwrap_or_default();
+        let directory = &package.directory;
         let is_debug = directory.names().any(|name| name.eq_ignore_ascii_case("debug"));
         (
-            distance(&package.name, recipe),
+            distance(&package.name, names),
             is_debug,
             package.hidden_directory(true).is_some(),
             directory.names().count(),
@@ -126,10 +125,13 @@ pub(super) fn ranked(mut packages: Vec<Package>, recipe: &str) -> Vec<Package> {
     packages
 }
 
-/// 0 for names that are the same but for their style, 1 if one holds the other, and otherwise 2.
-pub(super) fn distance(name: &str, recipe: &str) -> u8 {
-    let (name, recipe) = (squashed(name), squashed(recipe.strip_suffix("-dev").unwrap_or(recipe)));
-    if name == recipe { 0 } else { 2 - u8::from(name.contains(&recipe) || recipe.contains(&name)) }
+/// 0 if it is one of `names` but for its style, 1 if it holds one or one holds it, and otherwise 2.
+pub(super) fn distance(name: &str, names: &[&str]) -> u8 {
+    let name = squashed(name);
+    let others = names.iter().map(|other| squashed(other.strip_suffix("-dev").unwrap_or(other)));
+    let to =
+        |other: String| if name == other { 0 } else { 2 - u8::from(name.contains(&other) || other.contains(&name)) };
+    others.map(to).min().unwrap_or(2)
 }
 
 fn squashed(name: &str) -> String {

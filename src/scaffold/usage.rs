@@ -7,6 +7,7 @@ use crate::tree::{Links, Tree, TreePath};
 
 /// How many other targets, and how many other packages, are named.
 const SHOWN: usize = 8;
+const NO_TARGET: &str = "# forge found no target in this package; its manual says what to link";
 
 /// For a project that is configured with the prefix's toolchain file.
 pub(super) fn in_prefix(packages: &[Package]) -> String {
@@ -15,7 +16,8 @@ pub(super) fn in_prefix(packages: &[Package]) -> String {
 
 /// For a build in a base, whose packages no toolchain file points at.
 pub(super) fn in_base(packages: &[Package]) -> String {
-    let directory = |package: &Package| package.directory.clone().filter(|directory| is_plain(directory.as_str()));
+    let directory =
+        |package: &Package| Some(package.directory.clone()).filter(|directory| is_plain(directory.as_str()));
     lines(packages, |package| directory(package).map(|directory| format!(" PATHS /{directory}")).unwrap_or_default())
 }
 
@@ -29,7 +31,7 @@ fn lines(packages: &[Package], place: impl Fn(&Package) -> String) -> String {
         }
     };
     let mut lines = match main.kind {
-        Finder::CMake => [find(main)].into_iter().chain(main.targets.first().map(|target| link(target))).collect(),
+        Finder::CMake => vec![find(main), main.targets.first().map_or(NO_TARGET.to_owned(), |target| link(target))],
         Finder::PkgConfig => {
             vec![
                 "find_package(PkgConfig REQUIRED)".to_owned(),
@@ -50,7 +52,7 @@ fn commented(heading: &str, items: Vec<String>) -> Vec<String> {
 }
 
 /// For headers and a library that come with no package.
-pub(super) fn of_plain_library(tree: &Tree, recipe: &str) -> String {
+pub(super) fn of_plain_library(tree: &Tree, recipe: &str, names: &[&str]) -> String {
     let paths = || tree.iter().map(|(path, _)| path).filter(|path| is_plain(path.as_str()) && !is_aside(path));
     let exists = |path: &&TreePath| tree.follow_file(path, Links::Contained).is_some();
     let headers = paths().filter(exists).filter_map(|path| {
@@ -60,15 +62,17 @@ pub(super) fn of_plain_library(tree: &Tree, recipe: &str) -> String {
         // Debian keeps some headers in a directory for each processor, which compilers search.
         let multiarch = path.as_str()[end + 1..].split_once('/').filter(|(name, _)| name.ends_with("-linux-gnu"));
         let (directory, header) = path.as_str().split_at(end + multiarch.map_or(0, |(name, _)| name.len() + 1));
-        Some(((distance(stem, recipe), path.names().count()), &header[1..], directory))
+        Some(((distance(stem, names), path.names().count()), &header[1..], directory))
     });
     let libraries = paths().filter(exists).filter_map(|path| {
-        let name = match path.file_name().rsplit_once('.')? {
-            (stem, "so" | "a") => stem.strip_prefix("lib")?,
-            (stem, "lib") => stem,
-            _ => return None,
+        let file = path.file_name();
+        let (stem, name) = match file.rsplit_once('.')? {
+            (stem, "so" | "a") => (stem, stem.strip_prefix("lib")?),
+            (stem, "lib") => (stem, stem),
+            // A wheel has no links, so its library has only the name with the version.
+            _ => (file.split_once(".so.")?.0, file),
         };
-        Some(((distance(name, recipe), path.names().count(), name.len()), name, path.parent_str()))
+        Some(((distance(stem, names), name == file, path.names().count(), name.len()), name, path.parent_str()))
     });
     let name = variable(recipe);
     let suffix = |directory: &str| match directory {

@@ -171,7 +171,7 @@ fn check_requirements(requirements: &[String]) -> Result<(), PipError> {
 
 /// Refuses what pip would take for an option, a path or a URL. It would run such a package's
 /// code, and no pin could find the package again.
-fn check_requirement(requirement: &str) -> Result<(), PipError> {
+pub fn check_requirement(requirement: &str) -> Result<(), PipError> {
     let package = requirement.split([';', '[']).next().unwrap_or_default().trim().to_ascii_lowercase();
     let archives = [".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".tbz", ".xz", ".txz", ".lz", ".tlz", ".lzma"];
     let by_name = requirement.starts_with(|first: char| first.is_ascii_alphanumeric())

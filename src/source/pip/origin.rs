@@ -33,6 +33,15 @@ pub struct Table {
     dependencies: Given<bool>,
 }
 
+const DEFAULT_PYTHON: &str = "3.12";
+
+impl PipSource {
+    /// As a source with no other key than `pip` has it.
+    pub fn of(requirement: &str) -> Self {
+        Self { requirements: vec![requirement.to_owned()], python: DEFAULT_PYTHON.to_owned(), dependencies: true }
+    }
+}
+
 impl Kind for PipSource {
     const NAME: &str = "pip";
     const LISTS: &[&str] = &["pip"];
@@ -42,7 +51,7 @@ impl Kind for PipSource {
         let Table { pip, python, dependencies } = table;
         Ok(Self {
             requirements: place.texts(&pip)?,
-            python: python.trimmed().unwrap_or_else(|| "3.12".to_owned()),
+            python: python.trimmed().unwrap_or_else(|| DEFAULT_PYTHON.to_owned()),
             dependencies: dependencies.unless_false(),
         })
     }
