@@ -71,11 +71,6 @@ where
     Some(output + text)
 }
 
-/// Whether `if` takes this constant for true.
-pub fn is_true(value: &str) -> bool {
-    ["1", "on", "yes", "true", "y"].contains(&&*value.trim().to_lowercase())
-}
-
 /// The commands of a file. Whatever is not CMake is passed over.
 pub fn commands(text: &[u8]) -> Commands<'_> {
     Commands { text, at: 0 }

@@ -35,6 +35,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 pub use budget::{Budget, Share};
+pub use downloads::{Dependency, DependencyKind};
 pub use error::ExecError;
 pub use isolation::Isolation;
 pub use local::LocalExecutor;

@@ -67,13 +67,6 @@ pub(super) fn top_directory(tree: &Tree, links: Links, version: Option<&str>) ->
     (!globs.is_empty()).then(|| Subdir::chosen(&globs.join("/"), version))
 }
 
-/// The directory that CMake makes the top of a download, as a template.
-pub(super) fn lone_directory(tree: &Tree) -> Option<String> {
-    let top = tree.children(&TreePath::ROOT).filter(|(path, _)| path.as_str() != ".DS_Store");
-    let [(path, Entry::Directory)] = Vec::from_iter(top)[..] else { return None };
-    Some(literal(&lasting_part(path.as_str()).map_or_else(|| glob(path.as_str()), |start| glob(start) + "*")))
-}
-
 /// What comes before a version or a commit in a directory's name, if it has one.
 fn lasting_part(name: &str) -> Option<&str> {
     let is_separator = |c: char| "-_. ".contains(c);

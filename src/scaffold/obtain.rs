@@ -1,9 +1,8 @@
 //! Trying each reading of an address until one gives files.
 
 use super::address::Address;
-use super::fetch_content::Dependency;
 use super::names::required_name;
-use super::{Kind, ScaffoldError, Scaffolder, layout};
+use super::{Kind, ScaffoldError, Scaffolder};
 use crate::archive::{self, ArchiveError, Fault};
 use crate::digest::Fields;
 use crate::lockfile::{Freshness, LockfileError};
@@ -140,13 +139,6 @@ impl Scaffolder<'_> {
             }
         };
         Ok(Obtained { address, tree, links, control })
-    }
-
-    /// Pins and fetches what a project takes by FetchContent.
-    pub(super) fn dependency(&self, name: &str, address: Address) -> Result<Dependency, ScaffoldError> {
-        let Obtained { address, tree, .. } = self.fetch(address)?;
-        let subdir = layout::lone_directory(&tree).filter(|_| address.kind() == Kind::Archive);
-        Ok(Dependency { name: name.to_owned(), address, subdir })
     }
 
     /// What pip chooses for `requirement`, as the pin of a requirement that names that very version.

@@ -6,7 +6,6 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 
 use super::address::{Address, path_start};
 use super::build_system::Build;
-use super::fetch_content::Dependency;
 use super::identity::Identity;
 use super::packages::{Finder, Package};
 use super::template::{glob, literal, versioned};
@@ -32,7 +31,8 @@ pub(super) struct Outline {
     pub links: BTreeMap<String, String>,
     /// The directories whose shared libraries are copied to `lib/`.
     pub gathered: Vec<TreePath>,
-    pub dependencies: Vec<Dependency>,
+    /// What CMake would download, by name.
+    pub dependencies: Vec<(String, Address)>,
     pub build: Option<Build>,
     pub program_directories: Vec<TreePath>,
     variables: BTreeMap<String, String>,
@@ -164,10 +164,9 @@ fn origin(address: &Address, version: Option<&str>) -> Table {
     table
 }
 
-fn dependency(dependency: &Dependency) -> Table {
-    let mut table = origin(&dependency.address, None);
-    table.extend(dependency.subdir.iter().map(|glob| ("subdir", value(glob))));
-    table["fetch-content"] = value(literal(&dependency.name));
+fn dependency((name, address): &(String, Address)) -> Table {
+    let mut table = origin(address, None);
+    table["fetch-content"] = value(literal(name));
     table
 }
 

@@ -2,14 +2,14 @@
 
 use super::build_system::{Build, System};
 use super::contents::Files;
-use super::fetch_content::{self, Declared};
 use super::switches::{self, Switches};
+use crate::exec::Dependency;
 
 /// Stands in for `cmake`, so that it configures with the very arguments of the real build, and ends there.
 const CMAKE: &str = r#"cmake() {
-  command cmake "$@" --trace-expand --trace-format=json-v1 --trace-redirect="$TMPDIR/trace" || touch "$PREFIX/failed"
+  command cmake "$@" || touch "$PREFIX/failed"
   grep -a ':BOOL=' "$BUILD/CMakeCache.txt" >"$PREFIX/options" || true
-  grep -aiE '"cmd":"FetchContent_(Declare|MakeAvailable|Populate)"' "$TMPDIR/trace" >"$PREFIX/trace" || true
+  cp "${CMAKE_TOOLCHAIN_FILE%/*}/fetch-content/notes" "$PREFIX/notes" 2>/dev/null || true
   exit 0
 }
 "#;
@@ -18,7 +18,8 @@ pub(super) struct Answers {
     pub failed: bool,
     /// Those that are yet to be set.
     pub switches: Switches,
-    pub dependencies: Vec<Declared>,
+    /// Those that have no pin.
+    pub dependencies: Vec<Dependency>,
 }
 
 /// The `before` of a CMake build, or another's whole script. Make has nothing to ask.
@@ -42,5 +43,5 @@ pub(super) fn answers(build: &Build, result: &Files) -> Answers {
     };
     // A project may force an option back on.
     switches.retain(|name, _| !build.switches.contains_key(name));
-    Answers { failed: result.has("failed"), switches, dependencies: fetch_content::wanted(&result.text("trace")) }
+    Answers { failed: result.has("failed"), switches, dependencies: Dependency::all_in(&result.text("notes")) }
 }

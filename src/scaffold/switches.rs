@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::cmake::is_true;
-
 /// From an option to the value that leaves its part out.
 pub(super) type Switches = BTreeMap<String, &'static str>;
 
@@ -33,6 +31,7 @@ const NEGATIONS: [&str; 4] = ["no", "disable", "skip", "without"];
 /// From the lines of a `CMakeCache.txt`.
 pub(super) fn of_cmake(cache: &str) -> Switches {
     let options = cache.lines().filter_map(|line| line.split_once(":BOOL="));
+    let is_true = |value: &str| ["1", "on", "yes", "true", "y"].contains(&&*value.trim().to_lowercase());
     options.filter_map(|(name, value)| switch(name, is_true(value), ["false", "true"])).collect()
 }
 

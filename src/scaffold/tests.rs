@@ -1,11 +1,12 @@
 use proptest::prelude::*;
 
 use super::address::Address;
-use super::build_system::{self, Command};
+use super::build_system::{self, Recognised, System};
 use super::contents::Files;
 use super::identity::Identity;
 use super::template::{glob, versioned};
-use super::{Kind, Wish, layout, libraries, packages, usage};
+use super::{Kind, Wish, fetch_content, layout, libraries, packages, switches, usage};
+use crate::exec::Dependency;
 use crate::project::Project;
 use crate::report::describe;
 use crate::store::tests::TestStore;
@@ -20,7 +21,7 @@ fn readings(address: &str) -> Result<Vec<Address>, String> {
 
 #[test]
 fn an_address_is_read_in_the_likeliest_way_first() {
-    use Kind::{Archive, File, Git, Image};
+    use Kind::{Archive, File, Git, Image, Pip};
     for (address, kinds) in [
         ("https://h.invalid/sdk@1/sdk-1.2.TAR.GZ?x=1", &[Archive][..]),
         ("https://h.invalid/o/r", &[Git, Archive, File]),
@@ -34,6 +35,7 @@ fn an_address_is_read_in_the_likeliest_way_first() {
         ("localhost:5000/sdk", &[Image]),
         ("nvcr.io/nvidia/tensorrt", &[Image]),
         ("docker://debian", &[Image]),
+        ("pip:numpy>=2", &[Pip]),
         (&format!("ubuntu@sha256:{}", "0".repeat(64)), &[Image]),
         (&format!("h.invalid:5000/a:1@sha256:{}", "0".repeat(64)), &[Image]),
     ] {
@@ -144,22 +146,39 @@ fn the_top_directory_is_the_one_that_holds_all_that_matters() {
 }
 
 #[test]
-fn a_project_s_package_and_targets_are_read_from_its_install_rules() {
+fn only_options_for_what_is_not_installed_are_switched() {
+    let cache = "FMT_TEST:BOOL=ON\nJSON_BuildTests:BOOL=1\nX_TESTS_ENABLED:BOOL=yes\nX_NO_DOCS:BOOL=OFF\nX_DOCS:BOOL=OFF
+        \nX_DISABLE_TESTS:BOOL=ON\nINSTALL_GTEST:BOOL=ON\nBENCHMARK_INSTALL:BOOL=ON\nX_TEST:STRING=ON\n{{ x }}_TESTS:BOOL=ON";
+    let found = Vec::from_iter(switches::of_cmake(cache).into_iter().map(|(name, value)| format!("{name}={value}")));
+    assert_eq!(found, ["FMT_TEST=false", "JSON_BuildTests=false", "X_NO_DOCS=true", "X_TESTS_ENABLED=false"]);
+    let help = "  --enable-unit-tests[=yes]\n  --disable-shared  for --disable-docs\n  --disable-$(x)-tests";
+    assert_eq!(Vec::from_iter(switches::of_configure(help).into_keys()), ["unit-tests"]);
+}
+
+#[test]
+fn a_project_s_dependency_is_never_a_place_on_this_machine() {
+    let is_followed =
+        |note: &str| Dependency::all_in(note).first().is_some_and(|it| fetch_content::address(it).is_ok());
+    assert!(is_followed("git\ta\tgit@h.invalid:a\t") && is_followed("archive\ta\thttps://h.invalid/a.tgz\t"));
+    for address in ["/home/a", "../a", "file:///a", "FILE:///a", "ext://a", "-a@b:c"] {
+        assert!(!["git", "archive"].iter().any(|kind| is_followed(&format!("{kind}\ta\t{address}\t"))), "{address}");
+    }
+}
+
+#[test]
+fn a_build_file_below_the_top_is_found_unless_it_is_beside_the_library() {
     let store = TestStore::default();
-    let lists = r#"CMakeLists.txt = project(Fast CXX)
-        option(FAST_TESTS "" ON) option(FAST_DISABLE_TESTS "" ON) option(FAST_DOCS "" OFF)
-        if(FAST_DOCS) set(place doc) else() set(place ${CMAKE_INSTALL_LIBDIR}/odd) endif()
-        add_executable(tool t.c) set_target_properties(fast_lib PROPERTIES EXPORT_NAME fast)
-        install(TARGETS tool fast_lib extra EXPORT all)
-        install(EXPORT all NAMESPACE ${PROJECT_NAME}:: DESTINATION ${place})
-        install(FILES ${UNKNOWN}/${PROJECT_NAME}Config.cmake DESTINATION ${place})"#;
-    let tree = (*store.add(&[lists, "third_party/z/zConfig.cmake.in = "])).clone();
-    let plan = build_system::recognise(&Files { store: &store, tree }, "fast").unwrap();
-    let [package] = &plan.packages[..] else { panic!("{:?}", plan.packages) };
-    assert_eq!((&*package.name, package.hidden_directory(false).unwrap().as_str()), ("Fast", "lib/odd"));
-    assert_eq!(package.targets, ["Fast::fast", "Fast::extra"]);
-    let Command::CMake { options_off, .. } = plan.build.unwrap().command else { panic!("it has a CMakeLists.txt") };
-    assert_eq!(Vec::from_iter(options_off), ["FAST_TESTS"]);
+    let found = |lines: &[&str]| {
+        let files = Files { store: &store, tree: (*store.add(lines)).clone() };
+        let Recognised::Build(build) = build_system::recognise(&files, "x", &["x"])? else { return None };
+        Some((build.system, build.directory.as_str().to_owned()))
+    };
+    let make = ["libs/a/Makefile = install:", "libs/libx/Makefile = install:", "libs/libx/x.c = ", "Makefile = all:"];
+    assert_eq!(found(&make), Some((System::Make, "libs/libx".to_owned())));
+    let meson = ["a/meson.build = subdir('b')", "c/d/meson.build = project('x')", "x.c = "];
+    assert_eq!(found(&meson), Some((System::Meson, "c/d".to_owned())));
+    assert_eq!(found(&["include/x.h = ", "tools/Makefile = install:", "tools/t.c = "]), None);
+    assert_eq!(found(&["bin/x* = ", "lib/x/Makefile = install:", "lib/x/t.c = "]), None);
 }
 
 #[test]
@@ -167,7 +186,7 @@ fn an_sdk_s_build_file_for_its_samples_makes_no_build() {
     let store = TestStore::default();
     let is_built = |lines: &[&str]| {
         let tree = (*store.add(&[&["CMakeLists.txt = "], lines].concat())).clone();
-        build_system::recognise(&Files { store: &store, tree }, "x").is_some()
+        build_system::recognise(&Files { store: &store, tree }, "x", &["x"]).is_some()
     };
     assert!(!is_built(&["lib/libx.so.1 = "]));
     assert!(!is_built(&["runtime/lib/libx.so = ", "runtime/cmake/xConfig.cmake = "]));
@@ -179,7 +198,7 @@ fn a_convenience_of_another_build_system_makes_no_script() {
     let store = TestStore::default();
     let has_build = |lines: &[&str]| {
         let files = Files { store: &store, tree: (*store.add(lines)).clone() };
-        build_system::recognise(&files, "x").unwrap().build.is_some()
+        matches!(build_system::recognise(&files, "x", &["x"]).unwrap(), Recognised::Build(_))
     };
     assert!(!has_build(&["WORKSPACE = ", "configure = "]) && !has_build(&["go.mod = ", "Makefile = install-deps:"]));
     assert!(has_build(&["setup.py = ", "Makefile = install:"]) && has_build(&["setup.py = ", "configure.ac = "]));
@@ -187,7 +206,7 @@ fn a_convenience_of_another_build_system_makes_no_script() {
 
 #[test]
 fn a_multiarch_header_is_included_by_its_own_name() {
-    let lines = usage::of_plain_library(&tree(&["include/x86_64-linux-gnu/NvInfer.h = "]), "nv");
+    let lines = usage::of_plain_library(&tree(&["include/x86_64-linux-gnu/NvInfer.h = "]), "nv", &["nv"]);
     assert!(lines.starts_with("find_path(NV_INCLUDE_DIR NvInfer.h PATH_SUFFIXES include/x86_64-linux-gnu REQUIRED)"));
 }
 
@@ -210,7 +229,7 @@ fn modules_samples_and_names_that_are_no_words_are_no_packages() {
         "a) b(Config.cmake = ",
         "lib/cmake/benchmark/benchmarkConfig.cmake = ",
     ];
-    let found = packages::of_prebuilt(&Files { store: &store, tree: (*store.add(&lines)).clone() }, "x");
+    let found = packages::of_prebuilt(&Files { store: &store, tree: (*store.add(&lines)).clone() }, &["x"]);
     assert_eq!(Vec::from_iter(found.iter().map(|package| &package.name)), ["benchmark"]);
 }
 
@@ -231,7 +250,7 @@ proptest! {
     }
 
     #[test]
-    fn no_address_causes_a_panic(text in r"(https://h/|git@h:|)([İé@:/.#?%v1-]|rc|\.so\.|\.zip|/tree/){0,12}") {
+    fn no_address_causes_a_panic(text in r"(https://h/|git@h:|pip:|)([İé@:/.#?%v1-]|rc|\.so\.|\.zip|/tree/){0,12}") {
         for address in readings(&text).unwrap_or_default() {
             prop_assert!(Identity::of_address(&address, None).name.is_none_or(|name| crate::project::is_name(&name)));
         }

@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use super::build_system::System;
 use super::contents::Files;
-use super::fetch_content::Declared;
 use super::outline::Form;
-use super::{Draft, Scaffolder, probe};
+use super::{Draft, Scaffolder, fetch_content, probe};
 use crate::document::Document;
 use crate::engine::Engine;
+use crate::exec::Dependency;
 use crate::host::check_compilers;
 use crate::lock::{Locker, Refresh};
 use crate::plan::Step;
@@ -65,7 +65,7 @@ impl<'a> Trials<'a> {
         Self { scaffolder, engine, target, texts: drafts.iter().map(|it| (it.name.clone(), it.text())).collect() }
     }
 
-    /// Turns off the draft's tests and examples, and pins what it takes by FetchContent.
+    /// Turns off the draft's tests and examples, and pins what CMake would download.
     pub fn configure(&self, draft: &mut Draft) {
         let Some(system) = draft.outline.build.as_ref().map(|build| build.system) else { return };
         let tried = match self.engine.has_sandbox() {
@@ -112,18 +112,20 @@ impl<'a> Trials<'a> {
             let result = self.engine.configure(&*self.plan(draft, Form::Probe(&script), tools)?)?;
             let Some(build) = &mut draft.outline.build else { break };
             let answers = probe::answers(build, &Files { store: &self.engine.services.store, tree: (*result).clone() });
-            // Options come first, since many a dependency is only for the tests.
-            let mut has_changed = !answers.switches.is_empty();
+            let wanted =
+                Vec::from_iter(answers.dependencies.iter().filter(|it| !seen.contains(&it.name.to_lowercase())));
+            let has_switched = !answers.switches.is_empty();
             build.switches.extend(answers.switches);
+            // Many a dependency is only for the tests, and is gone with them.
+            if has_switched && (answers.failed || !wanted.is_empty()) {
+                continue;
+            }
+            seen.extend(wanted.iter().map(|it| it.name.to_lowercase()));
+            let pinned = wanted.iter().filter(|dependency| self.depend_on(draft, dependency)).count();
             if !answers.failed {
                 return Ok(tools);
             }
-            if !has_changed {
-                for declared in answers.dependencies.iter().filter(|it| seen.insert(it.name.to_lowercase())) {
-                    has_changed |= self.depend_on(draft, declared);
-                }
-            }
-            if !has_changed {
+            if pinned == 0 {
                 break;
             }
         }
@@ -148,27 +150,24 @@ impl<'a> Trials<'a> {
     }
 
     /// Whether the draft has gained a source.
-    fn depend_on(&self, draft: &mut Draft, declared: &Declared) -> bool {
-        let (recipe, name) = (&draft.name, declared.name.escape_debug());
-        let pin = |address| self.scaffolder.dependency(&declared.name, address).map_err(|error| Message::of(&error));
-        match declared.address().and_then(|address| address.map(pin).transpose()) {
-            Ok(None) => false,
-            Ok(Some(dependency)) => {
-                if declared.has_unchecked_hash() {
-                    let warning = message!("forge cannot check the kind of hash that `{recipe}` states for `{name}`");
-                    draft.warnings.push(warning.hint("compare the SHA-256 in lockfile.toml with one that you trust"));
-                }
-                draft.warnings.extend(dependency.address.login_warning());
-                draft.outline.dependencies.push(dependency);
-                true
-            }
+    fn depend_on(&self, draft: &mut Draft, dependency: &Dependency) -> bool {
+        let (recipe, name) = (&draft.name, dependency.name.escape_debug());
+        let obtain = |address| self.scaffolder.obtain(vec![address]).map_err(|error| Message::of(&error));
+        let address = match fetch_content::address(dependency).and_then(obtain) {
+            Ok(obtained) => obtained.address,
             Err(why) => {
-                let hint = format!("give recipes/{recipe}.toml a [[source]] with `fetch-content = \"{name}\"`");
-                let start = format!("`{recipe}` takes `{name}` by FetchContent, and it is not pinned: ");
-                draft.warnings.push(why.after(start).hint(hint));
-                false
+                let hint = format!("pin it in recipes/{recipe}.toml:\n{}", dependency.source());
+                draft.warnings.push(why.after(format!("`{recipe}` downloads `{name}`, which has no pin: ")).hint(hint));
+                return false;
             }
+        };
+        if fetch_content::has_unchecked_hash(dependency) {
+            let warning = message!("forge cannot check the kind of hash that `{recipe}` states for `{name}`");
+            draft.warnings.push(warning.hint("compare the SHA-256 in lockfile.toml with one that you trust"));
         }
+        draft.warnings.extend(address.login_warning());
+        draft.outline.dependencies.push((dependency.name.clone(), address));
+        true
     }
 
     fn plan(&self, draft: &Draft, form: Form, tools: Tools) -> Result<Arc<Step>, AnyError> {

@@ -10,10 +10,10 @@ use crate::support::repository::Deb;
 use crate::support::server::{Response, Server};
 use crate::world::{Ran, World};
 
-const USES_ANSWER: &str = "#include <answer.h>\nint main() { return answer() - 42; }";
+pub const USES_ANSWER: &str = "#include <answer.h>\nint main() { return answer() - 42; }";
 
 /// Writes a library's sources into the working directory.
-const ANSWER: &str = r#"echo 'extern "C" int answer();' > answer.h
+pub const ANSWER: &str = r#"echo 'extern "C" int answer();' > answer.h
 echo 'int answer(void) { return 42; }' > answer.c
 echo 'include(${CMAKE_CURRENT_LIST_DIR}/targets.cmake)' > Config.cmake.in
 cat > CMakeLists.txt <<'END'
@@ -46,7 +46,7 @@ fn installed(prefix: &str, arguments: &str) -> tempfile::TempDir {
 
 /// Builds with no new pin and no network, then links and runs a program with the lines shown.
 #[track_caller]
-fn use_as_shown(world: &World, added: &Ran, program: &str) {
+pub fn use_as_shown(world: &World, added: &Ran, program: &str) {
     let lists =
         format!("cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\nadd_executable(app main.cpp)\n{}", added.stdout);
     world.write("CMakeLists.txt", lists).write("main.cpp", program);
@@ -54,7 +54,7 @@ fn use_as_shown(world: &World, added: &Ran, program: &str) {
     world.shell(&format!("export FORGE_LOCKED=1; forge lock\n{next} -G Ninja\nninja -C build; build/app")).success();
 }
 
-fn real_wheels() -> PathBuf {
+pub fn real_wheels() -> PathBuf {
     material("pip-source-wheels", |directory| {
         let target = "--python-version 3.12 --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64";
         let names = "cmake==3.31.6 ninja==1.13.2 openvino==2026.2.1";
@@ -99,11 +99,12 @@ fn a_repository_s_web_address_gives_a_cmake_build_that_links() {
     let commit = repositories.commit("owner/answer", ANSWER);
     repositories.run("owner/answer", "git tag v2.0.1; git rm -q answer.c; git commit -qm later");
     let (server, mut world) = (repositories.serve(), World::new());
+    world.set("PIP_NO_INDEX", "1").set("PIP_FIND_LINKS", real_wheels());
     let added = world.forge(&format!("add {}@v2.0.1", server.url("/owner/answer"))).success();
     assert!(world.read("recipes/answer.toml").contains("rev = \"v{{ version }}\""));
     assert!(world.read("lockfile.toml").contains(&commit));
     let requests = server.requests();
-    use_as_shown(world.set("PIP_NO_INDEX", "1").set("PIP_FIND_LINKS", real_wheels()), &added, USES_ANSWER);
+    use_as_shown(&world, &added, USES_ANSWER);
     assert_eq!(server.requests(), requests);
 }
 

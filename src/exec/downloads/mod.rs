@@ -11,6 +11,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 pub(super) use diagnosis::{diagnosis, is_waiting_for_network};
+pub use notes::{Dependency, Kind as DependencyKind};
 
 use super::ExecError;
 use super::setup::JobSetup;

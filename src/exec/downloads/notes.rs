@@ -17,16 +17,17 @@ pub(super) struct Notes {
     pub wanted: Vec<Dependency>,
 }
 
-pub(super) struct Dependency {
+/// Something that a CMake project would download.
+pub struct Dependency {
     pub name: String,
     pub address: String,
-    kind: Kind,
+    pub kind: Kind,
     /// A git tag, or a hash as `SHA256=...`. It may be empty.
-    version: String,
+    pub version: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+pub enum Kind {
     Git,
     Archive,
     File,
@@ -40,8 +41,12 @@ impl Notes {
         if !directory.is_symlink() && path.symlink_metadata().is_ok_and(|found| found.is_file()) {
             fs_err::File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)).ok();
         }
+        Self::parse(&String::from_utf8_lossy(&bytes))
+    }
+
+    fn parse(text: &str) -> Self {
         let mut notes = Self::default();
-        String::from_utf8_lossy(&bytes).lines().for_each(|line| notes.add(line));
+        text.lines().for_each(|line| notes.add(line));
         notes.wanted.retain(|it| !notes.used.contains(&it.name.to_ascii_lowercase()));
         notes
     }
@@ -74,6 +79,16 @@ fn is_remote(address: &str) -> bool {
 }
 
 impl Dependency {
+    /// Those in the text of a `notes` file that have no pin.
+    pub fn all_in(notes: &str) -> Vec<Self> {
+        Notes::parse(notes).wanted
+    }
+
+    /// What a repository is taken at. `master` is CMake's default.
+    pub fn rev(&self) -> &str {
+        if self.version.is_empty() { "master" } else { self.version.trim_start_matches("origin/") }
+    }
+
     /// Its address with no credential.
     pub fn public(&self) -> String {
         public_url(&self.address)
@@ -83,9 +98,7 @@ impl Dependency {
     pub fn source(&self) -> String {
         let mut keys = vec![(if self.kind == Kind::Git { "git" } else { "url" }, self.public().into())];
         match (self.kind, self.version.split_once('=')) {
-            // CMake's default.
-            (Kind::Git, _) if self.version.is_empty() => keys.push(("rev", "master".into())),
-            (Kind::Git, _) => keys.push(("rev", self.version.trim_start_matches("origin/").into())),
+            (Kind::Git, _) => keys.push(("rev", self.rev().into())),
             (_, Some(("SHA256", hash))) if !hash.is_empty() => keys.push(("sha256", hash.into())),
             (_, Some(("SHA512", hash))) => keys.push(("sha512", hash.into())),
             (_, Some(("SHA1", hash))) => keys.push(("sha1", hash.into())),

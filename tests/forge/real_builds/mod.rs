@@ -1,5 +1,6 @@
 //! What real projects do in their builds, and what must then hold for those who use and ship the result.
 
+mod adding;
 mod bundles;
 mod cross_builds;
 mod entry_points;
