@@ -19,7 +19,7 @@ pub(super) fn address(dependency: &Dependency) -> Result<Address, Message> {
         DependencyKind::Archive | DependencyKind::File if has_scheme(&["https", "http"]) => {
             let hash = stated_hash(version).map(|(algorithm, hex)| algorithm.parse(hex)).transpose();
             let handling = if *kind == DependencyKind::File { Handling::Keep } else { Handling::Unpack };
-            Ok(Address::Url { url: url.clone(), hash: hash.map_err(|error| Message::of(&error))?, handling })
+            Ok(Address::Url { url: url.clone(), hash: hash.map_err(|error| message!("{error}"))?, handling })
         }
         _ => Err(message!("forge does not follow a project to `{}`", dependency.public().escape_debug())),
     }
