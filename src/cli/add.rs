@@ -116,8 +116,9 @@ impl Add {
         let platforms = [global.platform, global.build_platform].map(|platform| platform.unwrap_or(Platform::HOST));
         let target = |name: &str| context.target(name, Variant::new(), platforms);
         let trials = Trials::new(&scaffolder, &engine, &target, &drafts);
+        let files = NewRecipes::of(&context.project)?;
         drafts.iter_mut().for_each(|draft| trials.configure(draft));
-        write(context, &engine, pins, &drafts)?;
+        write(context, &engine, pins, files, &drafts)?;
         for draft in drafts.iter_mut().filter(|_| !self.no_build) {
             let written = draft.text();
             trials.build(draft);
@@ -161,8 +162,7 @@ impl Add {
 }
 
 /// Writes the recipes and all their pins, or nothing.
-fn write(context: &Context, engine: &Engine, pins: &Pins, drafts: &[Draft]) -> Result<()> {
-    let mut files = NewRecipes::of(&context.project);
+fn write(context: &Context, engine: &Engine, pins: &Pins, mut files: NewRecipes, drafts: &[Draft]) -> Result<()> {
     drafts.iter().try_for_each(|draft| files.write(&draft.name, &draft.text()))?;
     let selections = every_form(context, &Vec::from_iter(drafts.iter().map(|draft| draft.name.clone())))?;
     plan_all(engine, pins, &selections, Refresh::Nothing)?;

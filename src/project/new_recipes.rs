@@ -37,8 +37,11 @@ impl Project {
 }
 
 impl<'a> NewRecipes<'a> {
-    pub fn of(project: &'a Project) -> Self {
-        Self { project, files: Vec::new(), directory: Some(project.recipes()).filter(|recipes| !recipes.exists()) }
+    /// Makes `recipes/` at once, since the relative paths of a recipe that is only tried start there too.
+    pub fn of(project: &'a Project) -> Result<Self, ProjectError> {
+        let directory = Some(project.recipes()).filter(|recipes| !recipes.exists());
+        fs_err::create_dir_all(project.recipes())?;
+        Ok(Self { project, files: Vec::new(), directory })
     }
 
     pub fn write(&mut self, name: &str, text: &str) -> Result<(), ProjectError> {
