@@ -83,7 +83,7 @@ fn what_cmake_would_download_is_pinned_and_then_builds_offline() {
     );
     let expected = format!(
         "[[source]]\ngit = \"{}\"\nrev = \"v1\"\nfetch-content = \"outer\"\n\n\
-         [[source]]\nurl = \"{}\"\nsha256 = \"{hash}\"\nfetch-content = \"Inner\"\n\n[build]",
+         [[source]]\nurl = \"{}\"\nsha256 = \"{hash}\"\nfetch-content = \"inner\"\n\n[build]",
         git.url("/outer"),
         files.url("/inner.tar.gz")
     );
