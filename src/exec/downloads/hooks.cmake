@@ -122,10 +122,20 @@ function(forge_on_download_script variable access code)
   endif()
 endfunction()
 
+# A newer CMake keeps the toolchain file from FetchContent's sub-builds. This variable holds code for them.
+function(forge_on_sub_build variable access code)
+  if(access STREQUAL "MODIFIED_ACCESS" AND NOT code MATCHES "FORGE_OFFLINE")
+    get_property(hooks GLOBAL PROPERTY FORGE_HOOKS)
+    set(offline "set_property(GLOBAL PROPERTY FORGE_OFFLINE true)\ninclude([==[${hooks}/hooks.cmake]==])\n")
+    set(${variable} "${code}${offline}" PARENT_SCOPE)
+  endif()
+endfunction()
+
 function(forge_set_up_downloads)
   get_property(offline GLOBAL PROPERTY FORGE_OFFLINE)
   if(offline)
     variable_watch(NETRC_CODE forge_on_download_script)
+    variable_watch(__FETCHCONTENT_CACHED_INFO forge_on_sub_build)
   endif()
   # With a value, FetchContent looks for no installed package. With a false one, it still populates.
   get_property(pinned GLOBAL PROPERTY FORGE_PINNED)
