@@ -59,7 +59,7 @@ impl Build {
     fn new(system: System, directory: TreePath, recipe: &str) -> Self {
         let tools: &[_] = match system {
             System::CMake => &["cmake", "ninja"],
-            System::Meson => &["ninja"],
+            System::Meson => &["meson", "ninja"],
             System::Configure(_) | System::Autoconf | System::Make => &[],
         };
         let tools = tools.iter().copied().filter(|tool| *tool != recipe).collect();
@@ -102,20 +102,18 @@ impl Build {
 
     /// What the recipe needs that it does not bring.
     pub fn warning(&self, recipe: &str) -> Option<Message> {
-        let programs = match self.system {
-            System::CMake => return None,
-            _ if cfg!(windows) => {
-                let hint = format!("rewrite `script` in recipes/{recipe}.toml, or build on Linux with --platform");
-                return Some(
-                    message!("the script of `{recipe}` is written for sh, and on Windows cmd runs it").hint(hint),
-                );
-            }
-            System::Meson => "meson",
-            System::Autoconf => "autoconf, automake and libtool",
-            System::Configure(_) | System::Make => return None,
-        };
-        let hint = "or give its [build] a `base`, and list them in `apt`";
-        Some(message!("the build of `{recipe}` needs {programs} on this machine").hint(hint))
+        match self.system {
+            System::CMake => None,
+            _ if cfg!(windows) => Some(
+                message!("the script of `{recipe}` is written for sh, and on Windows cmd runs it")
+                    .hint(format!("rewrite `script` in recipes/{recipe}.toml, or build on Linux with --platform")),
+            ),
+            System::Autoconf => Some(
+                message!("the build of `{recipe}` needs autoconf, automake and libtool on this machine")
+                    .hint("or give its [build] a `base`, and list them in `apt`"),
+            ),
+            System::Configure(_) | System::Meson | System::Make => None,
+        }
     }
 }
 

@@ -21,7 +21,7 @@ fn write_project(world: &World, name: &str, body: &str) {
 }
 
 #[test]
-#[ignore = "needs cmake, ninja, meson, make, pkgconf, pip and Debian's sources; run scripts/test"]
+#[ignore = "needs cmake, ninja, make, pkgconf, pip and Debian's sources; run scripts/test"]
 fn real_libraries_of_each_build_system_link_from_a_moved_prefix() {
     crate::needs_namespaces!();
     let (script, forge) = (concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/real-projects"), env!("CARGO_BIN_EXE_forge"));
@@ -103,6 +103,8 @@ fn a_dependency_that_cannot_be_pinned_is_named_and_leaves_no_pin() {
     write_project(&world, "app", &format!("FetchContent_Declare(dep {declared})\nFetchContent_MakeAvailable(dep)"));
     let added =
         world.forge("add ../app --json").success().says("downloads `dep`, which has no pin").says("does not match");
+    // CMake alone would try the download for 85 seconds, when configuring and again when building.
+    assert!(!world.forge("log app").success().stdout.contains("Retry after"));
     assert!(added.json()[0]["cmake"].is_null() && !world.read("recipes/app.toml").contains("dep"));
     world.forge("lock --locked --offline").success();
 }
