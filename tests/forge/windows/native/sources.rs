@@ -7,8 +7,8 @@ use crate::support::material::{bash, material};
 use crate::support::registry::Contents;
 use crate::support::repository::{Deb, Repository};
 use crate::support::server::Server;
-use crate::support::wine::windows_path;
-use crate::world::World;
+use crate::support::wine::{Wine, windows_path};
+use crate::world::{Ran, World};
 
 const WINDOWS: &str = "--platform windows-x86_64";
 
@@ -170,10 +170,9 @@ fn a_checkout_by_windows_git_has_the_trees_of_one_by_linux_git() {
     assert_eq!(after, linux.identity(&format!("app {WINDOWS}")));
 }
 
-#[test]
-#[ignore = "needs Wine, MinGW, forge.exe and Python for Windows from conda-forge; run scripts/test"]
-fn windows_pip_pins_and_fetches_what_linux_pip_does() {
-    let staged = material("windows-python", |directory| {
+/// Python for Windows in `env`, and Ninja's wheel in `wheels`.
+fn python() -> std::path::PathBuf {
+    material("windows-python", |directory| {
         let create =
             "micromamba create -q -y -p \"$PWD/env\" --override-channels -c conda-forge --platform win-64 python=3.11";
         bash(directory, create);
@@ -182,7 +181,13 @@ fn windows_pip_pins_and_fetches_what_linux_pip_does() {
             directory,
             "python3 -m pip download -q --platform win_amd64 --only-binary :all: -d wheels ninja==1.11.1.4",
         );
-    });
+    })
+}
+
+#[test]
+#[ignore = "needs Wine, MinGW, forge.exe and Python for Windows from conda-forge; run scripts/test"]
+fn windows_pip_pins_and_fetches_what_linux_pip_does() {
+    let staged = python();
     let mut linux = World::new();
     linux.recipe("ninja", "source = { pip = 'ninja', python = '3.12' }");
     linux.set("PIP_NO_INDEX", "1").set("PIP_FIND_LINKS", staged.join("wheels"));
@@ -192,4 +197,20 @@ fn windows_pip_pins_and_fetches_what_linux_pip_does() {
     assert_eq!(windows.identity("ninja"), linux.identity(&format!("ninja {WINDOWS}")));
     assert_eq!(windows.world.read("lockfile.toml"), linux.read("lockfile.toml"));
     assert!(windows.forge("run ninja -- --version").success().stdout.starts_with("1.11.1"));
+}
+
+#[test]
+#[ignore = "needs Wine, MinGW and Python for Windows from conda-forge; run scripts/test"]
+fn a_wheel_s_entry_point_runs_in_cmd_with_its_arguments_and_its_status() {
+    let (world, wine) = (World::named("my project"), Wine::start());
+    let files = [
+        "tool.py = import sys\ndef main():\n  print(sys.argv[1:])\n  return 7",
+        "tool-1.dist-info/entry_points.txt = [console_scripts]\ntool-1.0=tool:main",
+    ];
+    world.write("recipes/tool.whl", zip(&files)).recipe("tool", "source.path = 'tool.whl'");
+    world.write("use.cmd", "@echo off\r\ncall tool-1.0 \"a b\" c\r\necho %errorlevel%\r\n");
+    let path = [world.build(&format!("tool {WINDOWS}")).join("bin"), python().join("env")].map(windows_path).join(";");
+    let mut cmd = wine.command("cmd");
+    let ran = Ran::of(cmd.args(["/c", "use.cmd"]).current_dir(&world.project).env("WINEPATH", path).output().unwrap());
+    assert_eq!(ran.success().stdout, "['a b', 'c']\r\n7\r\n");
 }
