@@ -8,6 +8,8 @@ get_property(forge_hooked GLOBAL PROPERTY FORGE_HOOKS SET)
 if(forge_hooked OR CMAKE_VERSION VERSION_LESS 3.11)
   return()
 endif()
+# Or these would reach a project that asks for no version of CMake.
+cmake_policy(PUSH)
 cmake_policy(VERSION 3.11)
 set_property(GLOBAL PROPERTY FORGE_HOOKS "${CMAKE_CURRENT_LIST_DIR}")
 
@@ -86,8 +88,8 @@ function(forge_on_populate variable access)
 endfunction()
 variable_watch(ARG_SUBBUILD_DIR forge_on_populate)
 
-# ExternalProject_Add sets this variable first. Only a macro sees that function's own ARGN. It also
-# serves FetchContent's sub-builds, for what a project fetches before it reads the toolchain file.
+# ExternalProject_Add sets this variable first. Only a macro sees that function's own ARGN.
+# FetchContent's sub-builds call it too.
 macro(forge_on_external_project variable access)
   if("${access}" STREQUAL "MODIFIED_ACCESS" AND "${CMAKE_CURRENT_FUNCTION}" STREQUAL "ExternalProject_Add")
     set(forge_variable ARGN)
@@ -145,3 +147,4 @@ function(forge_set_up_downloads)
   endforeach()
 endfunction()
 forge_set_up_downloads()
+cmake_policy(POP)

@@ -205,10 +205,10 @@ fn a_wheel_s_entry_point_runs_in_cmd_with_its_arguments_and_its_status() {
     let (world, wine) = (World::named("my project"), Wine::start());
     let files = [
         "tool.py = import sys\ndef main():\n  print(sys.argv[1:])\n  return 7",
-        "tool-1.dist-info/entry_points.txt = [console_scripts]\ntool-1.0=tool:main",
+        "tool-1.dist-info/entry_points.txt = [console_scripts]\nmy-tool=tool:main",
     ];
     world.write("recipes/tool.whl", zip(&files)).recipe("tool", "source.path = 'tool.whl'");
-    world.write("use.cmd", "@echo off\r\ncall tool-1.0 \"a b\" c\r\necho %errorlevel%\r\n");
+    world.write("use.cmd", "@echo off\r\ncall my-tool \"a b\" c\r\necho %errorlevel%\r\n");
     let path = [world.build(&format!("tool {WINDOWS}")).join("bin"), python().join("env")].map(windows_path).join(";");
     let mut cmd = wine.command("cmd");
     let ran = Ran::of(cmd.args(["/c", "use.cmd"]).current_dir(&world.project).env("WINEPATH", path).output().unwrap());
