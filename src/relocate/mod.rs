@@ -34,7 +34,7 @@ pub use pass::{build_result, vendor};
 pub use patch::patch;
 pub use roots::InstallRoot;
 pub use unpadded::unpadded_result;
-pub use unusable::{BuildPlaces, Unusable, is_source_code, unusable};
+pub use unusable::{BuildPlaces, Unusable, is_source_code, is_tied_to_prefix, unusable};
 
 use crate::report::errors;
 use crate::store::StoreError;

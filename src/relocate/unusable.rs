@@ -10,7 +10,7 @@ use super::{PREFIX, RelocateError, inside, is_temporary, unpadded};
 use crate::archive::{decompress, is_compressed};
 use crate::binary::{scan, widened};
 use crate::store::Contents;
-use crate::tree::{Entry, File, Links, Mode, Tree, TreePath};
+use crate::tree::{Entry, File, Links, Mention, Mode, Tree, TreePath};
 
 /// How much of a compressed file is looked at.
 const MAX_EXPANDED_BYTES: u64 = 256 << 20;
@@ -105,6 +105,19 @@ fn is_in_compressed(input: impl Read + Seek + Send, head: &[u8], needle: &str) -
         }
     }
     is_there
+}
+
+/// Whether a relocated file looks for something in its prefix. A header's name in an assertion does not count.
+pub fn is_tied_to_prefix(contents: &dyn Contents, path: &TreePath, file: &File) -> Result<bool, RelocateError> {
+    if file.mention != Some(Mention::Binary) {
+        return Ok(file.mention.is_some());
+    }
+    let mut is_tied = false;
+    scan(contents.open(file)?, &[PREFIX], |_, _, from| {
+        is_tied |= !path_at(&from[PREFIX.len()..]).is_some_and(|it| it.starts_with("/include/") && is_source_code(it));
+    })
+    .map_err(RelocateError::io(path))?;
+    Ok(is_tied)
 }
 
 /// Judges a binary's mention of the prefix by what surrounds it.

@@ -24,6 +24,7 @@ use crate::inspect::{DllOrigin, InspectError, loader};
 use crate::plan::Plan;
 use crate::platform::Os;
 use crate::recipe::{Globs, Recipe};
+use crate::relocate::{RelocateError, is_tied_to_prefix};
 use crate::report::{errors, listed, message};
 use crate::store::{Sharing, Store, StoreError};
 use crate::tree::{Tree, TreeError, TreePath};
@@ -60,6 +61,8 @@ errors!(
         Inspect(#[from] InspectError),
         #[error(transparent)]
         Prefix(#[from] PrefixError),
+        #[error(transparent)]
+        Relocate(#[from] RelocateError),
         #[error(transparent)]
         Store(#[from] StoreError),
         #[error(transparent)]
@@ -125,7 +128,10 @@ pub fn bundle(
     load.problems().iter().for_each(|problem| services.reporter.warn(&message!("in the bundle, {problem}")));
     let path = PathBuf::from(settle_path(output)?);
     let format = archive::Format::of(&path);
-    let tied: Vec<_> = tree.files().filter(|(_, file)| file.mention.is_some()).map(|(path, _)| path.as_str()).collect();
+    let mut tied = Vec::new();
+    for (path, file) in tree.files() {
+        tied.extend(is_tied_to_prefix(store, path, file)?.then_some(path.as_str()));
+    }
     if !tied.is_empty() {
         let effect =
             if format.is_some() { "will not find it once unpacked" } else { "will not find it if the bundle moves" };

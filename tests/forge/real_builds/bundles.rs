@@ -164,3 +164,17 @@ fn an_output_that_is_named_like_another_archive_is_refused_before_anything_is_bu
         assert_eq!(world.project.join(name).is_dir(), is_directory, "{name}");
     }
 }
+
+#[test]
+fn a_program_is_tied_to_its_prefix_by_a_data_path_and_not_by_an_assertion_in_a_header() {
+    let world = World::new();
+    world.recipe("sum", "source = { path = 'sum', into = 'include' }");
+    world.write("recipes/sum/sum.h", "#include <assert.h>\nvolatile int n;\nint sum(void) { assert(!n); return 0; }");
+    let warning = "prefix written in them, and will not find it once unpacked: bin/app";
+    app(&world, "needs = 'sum'", "-include sum.h");
+    assert!(!world.forge("bundle app -o app.tar").success().stderr.contains(warning));
+    world.shell("grep -q /include/sum.h .forge/app/bin/app").success();
+    world.write("recipes/sum/sum.h", "const char *data = DATA;\nint sum(void) { return 0; }");
+    app(&world, "needs = 'sum'", r#"-include sum.h -DDATA=\"$PREFIX/share\""#);
+    world.forge("bundle app -o app.tar").success().says(warning);
+}
