@@ -142,12 +142,42 @@ fn a_pin_replaces_only_the_download_however_a_script_s_project_declares_it() {
 #[ignore = "needs pip and real wheels; run scripts/test"]
 fn the_same_holds_for_a_cmake_that_populates_with_no_sub_build() {
     crate::needs_namespaces!();
-    takes_pins_in_every_way("4.0", Some(wheels("cmake-4", "'cmake>=4,<5'").join("cmake/data")));
+    takes_pins_in_every_way("4.0", Some(new_cmake()));
+}
+
+fn new_cmake() -> PathBuf {
+    wheels("cmake-4", "'cmake>=4,<5'").join("cmake/data")
+}
+
+#[test]
+#[ignore = "needs pip and real wheels; run scripts/test"]
+fn a_new_cmake_fails_at_once_with_a_sub_build_and_without() {
+    crate::needs_namespaces!();
+    for minimum in ["3.24", "4.0"] {
+        let world =
+            project(minimum, "FetchContent_Declare(a URL http://127.0.0.1:1/a.zip)\nFetchContent_MakeAvailable(a)");
+        world.recipe(
+            "cmake",
+            format!("source = {{ path = {:?}, include = ['bin/cmake', 'share/*/Modules'] }}", new_cmake()),
+        );
+        world.recipe("app", format!("[build]\ntools = 'cmake'\n{RECIPE}")).build("cmake");
+        fails_at_once(&world).says("download `a` from http://127.0.0.1:1/a.zip,");
+    }
 }
 
 #[test]
 #[ignore = "needs cmake; run scripts/test"]
-fn what_is_fetched_before_the_project_begins_is_pinned_too() {
+fn a_project_that_asks_for_no_version_of_cmake_keeps_its_policies() {
+    let world = World::new();
+    let lists = "project(app NONE)\ncmake_policy(GET CMP0057 set)\n\
+                 file(WRITE ${CMAKE_BINARY_DIR}/policy \"(${set})\")\ninstall(FILES ${CMAKE_BINARY_DIR}/policy DESTINATION .)";
+    world.write("app/CMakeLists.txt", lists).recipe("app", RECIPE);
+    assert_eq!(installed(&world, "policy"), "()");
+}
+
+#[test]
+#[ignore = "needs cmake; run scripts/test"]
+fn debian_12_s_cmake_takes_a_pin_before_the_project_begins_too() {
     let world = World::new();
     let lists = "cmake_minimum_required(VERSION 3.16)\ninclude(FetchContent)\n\
                  FetchContent_Declare(early GIT_REPOSITORY http://127.0.0.1:1/a)\nFetchContent_MakeAvailable(early)\n\
