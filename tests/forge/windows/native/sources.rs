@@ -208,9 +208,10 @@ fn a_wheel_s_entry_point_runs_in_cmd_with_its_arguments_and_its_status() {
         "tool-1.dist-info/entry_points.txt = [console_scripts]\nmy-tool=tool:main",
     ];
     world.write("recipes/tool.whl", zip(&files)).recipe("tool", "source.path = 'tool.whl'");
-    world.write("use.cmd", "@echo off\r\ncall my-tool \"a b\" c\r\necho %errorlevel%\r\n");
     let path = [world.build(&format!("tool {WINDOWS}")).join("bin"), python().join("env")].map(windows_path).join(";");
     let mut cmd = wine.command("cmd");
-    let ran = Ran::of(cmd.args(["/c", "use.cmd"]).current_dir(&world.project).env("WINEPATH", path).output().unwrap());
-    assert_eq!(ran.success().stdout, "['a b', 'c']\r\n7\r\n");
+    let ran = Ran::of(
+        cmd.args(["/c", "my-tool", "a b", "c"]).current_dir(&world.project).env("WINEPATH", path).output().unwrap(),
+    );
+    assert_eq!((&*ran.stdout, ran.code), ("['a b', 'c']\r\n", Some(7)));
 }
