@@ -320,25 +320,3 @@ fn a_result_of_the_first_release_serves_until_the_upgrade_and_is_never_filed_aga
     // What this forge built on nothing old is found by its content key.
     assert!(team.build("lone scratch", &["lib"]).built.is_empty());
 }
-
-#[test]
-fn a_source_that_now_gives_other_files_is_not_answered_by_the_first_release() {
-    let patch = "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+new\n";
-    let team = Team::new(&[
-        ("same", "source = { path = 'w.whl', subdir = 'd', patches = 'lf.patch' }"),
-        ("patched", "source = { path = 'w.whl', subdir = 'd', patches = 'crlf.patch' }"),
-        ("wheel", "source.path = 'w.whl'"),
-    ]);
-    team.write("recipes/w.whl/d/f", "");
-    team.write("recipes/lf.patch", patch);
-    team.write("recipes/crlf.patch", &patch.replace('\n', "\r\n"));
-    team.write("lockfile.toml", "builder = 1");
-    let (names, store) = (["same", "patched", "wheel"], team.services("lone").store.clone());
-    let (planned, old) = (team.build("lone scratch", &names), store.import().unwrap().commit(Tree::default()).unwrap());
-    for name in names {
-        let record = Record::new(StepKind::Recipe, name, old.id(), Default::default());
-        store.publish(&[planned.step(name).former_key().unwrap()], &record).unwrap();
-    }
-    let run = team.build("lone", &names);
-    assert_eq!(names.map(|name| run.tree(name) == old.id()), [true, false, false]);
-}

@@ -119,11 +119,9 @@ impl Step {
         self.takes_former_results().then(|| revision1::key(self))
     }
 
-    /// The keys that a result may be filed under, the better first. The first release's is left out if it
-    /// may have made other files of the sources.
+    /// The keys that a result may be filed under, the better first.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
-        let is_unchanged = |_: &Key| self.sources.iter().all(|source| source.loaded.is_as_in_first_release());
-        std::iter::once(self.key).chain(std::iter::once_with(move || self.former_key().filter(is_unchanged)).flatten())
+        std::iter::once(self.key).chain(std::iter::once_with(|| self.former_key()).flatten())
     }
 
     /// The key in forge's output, which changes only when the lockfile is upgraded.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::doubt::{Doubt, DoubtError};
-use super::kind::{Kind, Pinnable, Pinned};
+use super::kind::{Form, Kind, Pinnable, Pinned};
 use super::path::PathSource;
 use super::recipe::RecipeSource;
 use super::table::Reader;
@@ -117,6 +117,10 @@ macro_rules! origins {
             /// The same for a key, without the directories of this machine.
             pub fn identify(&self) -> String {
                 match self { $(Self::$variant(origin) => origin.identify()),* }
+            }
+
+            pub(super) fn form(&self) -> Form {
+                match self { $(Self::$variant(origin) => origin.form()),* }
             }
 
             pub(super) fn later_fields(&self) -> Fields {

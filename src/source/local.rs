@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::kind::Form;
 use super::path::{self, Imported, PathError};
 use super::reshape::{self, Rules};
-use super::{Origin, Package, Prefetch, ReshapeError, Reshaped, SkippedLinks, Source, fetch_content};
+use super::{Package, Prefetch, ReshapeError, Reshaped, SkippedLinks, Source, fetch_content};
 use crate::digest::{Fields, TreeId};
 use crate::document::Span;
 use crate::report::errors;
@@ -55,9 +56,9 @@ impl LocalFiles {
         };
         let imported = origin.path().map(import).transpose()?;
         let mut rules = Rules::load(reshape, |patch| self.patches.get(real(patch), || reshape::read_patch(patch)))?;
-        let is_archive = matches!(origin, Origin::Url(_)) || imported.as_ref().is_some_and(|it| !it.is_directory);
+        let is_archive = origin.form() == Form::Archive || imported.as_ref().is_some_and(|it| !it.is_directory);
         rules.unwraps = is_archive && reshape.subdir.is_none() && fetch_content::key_of(source).is_some();
-        rules.has_wheels = has_wheels(origin);
+        rules.has_wheels = origin.form() == Form::Wheels;
 
         let mut fields = rules.fields().with("origin", origin.identify());
         let (mut files, mut skipped_links) = (None, None);
@@ -74,14 +75,6 @@ impl LocalFiles {
             later_fields.set("entry points", true);
         }
         Ok(Loaded(Arc::new(Contents { rules, files, skipped_links, fields, later_fields })))
-    }
-}
-
-fn has_wheels(origin: &Origin) -> bool {
-    match origin {
-        Origin::Pip(_) => true,
-        Origin::Url(source) => source.urls[0].split(['?', '#']).next().is_some_and(|url| url.ends_with(".whl")),
-        other => other.path().is_some_and(|source| source.path.extension().is_some_and(|ending| ending == "whl")),
     }
 }
 
@@ -127,11 +120,6 @@ impl Loaded {
     /// What `subdir`, `include` and `exclude` take from `tree`, if they can.
     pub(super) fn select(&self, tree: &Tree, links: Links) -> Option<Tree> {
         self.0.rules.select(tree, links).ok()
-    }
-
-    /// Whether the first release, given the same fields, made the same files of the source.
-    pub fn is_as_in_first_release(&self) -> bool {
-        self.0.rules.is_as_in_first_release()
     }
 
     /// Their entry in the bill of materials of `recipe`.

@@ -11,7 +11,7 @@ use crate::platform::Platform;
 use crate::report::message;
 use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
-use crate::source::kind::{Kind, Pinnable};
+use crate::source::kind::{Form, Kind, Pinnable};
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
 
@@ -79,6 +79,10 @@ impl Kind for AptSource {
 
     fn identify(&self) -> String {
         self.describe()
+    }
+
+    fn form(&self) -> Form {
+        Form::Other
     }
 
     fn later_fields(&self) -> Fields {

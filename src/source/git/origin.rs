@@ -11,7 +11,7 @@ use crate::net::{omitted_from, public_url};
 use crate::platform::Platform;
 use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
-use crate::source::kind::{Kind, Pinnable};
+use crate::source::kind::{Form, Kind, Pinnable};
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
 
@@ -66,6 +66,10 @@ impl Kind for GitSource {
 
     fn identify(&self) -> String {
         if super::is_local(self) { self.describe_at("a local repository") } else { self.describe() }
+    }
+
+    fn form(&self) -> Form {
+        Form::Other
     }
 
     fn later_fields(&self) -> Fields {

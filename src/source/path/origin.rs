@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::digest::{Fields, TreeId};
 use crate::document::{Diagnostic, Given};
-use crate::source::kind::Kind;
+use crate::source::kind::{Form, Kind};
 use crate::source::table::Place;
 use crate::source::{Handling, Package, Purl};
 
@@ -48,6 +48,10 @@ impl Kind for PathSource {
 
     fn identify(&self) -> String {
         self.describe()
+    }
+
+    fn form(&self) -> Form {
+        if self.path.extension().is_some_and(|ending| ending == "whl") { Form::Wheels } else { Form::Other }
     }
 
     fn later_fields(&self) -> Fields {

@@ -8,7 +8,7 @@ use crate::document::{Diagnostic, Given, List};
 use crate::platform::Platform;
 use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
-use crate::source::kind::{Kind, Pinnable};
+use crate::source::kind::{Form, Kind, Pinnable};
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
 
@@ -62,6 +62,10 @@ impl Kind for PipSource {
 
     fn identify(&self) -> String {
         self.describe()
+    }
+
+    fn form(&self) -> Form {
+        Form::Wheels
     }
 
     fn later_fields(&self) -> Fields {

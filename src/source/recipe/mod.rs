@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::digest::Fields;
 use crate::document::{Diagnostic, Given};
-use crate::source::kind::Kind;
+use crate::source::kind::{Form, Kind};
 use crate::source::table::Place;
 
 #[derive(Clone, Debug)]
@@ -36,6 +36,10 @@ impl Kind for RecipeSource {
 
     fn identify(&self) -> String {
         self.describe()
+    }
+
+    fn form(&self) -> Form {
+        Form::Other
     }
 
     fn later_fields(&self) -> Fields {

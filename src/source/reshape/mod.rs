@@ -200,17 +200,6 @@ impl Rules {
         Ok(select::select(tree, &self.reshape, links)?.0)
     }
 
-    /// The first release made no scripts for entry points, and read some patches otherwise.
-    pub(super) fn is_as_in_first_release(&self) -> bool {
-        let Reshape { subdir, include, .. } = &self.reshape;
-        let may_match = |glob: &Spanned<String>| {
-            glob.get_ref().contains(['*', '?', '[', '{']) || glob.get_ref().contains("dist-info")
-        };
-        let may_get_scripts =
-            self.has_wheels && subdir.is_none() && (include.is_empty() || include.iter().any(may_match));
-        !may_get_scripts && self.patches.iter().all(|text| patch::is_as_in_first_release(text))
-    }
-
     /// The rules as fields of a key. A patch counts by its name and contents, not by where it lies.
     pub(super) fn fields(&self) -> Fields {
         let Reshape { subdir, include, exclude, patches, substitute, moves, copies, links, into } = &self.reshape;

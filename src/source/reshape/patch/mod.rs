@@ -40,17 +40,6 @@ pub(in crate::source) fn read_patch(path: &Path) -> Result<Arc<[u8]>, Fault> {
     Ok(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).into())
 }
 
-/// Whether the patch holds only what the first release read as this one does.
-pub(super) fn is_as_in_first_release(text: &[u8]) -> bool {
-    let Ok(changes) = read::changes(text) else { return false };
-    let is_plain = |change: &Change| {
-        let has_one_name = change.header.names().windows(2).all(|pair| pair[0] == pair[1]);
-        let removes = matches!(change.operation(), Operation::Delete | Operation::Rename { .. });
-        change.is_plain && has_one_name && !removes && change.header.is_git == changes[0].header.is_git
-    };
-    text.ends_with(b"\n") && changes.iter().all(is_plain)
-}
-
 pub(super) fn apply(import: &Import, tree: &mut Tree, path: &Path, text: &[u8]) -> Result<(), Fault> {
     let mut patcher = Patcher { import, name: name(path), tree, replaced: BTreeMap::new(), arrived: BTreeSet::new() };
     let changes = read::changes(text).map_err(|why| patcher.fault(why, REMAKE))?;

@@ -13,8 +13,6 @@ pub(super) struct Change<'a> {
     pub is_saved_with_crlf: bool,
     /// Whether it is the first after the start of a mail or of a commit in git's log.
     pub begins_commit: bool,
-    /// Whether it is a unified diff with LF in its header and no indent.
-    pub is_plain: bool,
     is_indented: bool,
 }
 
@@ -148,7 +146,6 @@ impl<'a> Reader<'a> {
             hunks,
             is_saved_with_crlf,
             begins_commit: self.begins_commit,
-            is_plain: format == Format::Unified && !is_saved_with_crlf && !is_indented,
             is_indented,
         });
         self.begins_commit &= is_indented;
