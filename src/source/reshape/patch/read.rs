@@ -102,7 +102,7 @@ impl<'a> Reader<'a> {
 
     fn end_git_header(&mut self) {
         if self.header.acts_alone() {
-            self.push(Format::Unified, Vec::new());
+            self.push(Vec::new());
         } else if self.header.is_git {
             self.header = Header::default();
         }
@@ -133,11 +133,11 @@ impl<'a> Reader<'a> {
             }
         }
         self.cursor.indent = b"";
-        self.push(format, hunks);
+        self.push(hunks);
         Ok(())
     }
 
-    fn push(&mut self, format: Format, hunks: Vec<Hunk<'a>>) {
+    fn push(&mut self, hunks: Vec<Hunk<'a>>) {
         let is_saved_with_crlf = self.header_line.ends_with(b"\r");
         let is_indented = self.header_line.first().is_some_and(u8::is_ascii_whitespace);
         self.changes.push(Change {
