@@ -8,6 +8,7 @@ use crate::source::{AptPin, PipFile};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[expect(clippy::large_enum_variant, reason = "a declaration is shared, and most are builds")]
 pub enum Task {
     /// Gives what it added to the prefix.
     Build(BuildTask),
