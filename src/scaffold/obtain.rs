@@ -36,8 +36,12 @@ impl Obtained {
 
     /// The files as a recipe with this `subdir` has them.
     pub fn cut(&self, store: &Store, subdir: Option<&str>) -> Result<Tree, ScaffoldError> {
-        let reshaped = reshape::Rules::subdir(subdir).apply(&store.import()?, &self.tree, self.links);
-        Ok(reshaped.map_err(|source| ScaffoldError::Subdir { address: self.address.to_string(), source })?.tree)
+        let (import, rules, is_pip) =
+            (store.import()?, reshape::Rules::subdir(subdir), self.address.kind() == Kind::Pip);
+        let reshaped = if is_pip { rules.for_wheels() } else { rules }.apply(&import, &self.tree, self.links);
+        let tree = reshaped.map_err(|source| ScaffoldError::Subdir { address: self.address.to_string(), source })?.tree;
+        // Only the scripts of entry points are new files.
+        Ok(if is_pip { (*import.commit(tree)?).clone() } else { tree })
     }
 }
 

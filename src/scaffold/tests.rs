@@ -178,7 +178,7 @@ fn a_build_file_below_the_top_is_found_unless_it_is_beside_the_library() {
     let meson = ["a/meson.build = subdir('b')", "c/d/meson.build = project('x')", "x.c = "];
     assert_eq!(found(&meson), Some((System::Meson, "c/d".to_owned())));
     assert_eq!(found(&["include/x.h = ", "tools/Makefile = install:", "tools/t.c = "]), None);
-    assert_eq!(found(&["bin/x* = ", "lib/x/Makefile = install:", "lib/x/t.c = "]), None);
+    assert_eq!(found(&["bin/x.exe = ", "lib/x/Makefile = install:", "lib/x/t.c = "]), None);
 }
 
 #[test]
@@ -208,6 +208,13 @@ fn a_convenience_of_another_build_system_makes_no_script() {
 fn a_multiarch_header_is_included_by_its_own_name() {
     let lines = usage::of_plain_library(&tree(&["include/x86_64-linux-gnu/NvInfer.h = "]), "nv", &["nv"]);
     assert!(lines.starts_with("find_path(NV_INCLUDE_DIR NvInfer.h PATH_SUFFIXES include/x86_64-linux-gnu REQUIRED)"));
+}
+
+#[test]
+fn the_library_that_is_called_most_like_the_header_is_linked_and_the_others_are_named() {
+    let files = ["include/cuda.h = ", "lib/libcudadevrt.a = ", "lib/libcudart.so.12 = ", "lib/libos.a = "];
+    let lines = usage::of_plain_library(&tree(&files), "a", &["nvidia-cuda-runtime"]);
+    assert!(lines.contains("(A_LIBRARY libcudart.so.12 ") && lines.ends_with(": cudadevrt, os\n"), "{lines}");
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! The lines that a user's `CMakeLists.txt` needs, for a target called `app`.
 
+use std::collections::BTreeSet;
+
 use super::contents::{is_aside, is_plain};
 use super::names::HEADER_EXTENSIONS;
 use super::packages::{Finder, Package, distance};
+use crate::report::listed;
 use crate::tree::{Links, Tree, TreePath};
 
 /// How many other targets, and how many other packages, are named.
@@ -64,6 +67,8 @@ pub(super) fn of_plain_library(tree: &Tree, recipe: &str, names: &[&str]) -> Str
         let (directory, header) = path.as_str().split_at(end + multiarch.map_or(0, |(name, _)| name.len() + 1));
         Some(((distance(stem, names), path.names().count()), &header[1..], directory))
     });
+    let Some((_, header, include)) = headers.min() else { return String::new() };
+    let like_header = [header.rsplit(['/', '.']).nth(1).unwrap_or(header)];
     let libraries = paths().filter(exists).filter_map(|path| {
         let file = path.file_name();
         let (stem, name) = match file.rsplit_once('.')? {
@@ -72,21 +77,28 @@ pub(super) fn of_plain_library(tree: &Tree, recipe: &str, names: &[&str]) -> Str
             // A wheel has no links, so its library has only the name with the version.
             _ => (file.split_once(".so.")?.0, file),
         };
-        Some(((distance(stem, names), name == file, path.names().count(), name.len()), name, path.parent_str()))
+        let rank =
+            (distance(stem, names), distance(stem, &like_header), path.names().count(), stem.len(), name == file);
+        Some((rank, name, stem, path.parent_str()))
     });
+    let (mut libraries, mut seen) = (Vec::from_iter(libraries), BTreeSet::new());
+    libraries.sort();
+    libraries.retain(|(_, _, stem, _)| seen.insert(*stem));
     let name = variable(recipe);
     let suffix = |directory: &str| match directory {
         "" | "include" | "lib" => String::new(),
         _ => format!(" PATH_SUFFIXES {directory}"),
     };
-    let mut text = String::new();
-    if let Some((_, header, directory)) = headers.min() {
-        text += &format!("find_path({name}_INCLUDE_DIR {header}{} REQUIRED)\n", suffix(directory));
-        text += &format!("target_include_directories(app PRIVATE ${{{name}_INCLUDE_DIR}})\n");
-        if let Some((_, library, directory)) = libraries.min() {
-            text += &format!("find_library({name}_LIBRARY {library}{} REQUIRED)\n", suffix(directory));
-            text += &(link(&format!("${{{name}_LIBRARY}}")) + "\n");
-        }
+    let mut text = format!("find_path({name}_INCLUDE_DIR {header}{} REQUIRED)\n", suffix(include));
+    text += &format!("target_include_directories(app PRIVATE ${{{name}_INCLUDE_DIR}})\n");
+    if let Some((_, library, _, directory)) = libraries.first() {
+        text += &format!("find_library({name}_LIBRARY {library}{} REQUIRED)\n", suffix(directory));
+        text += &(link(&format!("${{{name}_LIBRARY}}")) + "\n");
+    }
+    // With no package to say which is the main one, its name is all there is to go by.
+    if libraries.len() > 1 {
+        let more = if libraries.len() > SHOWN + 1 { " and more" } else { "" };
+        text += &format!("# Other libraries: {}{more}\n", listed(libraries.iter().skip(1).take(SHOWN).map(|it| it.1)));
     }
     text
 }

@@ -158,6 +158,12 @@ impl Rules {
         }
     }
 
+    /// As a `pip` source has them.
+    #[must_use]
+    pub fn for_wheels(self) -> Self {
+        Self { has_wheels: true, ..self }
+    }
+
     /// Edited files are added to `import`, through which those of `tree` must be readable.
     pub fn apply(&self, import: &Import, tree: &Tree, links: Links) -> Result<Reshaped, ReshapeError> {
         let Self { reshape, patches, unwraps, has_wheels } = self;

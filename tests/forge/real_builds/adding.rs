@@ -179,11 +179,15 @@ fn a_pip_requirement_is_pinned_at_the_version_that_pip_chose_and_links() {
           python3 -m zipfile -c ../$1-$2-py3-none-any.whl *); }
         mkdir -p the_answer-2.5/sdk/{lib,include}; echo 'extern "C" int answer();' >the_answer-2.5/sdk/include/answer.h
         echo 'int answer(void) { return 42; }' | cc -xc - -shared -fPIC -Wl,-soname,libanswer.so.2 -o the_answer-2.5/sdk/lib/libanswer.so.2
+        touch the_answer-2.5/sdk/lib/libaid.a; mkdir -p aid-7/aid-7.dist-info; touch aid-7/aid.py
+        printf '[console_scripts]\naid = aid:main\n' >aid-7/aid-7.dist-info/entry_points.txt
         wheel the_answer 2.5 'Requires-Dist: aid'; wheel the_answer 3.0 ''; wheel aid 7 ''"#;
     world.set("PIP_NO_INDEX", "1").set("PIP_FIND_LINKS", wheels).shell(make).success();
+    world.forge("add pip:aid").success().says("Next forge run aid");
     world.forge("add pip:absent").failure().says("pip could not get");
     world.forge("add pip:--pre").failure().says("is not a requirement");
     let added = world.forge("add 'pip:The.Answer<3'").success().says("recipes/the-answer.toml at 2.5");
+    assert!(added.stdout.ends_with("# Other libraries: aid\n"), "{added:?}");
     let recipe = world.read("recipes/the-answer.toml");
     assert_eq!(recipe, "version = \"2.5\"\n\n[[source]]\npip = \"The.Answer=={{ version }}\"\n");
     use_as_shown(world.set("FORGE_OFFLINE", "1"), &added, USES_ANSWER);
