@@ -1,6 +1,6 @@
 //! Building for another platform: which compilers serve, and keeping CMake from this machine's libraries.
 
-use super::Exports;
+use super::{Exports, Location};
 use crate::platform::{Arch, Os, Platform};
 
 /// A user's own compilers stay.
@@ -24,6 +24,12 @@ const COMPILERS: &str = r#"
 const SEARCH: &str = r#"
   # This machine's own libraries and headers are of no use, and its programs are.
   forge_prepend(CMAKE_FIND_ROOT_PATH "${FORGE_PREFIX}")
+  # A project's own directories, and those that it was given, are for its platform too.
+  foreach(FORGE_ROOT IN ITEMS $CACHE{CMAKE_PREFIX_PATH} @SOURCES@ "${CMAKE_SOURCE_DIR}" "${CMAKE_BINARY_DIR}")
+    if(NOT FORGE_ROOT MATCHES "^(/usr(/local)?)?/*$")
+      forge_append(CMAKE_FIND_ROOT_PATH "${FORGE_ROOT}")
+    endif()
+  endforeach()
   foreach(kind LIBRARY INCLUDE PACKAGE)
     if(NOT DEFINED CMAKE_FIND_ROOT_PATH_MODE_${kind})
       set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
@@ -57,7 +63,7 @@ pub fn pkg_config_directory(platform: Platform) -> String {
 }
 
 /// For the toolchain file. It is decided when CMake runs, since a prefix may be copied to its platform.
-pub(super) fn for_cmake(exports: &Exports, platform: Platform) -> Option<String> {
+pub(super) fn for_cmake(exports: &Exports, platform: Platform, location: Location) -> Option<String> {
     let (system, processor) = match (platform.os, platform.arch) {
         (Os::Windows, Arch::X86_64) => ("Windows", "AMD64"),
         (Os::Windows, Arch::Aarch64) => ("Windows", "ARM64"),
@@ -74,6 +80,7 @@ pub(super) fn for_cmake(exports: &Exports, platform: Platform) -> Option<String>
         ("@SYSTEM@", system),
         ("@PROCESSOR@", processor),
         ("@TRIPLE@", &triple(platform)),
+        ("@SOURCES@", if matches!(location, Location::InPrefix) { "" } else { r#""$ENV{SRC}" "$ENV{BUILD}""# }),
         ("@NO_ROOT@", NO_ROOT),
         ("@PKG_CONFIG_LIBDIR@", &pkg_config_directory(platform)),
     ];

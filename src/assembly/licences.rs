@@ -9,6 +9,10 @@ use crate::tree::{Entry, File, Links, Tree, TreeError, TreePath};
 /// On a recipe's shelf, the directory for what was built into it.
 pub const DEPENDENCY_LICENCES: &str = "dependencies";
 
+/// Where a result keeps the licences that forge added. On the shelf they would give the builds that need
+/// it a `share`, which changes what `cp -r data $PREFIX/share` does.
+pub const CARRIED_LICENCES: &str = ".forge-licenses";
+
 /// Where a prefix or a bundle has the licence files of the recipe `name`.
 pub fn licence_shelf(name: &str) -> Result<TreePath, TreeError> {
     TreePath::new("share/licenses")?.join(name)
@@ -18,11 +22,21 @@ pub fn licence_shelf(name: &str) -> Result<TreePath, TreeError> {
 pub fn is_licence(path: &TreePath) -> bool {
     const WORDS: &str = "license licence licenses licences unlicense copying copyright notice notices eula patents \
         thirdpartynotices";
+    // A product's licence key has such a name too, and must not be passed on.
+    const SECRETS: &str = "key keys secret token server private lic dat pem env";
+    const ENDINGS: &str = "txt md markdown rst adoc html htm pdf rtf mit bsd apache gpl lgpl lesser lib old";
     let name = path.file_name().to_ascii_lowercase();
-    let mut words = name.split(|character: char| !character.is_ascii_alphabetic());
-    let is_program =
-        [".so", ".dll", ".exe", ".a", ".pyc"].iter().any(|end| name.ends_with(end)) || name.contains(".so.");
-    (words.any(|word| WORDS.split(' ').any(|it| it == word)) || path.parent().names().any(is_directory_of_licences))
+    let has = |list: &str| {
+        name.split(|character: char| !character.is_ascii_alphabetic()).any(|word| list.split(' ').any(|it| it == word))
+    };
+    // `LICENSE.APACHE2` and `LICENSE-2.0` end in no type of file.
+    let is_text = path.file_name().rsplit_once('.').is_none_or(|(_, ending)| {
+        !ending.starts_with(|first: char| first.is_ascii_lowercase()) || ENDINGS.split(' ').any(|it| it == ending)
+    });
+    let is_program = name.contains(".so.") || name.ends_with(".dll") || name.ends_with(".exe");
+    (has(WORDS) || path.parent().names().any(is_directory_of_licences))
+        && is_text
+        && !has(SECRETS)
         && !is_source_code(&name)
         && !is_program
 }
@@ -36,11 +50,9 @@ fn is_directory_of_licences(name: &str) -> bool {
     ["license", "licence", "licenses", "licences"].iter().any(|it| it.eq_ignore_ascii_case(name))
 }
 
-/// Puts on the shelf of the recipe `name` its sources' licences, and those of the downloads and build
-/// needs that may be linked into it. What the build installed stays as it is.
+/// Adds to a result its sources' licences, and those of the downloads and build needs that may be linked into it.
 pub fn carry_licences(
     result: &mut Tree,
-    name: &str,
     sources: &Tree,
     needs: &Tree,
     build_only: &BTreeSet<String>,
@@ -61,13 +73,28 @@ pub fn carry_licences(
             licences.push((dependencies.join(need)?.join(path)?, *file));
         }
     }
-    for (path, file) in licences {
-        let place = result.resolve(licence_shelf(name)?.join(path)?, Links::Contained);
-        if let Some(place) = place.filter(|it| result.get(it).is_none() && needs.get(it).is_none()) {
-            result.insert(place, Entry::File(file))?;
+    let carried = TreePath::new(CARRIED_LICENCES)?;
+    licences.into_iter().try_for_each(|(path, file)| result.insert(carried.join(path)?, Entry::File(file)).map(drop))
+}
+
+/// Moves what [`carry_licences`] added to the shelf of the recipe `name`. What its build installed stays as it is.
+pub(super) fn shelve_carried(name: &str, tree: &mut Tree) -> Result<(), TreeError> {
+    let carried = without_carried(tree)?;
+    for (path, file) in carried.files() {
+        let place = tree.resolve(licence_shelf(name)?.join(path)?, Links::Contained);
+        if let Some(place) = place.filter(|it| tree.get(it).is_none()) {
+            tree.insert(place, Entry::File(*file))?;
         }
     }
     Ok(())
+}
+
+/// Takes out what [`carry_licences`] added, and gives it.
+pub(super) fn without_carried(tree: &mut Tree) -> Result<Tree, TreeError> {
+    let place = TreePath::new(CARRIED_LICENCES)?;
+    let carried = tree.subtree(&place);
+    tree.remove(&place);
+    Ok(carried)
 }
 
 fn of_source(source: &Tree) -> Vec<(TreePath, File)> {
@@ -95,7 +122,8 @@ mod tests {
 
     fn carried(installed: &[&str], sources: &[&str]) -> Tree {
         let mut result = tree(installed);
-        carry_licences(&mut result, "x", &tree(sources), &Tree::default(), &BTreeSet::new()).unwrap();
+        carry_licences(&mut result, &tree(sources), &Tree::default(), &BTreeSet::new()).unwrap();
+        shelve_carried("x", &mut result).unwrap();
         result
     }
 
@@ -107,6 +135,12 @@ mod tests {
         assert_eq!(carried(&[], &sources).subtree(&licence_shelf("x").unwrap()), tree(&expected));
         let nested = ["x-1/LICENSE = l", "x-1/vendored/LICENSE = v", "README = r"];
         assert_eq!(carried(&[], &nested), tree(&["share/licenses/x/x-1/LICENSE = l"]));
+    }
+
+    #[test]
+    fn a_product_s_licence_key_is_not_carried() {
+        let secrets = ["license.key", "license-server.env", "license/customer.pem", "LICENSE_KEY.txt", "license.json"];
+        assert_eq!(carried(&[], &secrets), Tree::default());
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::AssemblyError;
 use crate::recipe::Globs;
+use crate::source::is_entry_script;
 use crate::tree::{Entry, Links, Tree, TreePath};
 
 pub struct Part<'a> {
@@ -76,6 +77,12 @@ fn settle(
     }
     let mut named: Vec<_> = rivals.iter().map(|(owner, entry)| (parts[*owner].name, entry)).collect();
     named.sort_by_key(|(name, _)| *name);
+    let brought: Vec<_> = rivals.iter().filter(|(owner, _)| !is_entry_script(parts[*owner].tree, path)).collect();
+    match brought[..] {
+        [] => return Ok(named[0].1.clone()),
+        [(_, first), ..] if brought.iter().all(|(_, entry)| entry == first) => return Ok(first.clone()),
+        _ => {}
+    }
     let (second, _) = named.iter().find(|(_, entry)| *entry != named[0].1).expect("the rivals differ");
     Err(AssemblyError::Conflict { path: path.clone(), owners: [named[0].0.to_owned(), (*second).to_owned()] })
 }

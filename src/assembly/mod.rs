@@ -14,7 +14,7 @@ use std::path::Path;
 
 pub use exports::Exports;
 pub use indexes::{Index, undo_side_effects};
-pub use licences::{DEPENDENCY_LICENCES, carry_licences, is_licence, is_read_me, licence_shelf};
+pub use licences::{CARRIED_LICENCES, DEPENDENCY_LICENCES, carry_licences, is_licence, is_read_me, licence_shelf};
 pub use merge::{Part, merge};
 pub use notices::number_notices;
 pub use search::{HEADER_VARIABLES, LinkFlags, search_paths};
@@ -53,12 +53,29 @@ pub fn merge_members(store: &Store, members: &[Member]) -> Result<Tree, Assembly
     Ok(merge_with_warnings(store, members)?.0)
 }
 
+/// The same as a build sees it, without the licences that forge added.
+pub fn merge_for_build(store: &Store, members: &[Member]) -> Result<Tree, AssemblyError> {
+    Ok(merge_each(store, members, |_, tree| licences::without_carried(tree).map(drop))?.0)
+}
+
 /// Also gives what the user of that prefix should hear.
 pub fn merge_with_warnings(store: &Store, members: &[Member]) -> Result<(Tree, Vec<Message>), AssemblyError> {
+    merge_each(store, members, licences::shelve_carried)
+}
+
+fn merge_each(
+    store: &Store,
+    members: &[Member],
+    place_carried: fn(&str, &mut Tree) -> Result<(), TreeError>,
+) -> Result<(Tree, Vec<Message>), AssemblyError> {
     let mut trees = Vec::new();
     for member in members {
         let tree = store.require(member.tree)?;
-        trees.push((notices::shelve_licences(&member.name, &tree)?, tree));
+        let mut changed = notices::shelve_licences(&member.name, &tree)?;
+        if tree.get(CARRIED_LICENCES).is_some() {
+            place_carried(&member.name, changed.get_or_insert_with(|| Tree::clone(&tree)))?;
+        }
+        trees.push((changed, tree));
     }
     let settled = indexes::settle(members, &Vec::from_iter(trees.iter().map(|(_, tree)| &**tree)));
     for (place, paths) in &settled.dropped {

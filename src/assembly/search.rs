@@ -68,7 +68,8 @@ pub fn search_paths(exports: &Exports) -> impl Iterator<Item = (&'static str, Ve
     let msvc = [("INCLUDE", exports.headers.clone()), ("LIB", exports.libraries.clone())];
     headers
         .into_iter()
-        .chain([("LIBRARY_PATH", exports.libraries.clone())])
+        // For scripts that read it. Compilers give a directory that is in both the later place.
+        .chain([("CPATH", exports.headers.clone()), ("LIBRARY_PATH", exports.libraries.clone())])
         .chain(msvc.into_iter().filter(|_| cfg!(windows)))
 }
 

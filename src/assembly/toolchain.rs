@@ -77,7 +77,7 @@ pub fn toolchain_file(exports: &Exports, platform: Platform, location: Location)
     }));
     lines.extend(exports.cmake.iter().map(|(name, value)| format!("forge_export({name} {})", quoted(value))));
     lines.extend(exports.toolchain.iter().map(|path| format!("include({})", quoted(path))));
-    lines.extend(cross::for_cmake(exports, platform));
+    lines.extend(cross::for_cmake(exports, platform, location));
     lines.push(search::for_cmake(exports, location));
     if platform.os == Os::Linux {
         lines.push(format!("forge_append(CMAKE_BUILD_RPATH {})", list(&exports.libraries)));

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use super::workspace::Workspace;
 use super::{ExecError, LocalExecutor, foreign, lost_links, unusable_paths};
 use crate::action::{Action, BuildTask};
-use crate::assembly::{Index, Part, carry_licences, merge, merge_members, undo_side_effects};
+use crate::assembly::{Index, Part, carry_licences, merge, merge_for_build, merge_members, undo_side_effects};
 use crate::recipe::Globs;
 use crate::relocate::{self, BuildPlaces, InstallRoot};
 use crate::report::{Reporter, count, message};
 use crate::sandbox::Overlay;
+use crate::source::is_entry_script;
 use crate::store::{StoreError, StoredTree, marks_of_change};
 use crate::tree::{Entry, Tree, TreePath};
 
@@ -27,7 +28,7 @@ pub(super) fn take(
     check_recordable(name, workspace, reporter)?;
     // What the recipe's own prefix will have without this result.
     let lasting = Vec::from_iter(inputs.needs.iter().filter(|need| !inputs.build_only.contains(&need.name)).cloned());
-    let lasting = (!inputs.build_only.is_empty()).then(|| merge_members(&local.store, &lasting)).transpose()?;
+    let lasting = (!inputs.build_only.is_empty()).then(|| merge_for_build(&local.store, &lasting)).transpose()?;
 
     let import = local.store.import()?;
     let mut after = changes.import(&import, needs)?;
@@ -83,7 +84,8 @@ pub(super) fn take(
             &message!("the build of `{name}` installed nothing").hint("a build's result is what it adds to $PREFIX"),
         );
     }
-    carry_licences(&mut result, name, &sources, merged, &inputs.build_only)?;
+    let shelved = lasting.as_ref().map(|_| merge_members(&local.store, &inputs.needs)).transpose()?;
+    carry_licences(&mut result, &sources, &shelved.unwrap_or_default(), &inputs.build_only)?;
     let result = import.commit(result)?;
 
     let (store, directory, lasting) = (&*local.store, &setup.inside, lasting.as_ref().unwrap_or(merged));
@@ -124,12 +126,13 @@ fn additions(task: &BuildTask, before: &Tree, lasting: &Tree, after: &Tree) -> R
     };
     let (recipe, mut added) = (task.name.clone(), Tree::default());
     let is_altered = |(path, old): &(&TreePath, &Entry)| after.get(path).is_none_or(|new| !same(old, new));
-    let is_index = |path: &&TreePath| {
-        Index::at(path).is_some()
-            && [before, after].iter().all(|tree| tree.get(path).and_then(Entry::as_file).is_some())
+    let may_replace = |path: &&TreePath| {
+        let is_file = |tree: &Tree| tree.get(path).and_then(Entry::as_file).is_some();
+        (Index::at(path).is_some() && is_file(before) && is_file(after))
+            || (is_entry_script(before, path) && after.get(path).is_some())
     };
-    let (indexes, altered): (BTreeSet<_>, BTreeSet<_>) =
-        before.iter().filter(is_altered).map(|(path, _)| path).partition(is_index);
+    let (replaced, altered): (BTreeSet<_>, BTreeSet<_>) =
+        before.iter().filter(is_altered).map(|(path, _)| path).partition(may_replace);
     if let Some(path) = altered.iter().find(|path| !task.overrides.matches(path)).map(|path| (*path).clone()) {
         let is_lost = after.get(&path).is_none() && lasting.get(&path).is_some();
         return Err(if is_lost {
@@ -151,7 +154,7 @@ fn additions(task: &BuildTask, before: &Tree, lasting: &Tree, after: &Tree) -> R
         }
     }
     // In a prefix, these take the place of the needs' without being declared.
-    for (path, entry) in after.iter().filter(|(path, _)| indexes.contains(path)) {
+    for (path, entry) in after.iter().filter(|(path, _)| replaced.contains(path)) {
         added.insert(path.clone(), entry.clone())?;
     }
     Ok(added)

@@ -8,6 +8,11 @@ use crate::platform::with_own_separators;
 
 /// What every `configure` of autoconf's reads first.
 const SITE_FILE: &str = "config.site";
+/// Those that it would have read without forge's.
+const NEEDS_SITE_FILES: &str = r#"for forge_site in "$prefix/share/config.site" "$prefix/etc/config.site"; do
+  if test -r "$forge_site"; then . "$forge_site"; fi
+done
+"#;
 const DIRECTORIES: [&str; 6] = ["SRC", "BUILD", "TOOLS", "PREFIX", "HOME", "TMPDIR"];
 const PRIVATE_DIRECTORIES: [&str; 5] = ["TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"];
 
@@ -39,7 +44,10 @@ impl JobSetup {
 
         let flags = LinkFlags::of(&exports, platform);
         let for_cross = if is_cross { cross::for_autoconf(platform) } else { String::new() };
-        fs_err::write(self.directory.join(SITE_FILE), format!("LIBS=\"$LIBS \"{}\n{for_cross}", quote(&flags.last)))?;
+        fs_err::write(
+            self.directory.join(SITE_FILE),
+            format!("{NEEDS_SITE_FILES}LIBS=\"$LIBS \"{}\n{for_cross}", quote(&flags.last)),
+        )?;
         for (name, paths) in search_paths(&exports) {
             exports.prepend.entry(name.to_owned()).or_default().extend(paths);
         }
@@ -71,9 +79,9 @@ impl JobSetup {
         Ok(())
     }
 
-    /// What an image has in `CPATH` would come before the prefix. The variable stays, for scripts that add to it.
+    /// What an image has in `CPATH` would come before the prefix.
     fn demote_base_headers(&mut self) {
-        let Some(directories) = self.env.insert("CPATH".to_owned(), String::new()).filter(|it| !it.is_empty()) else {
+        let Some(directories) = self.env.remove("CPATH").filter(|it| !it.is_empty()) else {
             return;
         };
         for name in HEADER_VARIABLES {

@@ -9,7 +9,7 @@ use super::setup::{Attendance, JobSetup, stored_for};
 use super::variables::Access;
 use super::{ExecError, LocalExecutor, Resources, ccache, downloads, first_line};
 use crate::action::{Action, BuildTask, key_of};
-use crate::assembly::{Exports, merge_members};
+use crate::assembly::{Exports, merge_for_build};
 use crate::digest::Key;
 use crate::store::{self, Lock, READY, StoredTree};
 use crate::tree::Tree;
@@ -63,7 +63,7 @@ impl Workspace {
 
         let attendance = if purpose == Purpose::Visit { Attendance::Interactive } else { Attendance::Unattended };
         let mut setup = JobSetup::new(local, action, resources, &directory, attendance)?;
-        let merged = merge_members(store, &action.inputs.needs)?;
+        let merged = merge_for_build(store, &action.inputs.needs)?;
         let needs = stored_for(store, merged.clone(), &setup.prefix)?;
         let changes = Changes::watch(local, &mut setup, action, &needs, resumed)?;
         let exports = Exports::gather(&action.inputs.needs, &needs, action.declared.platform)?;

@@ -65,7 +65,13 @@ pub(super) fn of_configure(help: &str) -> Switches {
 fn switch(name: &str, is_set: bool, [unset, set]: [&'static str; 2]) -> Option<(String, &'static str)> {
     let words = words(name);
     let last = words.iter().rev().find(|word| !FILLERS.contains(&&***word))?;
-    let is_extra = EXTRAS.contains(&last.strip_suffix('s').unwrap_or(last));
+    // In `SND_FLOAT_SAMPLES` they are of sound, and the option changes the library.
+    let is_of_data = last.starts_with("sample")
+        && words.len() > 2
+        && !words
+            .iter()
+            .any(|word| ["build", "enable", "with", "install"].contains(&&**word) || NEGATIONS.contains(&&**word));
+    let is_extra = EXTRAS.contains(&last.strip_suffix('s').unwrap_or(last)) && !is_of_data;
     let is_negative = words.iter().any(|word| NEGATIONS.contains(&&**word));
     // It goes into scripts and templates as it is. A subproject's has a colon, and may be gone.
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));

@@ -148,6 +148,7 @@ fn the_top_directory_is_the_one_that_holds_all_that_matters() {
 #[test]
 fn only_options_for_what_is_not_installed_are_switched() {
     let cache = "FMT_TEST:BOOL=ON\nJSON_BuildTests:BOOL=1\nX_TESTS_ENABLED:BOOL=yes\nX_NO_DOCS:BOOL=OFF\nX_DOCS:BOOL=OFF
+        \nX_FLOAT_SAMPLES:BOOL=ON
         \nX_DISABLE_TESTS:BOOL=ON\nINSTALL_GTEST:BOOL=ON\nBENCHMARK_INSTALL:BOOL=ON\nX_TEST:STRING=ON\n{{ x }}_TESTS:BOOL=ON";
     let found = Vec::from_iter(switches::of_cmake(cache).into_iter().map(|(name, value)| format!("{name}={value}")));
     assert_eq!(found, ["FMT_TEST=false", "JSON_BuildTests=false", "X_NO_DOCS=true", "X_TESTS_ENABLED=false"]);

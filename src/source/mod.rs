@@ -36,7 +36,7 @@ pub use package::Package;
 pub use pip::{PipFile, PipPin};
 pub use prefetch::{Prefetch, PrefetchPin};
 pub use purl::Purl;
-pub use reshape::{Reshape, ReshapeError, Reshaped};
+pub use reshape::{Reshape, ReshapeError, Reshaped, is_entry_script};
 pub use skipped_links::{SkippedLinks, Taken};
 pub use table::SourceTable;
 pub use url::UrlPin;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{BundleError, Selection};
-use crate::assembly::{DEPENDENCY_LICENCES, is_licence, is_read_me, licence_shelf};
+use crate::assembly::{CARRIED_LICENCES, DEPENDENCY_LICENCES, is_licence, is_read_me, licence_shelf};
 use crate::inspect::loader::LoadReport;
 use crate::prefix::Members;
 use crate::tree::{Entry, Links, Tree, TreePath};
@@ -32,8 +32,10 @@ pub(super) fn add(
         lacking.extend(build_needs.filter(is_lacking).map(str::to_owned));
         if files.files().all(|(path, _)| is_read_me(path) || path.names().next() == Some(DEPENDENCY_LICENCES)) {
             // Wheels have theirs in `*.dist-info`, and debs in `share/doc`.
+            let is_shelved =
+                |path: &TreePath| path.within(&shelf).is_some() || path.names().next() == Some(CARRIED_LICENCES);
             let elsewhere: Vec<_> =
-                outcome.tree.files().filter(|(path, _)| is_licence(path) && path.within(&shelf).is_none()).collect();
+                outcome.tree.files().filter(|(path, _)| is_licence(path) && !is_shelved(path)).collect();
             lacking.extend(elsewhere.is_empty().then(|| step.name().to_owned()));
             for (path, file) in elsewhere.into_iter().filter(|(path, _)| !excluded(path)) {
                 files.insert(path.clone(), Entry::File(*file))?;

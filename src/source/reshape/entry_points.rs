@@ -39,6 +39,15 @@ pub(super) fn add_scripts(import: &Import, tree: &mut Tree) -> Result<(), Fault>
     Ok(())
 }
 
+/// Whether forge made the file for an entry point. Such a file yields to any that a recipe brings.
+pub fn is_entry_script(tree: &Tree, path: &TreePath) -> bool {
+    let is_launcher = |path: &str| {
+        let file = tree.get(path).and_then(Entry::as_file);
+        file.is_some_and(|file| file.id == blake3::hash(LAUNCHER.as_bytes()).into())
+    };
+    path.parent().file_name() == "bin" && (is_launcher(path.as_str()) || is_launcher(&format!("{path}.cmd")))
+}
+
 /// Lines such as `meson = mesonbuild.mesonmain:main [extra]`. No installer could use one that is left out.
 fn programs(list: &str) -> Vec<EntryPoint<'_>> {
     let (mut section, mut found) = ("", Vec::new());

@@ -18,6 +18,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use toml::Spanned;
 
+pub use entry_points::is_entry_script;
 pub(super) use patch::read_patch;
 
 use crate::digest::{Fields, TreeId};

@@ -178,3 +178,15 @@ fn a_program_is_tied_to_its_prefix_by_a_data_path_and_not_by_an_assertion_in_a_h
     app(&world, "needs = 'sum'", r#"-include sum.h -DDATA=\"$PREFIX/share\""#);
     world.forge("bundle app -o app.tar").success().says(warning);
 }
+
+#[test]
+fn a_need_s_licence_gives_a_build_no_share_directory() {
+    let world = World::new();
+    world.write("lib/LICENSE", "terms").write("app/data/model", "");
+    world.recipe("lib", "source.path = '../lib'\nbuild.script = 'touch $PREFIX/lib.h'");
+    world.recipe("app", "needs = 'lib'\nsource.path = '../app'\nbuild.script = 'cp -r data $PREFIX/share'");
+    assert_eq!(
+        bash(&world.build("app"), "find share -type f | sort | xargs").trim(),
+        "share/licenses/lib/LICENSE share/model"
+    );
+}

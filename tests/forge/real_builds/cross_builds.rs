@@ -118,3 +118,15 @@ fn so_do_meson_autoconf_and_a_script_whose_tool_exports_this_machine_s_paths() {
     let prefix = world.build("app --platform linux-aarch64");
     ["bin/app", "bin/by-hand"].into_iter().for_each(|program| assert_for_aarch64(&world, prefix.join(program)));
 }
+
+#[test]
+#[ignore = "needs cmake; run scripts/test"]
+fn cmake_still_finds_what_the_project_brings_itself() {
+    let lists = "cmake_minimum_required(VERSION 3.18)\nproject(app NONE)\nfind_package(Fast CONFIG REQUIRED)\n\
+                 find_file(OWN own.h PATHS ${CMAKE_SOURCE_DIR}/../bundled REQUIRED)\ninstall(FILES ${OWN} TYPE INCLUDE)";
+    let world = World::new();
+    world.write("app/cmake/CMakeLists.txt", lists).write("app/bundled/own.h", "");
+    world.write("app/vendor/lib/cmake/Fast/FastConfig.cmake", "");
+    let cmake = "{ dir = 'cmake', defines.CMAKE_PREFIX_PATH = '{{ src }}/vendor' }";
+    world.recipe("app", format!("source.path = '../app'\nbuild.cmake = {cmake}")).forge(BUILD).success();
+}

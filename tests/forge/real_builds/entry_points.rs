@@ -64,3 +64,18 @@ fn the_catalog_s_meson_configures_builds_and_installs_a_project() {
     let moved = world.shell("mv \"$(forge build meson)\" moved; moved/bin/meson --version").success();
     assert_eq!(moved.stdout, "1.13.1\n");
 }
+
+#[test]
+fn a_script_yields_to_a_program_that_a_recipe_brings_and_clashes_with_no_other_wheel_s() {
+    let world = world_with_wheel();
+    world.recipe("built", "needs = 'tool'\nbuild.script = 'echo own >$PREFIX/bin/sed'");
+    world.write("recipes/own/bin/sed", "own\n");
+    world.recipe("merged", "source = [{ path = 'tool-1-py3-none-any.whl' }, { path = 'own' }]");
+    for name in ["built", "merged"] {
+        assert_eq!(world.read(world.build(name).join("bin/sed")), "own\n");
+    }
+    let rival = ["rival.py", "rival-1.dist-info/entry_points.txt = [console_scripts]\nsed=rival:main"];
+    world.write("recipes/rival-1-py3-none-any.whl", zip(&rival));
+    world.recipe("rival", "source.path = 'rival-1-py3-none-any.whl'").recipe("both", "needs = ['tool', 'rival']");
+    assert!(world.read(world.build("both").join("bin/sed")).contains("from rival import main"));
+}

@@ -106,3 +106,23 @@ fn nvcc_links_through_the_toolchain_file_although_its_libraries_are_not_in_lib64
         .write("main.cu", "__global__ void idle() {}\nint main() { idle<<<1, 1>>>(); }");
     world.shell(r#"cmake -B build --toolchain "$(forge build toolkit)/forge/toolchain.cmake"; cmake --build build; build/app"#).success();
 }
+
+#[test]
+fn a_script_can_read_cpath_and_add_to_it() {
+    let extend = "test -f $CPATH/pick.h; export CPATH=$SRC/more:$CPATH; echo '#error' >stdio.h\n\
+                  echo '#include <stdio.h>' | $CC -E - >/dev/null";
+    assert_picks_rightly(&rivals("project"), "cc", &format!("{extend}\n{BY_HAND}"));
+}
+
+#[test]
+#[ignore = "needs autoconf; run scripts/test"]
+fn configure_still_reads_a_need_s_site_file() {
+    let world = World::new();
+    world.recipe("site", "build.script = 'mkdir $PREFIX/share; echo SITE=read >$PREFIX/share/config.site'");
+    world.write("app/configure.ac", "AC_INIT(app, 1)\necho $SITE >$prefix/seen");
+    world.recipe(
+        "app",
+        "needs = 'site'\nsource.path = '../app'\nbuild.script = 'autoconf; ./configure --prefix=$PREFIX'",
+    );
+    assert_eq!(world.read(world.build("app").join("seen")), "read\n");
+}
