@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
-use std::ops::ControlFlow;
 
 use super::setup::JobSetup;
 use super::{ExecError, LocalExecutor, Resources, downloads};
@@ -53,30 +52,25 @@ pub(super) fn run(local: &LocalExecutor, resources: &Resources, logged: Logged) 
     let (name, path) = (resources.name, local.store.log_path(resources.log));
     let mut log = fs_err::File::create(&path)?;
     let progress = local.reporter.start(verb, subject, Unit::Steps);
-    let (mut gist, mut written, mut is_stopped) = (Gist::default(), Ok(()), false);
-    let status = job.run_until(|bytes| {
+    let (mut gist, mut written) = (Gist::default(), Ok(()));
+    let status = job.run(|bytes| {
         let line = crate::relocate::abbreviate(&String::from_utf8_lossy(bytes), &setup.prefix);
         written = std::mem::replace(&mut written, Ok(())).and_then(|()| log.write_all(line.as_bytes()));
         local.reporter.output(name, line.trim_end());
         gist.read(line.trim_end(), &*progress);
-        is_stopped = downloads::is_waiting_for_network(setup, line.trim_end());
-        if is_stopped { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
     written?;
-    if status.success() && !is_stopped {
+    if status.success() {
         return Ok(());
     }
-    gist.out_of_memory |= status.code() == Some(137) && !is_stopped;
+    gist.out_of_memory |= status.code() == Some(137);
     let next = match what {
         "build" => format!("`forge shell {name} --failed` enters its directory, and --resume goes on from there"),
         _ => format!("`forge shell {name}` opens a shell with its prefix, to try the test's commands in"),
     };
     let hints = downloads::diagnosis(setup, &path).into_iter().chain(gist.diagnosis(setup)).chain([next]).collect();
-    let status = match status {
-        _ if is_stopped => "stopped, because it waits for a network".to_owned(),
-        _ if gist.out_of_memory => "killed, most likely for lack of memory".to_owned(),
-        status => status.to_string(),
-    };
+    let status =
+        if gist.out_of_memory { "killed, most likely for lack of memory".to_owned() } else { status.to_string() };
     Err(ExecError::Failed { what, recipe: name.to_owned(), status, tail: gist.excerpt(), log: path, hints })
 }
 

@@ -14,7 +14,6 @@ mod view;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read};
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -143,15 +142,7 @@ pub enum Network {
 
 impl Job {
     /// Runs with no input, handing on each line of output and of errors, with its line ending.
-    pub fn run(&self, mut on_line: impl FnMut(&[u8])) -> Result<ExitStatus, SandboxError> {
-        self.run_until(|line| {
-            on_line(line);
-            ControlFlow::Continue(())
-        })
-    }
-
-    /// The same, and ends the job with all that it has started once `on_line` breaks.
-    pub fn run_until(&self, on_line: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<ExitStatus, SandboxError> {
+    pub fn run(&self, on_line: impl FnMut(&[u8])) -> Result<ExitStatus, SandboxError> {
         system::run(self, on_line)
     }
 
@@ -165,15 +156,13 @@ impl Job {
     }
 }
 
-fn read_lines(output: impl Read, mut on_line: impl FnMut(&[u8]) -> ControlFlow<()>) -> io::Result<ControlFlow<()>> {
+fn read_lines(output: impl Read, mut on_line: impl FnMut(&[u8])) -> io::Result<()> {
     let (mut lines, mut line) = (BufReader::new(output), Vec::new());
     while (&mut lines).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-        if on_line(&line).is_break() {
-            return Ok(ControlFlow::Break(()));
-        }
+        on_line(&line);
         line.clear();
     }
-    Ok(ControlFlow::Continue(()))
+    Ok(())
 }
 
 /// Whether this machine lets this user make a sandbox.

@@ -1,7 +1,6 @@
 //! Jobs on Windows. There is no sandbox; a job object ends what a job started.
 
 use std::io::{self, ErrorKind};
-use std::ops::ControlFlow;
 use std::os::windows::ffi::OsStrExt;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
@@ -27,20 +26,16 @@ use windows_sys::Win32::System::Threading::{
 
 use super::{Job, SandboxError, read_lines};
 
-pub fn run(job: &Job, on_line: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<ExitStatus, SandboxError> {
+pub fn run(job: &Job, on_line: impl FnMut(&[u8])) -> Result<ExitStatus, SandboxError> {
     let mut command = command(job)?;
     let (output, input) = io::pipe()?;
     command.stdin(Stdio::null()).stderr(input.try_clone()?).stdout(input);
     // With a hidden console of its own, a script can change the code page.
     let (mut child, group) = start(command, CREATE_NO_WINDOW, 0).map_err(|error| job.not_started(error))?;
-    let group = parking_lot::Mutex::new(Some(group));
-    let end_all = || drop(group.lock().take());
     std::thread::scope(|scope| {
         // The output ends only when what the job left running has ended too.
-        let waiter = scope.spawn(move || (child.wait(), end_all()).0);
-        if read_lines(output, on_line)?.is_break() {
-            end_all();
-        }
+        let waiter = scope.spawn(move || (child.wait(), drop(group)).0);
+        read_lines(output, on_line)?;
         Ok(waiter.join().expect("waiting does not panic")?)
     })
 }

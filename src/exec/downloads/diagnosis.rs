@@ -18,15 +18,8 @@ const UNREACHABLE: [&str; 9] = [
     "unable to resolve host",
     "Temporary failure in name resolution",
     "Network is unreachable",
-    MESON_WAITS,
+    "Trying after a delay...",
 ];
-const MESON_WAITS: &str = "Trying after a delay...";
-
-/// Whether the job has said that it will wait for a network that it cannot get. Meson does so for
-/// half a minute, and has no setting against it.
-pub(in crate::exec) fn is_waiting_for_network(setup: &JobSetup, line: &str) -> bool {
-    is_offline(setup) && line.contains("failed to download with error") && line.ends_with(MESON_WAITS)
-}
 
 /// A hint that names the download and says how to pin it, if the job tried one with no network.
 pub(in crate::exec) fn diagnosis(setup: &JobSetup, log: &Path) -> Option<String> {

@@ -10,7 +10,7 @@ mod notes;
 use std::io::Write;
 use std::path::PathBuf;
 
-pub(super) use diagnosis::{diagnosis, is_waiting_for_network};
+pub(super) use diagnosis::diagnosis;
 pub use notes::{Dependency, Kind as DependencyKind};
 
 use super::ExecError;

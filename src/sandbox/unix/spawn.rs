@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
-use std::ops::ControlFlow;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, ExitStatus};
@@ -14,7 +13,7 @@ use super::plan::Plan;
 use super::request::{Failure, Request, SUPERVISE, unsupervised};
 use crate::sandbox::{Job, SandboxError, read_lines};
 
-pub fn run(job: &Job, on_line: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<ExitStatus, SandboxError> {
+pub fn run(job: &Job, on_line: impl FnMut(&[u8])) -> Result<ExitStatus, SandboxError> {
     let request = request(job, None)?;
     let spawn = || {
         let (mut command, (output, output_end)) = (itself::command()?, io::pipe()?);
@@ -27,9 +26,7 @@ pub fn run(job: &Job, on_line: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<E
         return Err(ended_early(job, status, &io::read_to_string(output).unwrap_or_default()));
     };
     answer.map_err(|failure| failure.into_error(job))?;
-    if read_lines(output, on_line)?.is_break() {
-        return Ok(supervisor.stop()?);
-    }
+    read_lines(output, on_line)?;
     Ok(supervisor.process.wait()?)
 }
 

@@ -118,10 +118,10 @@ fn no_patch_leaves_its_tree() {
                 \\ No newline at end of file\ndiff --git a/new/evil b/new/evil\nnew file mode 100644\n";
     for (patch, words) in [
         (create("b/REL/evil"), "leave the tree"),
-        (create("b/ABS/evil"), "absolute"),
+        (git("rename", "file", "ABS/evil"), "absolute"),
         (create("b/out/evil"), "not a directory"),
         (change("out/canary"), "no file `out/canary`"),
-        (change("leak"), "to `leak`"),
+        (change("leak"), "does not match `leak`"),
         (git("rename", "file", "REL/evil"), "leave the tree"),
         (git("copy", "out/canary", "copy"), "no file `out/canary`"),
         (format!("{link}{}", create("b/new/evil")), "not a directory"),

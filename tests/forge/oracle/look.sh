@@ -2,7 +2,7 @@
 # With builtins alone, which are quick and are in the bases. Paths differ from run to run when there is
 # no sandbox, so they are replaced.
 shopt -s globstar nullglob dotglob
-unset JOBS CMAKE_BUILD_PARALLEL_LEVEL
+unset JOBS CMAKE_BUILD_PARALLEL_LEVEL GIT_CEILING_DIRECTORIES
 export -p >"$TMPDIR/variables"
 LC_ALL=C
 

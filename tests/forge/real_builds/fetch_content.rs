@@ -225,7 +225,7 @@ fn a_name_that_the_project_never_declares_is_reported_and_so_is_a_download_with_
 
 #[test]
 #[ignore = "needs meson; run scripts/test"]
-fn a_meson_wrap_fails_at_once_and_builds_with_the_source_that_the_error_shows() {
+fn a_meson_wrap_fails_and_builds_with_the_source_that_the_error_shows() {
     crate::needs_namespaces!();
     let archive = tar_gz(&["a-1/meson.build = project('a')\ninstall_data('word', install_dir: '.')", "a-1/word = a"]);
     let hash = hex::encode(ring::digest::digest(&ring::digest::SHA256, &archive));
@@ -240,7 +240,7 @@ fn a_meson_wrap_fails_at_once_and_builds_with_the_source_that_the_error_shows() 
     let script = "meson setup $BUILD --prefix $PREFIX; meson install -C $BUILD";
     world.recipe("app", format!("build.script = '{script}'\n[[source]]\npath = '../app'"));
     for (name, address) in [("a", a), ("b", b)] {
-        follow_hint(&world, &fails_at_once(&world).says(&format!("download `{name}` from {address},")));
+        follow_hint(&world, &world.forge("build app").failure().says(&format!("download `{name}` from {address},")));
     }
     assert_eq!(installed(&world, "word"), "a");
 }

@@ -138,7 +138,7 @@ fn the_catalog_has_the_pins_for_both_systems_and_for_cross_builds() {
     let world = World::new();
     world.write("forge.toml", "platforms = ['linux-x86_64', 'windows-x86_64']");
     world.forge("add hello-openvino --offline").success().says("Adding recipes/shared/windows.toml");
-    world.forge("lock --offline").success();
+    world.shell("forge add meson --offline && forge lock --offline").success();
     let shipped = fs_err::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("lockfile.toml")).unwrap();
     assert_eq!(world.read("lockfile.toml"), shipped);
     assert!(!world.forge("list").success().stdout.contains("shared"));
