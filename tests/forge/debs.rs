@@ -34,7 +34,9 @@ fn a_vendors_root_becomes_the_prefix_and_its_files_follow() {
     let server = Server::directory(repository.path());
     let world = project(&server);
     let built = world.forge("build rocm").success().says("packages from the host: libc6, libnuma1");
-    let prefix = built.says("/opt/rocm -> /opt/rocm-7.2.1").stdout.trim_end().to_owned();
+    // The link that rocm-core's script would make, /opt/rocm, lies outside `subdir`.
+    assert!(!built.stderr.contains("warning"), "{built:?}");
+    let prefix = built.stdout.trim_end().to_owned();
     assert_eq!(world.forge("run rocm -- hipconfig").success().stdout, "7.2.1-1\n");
 
     world.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.21)\nproject(a NONE)\nfind_package(hip REQUIRED)\nfile(WRITE found ${hip_INCLUDE_DIR})");
@@ -46,10 +48,12 @@ fn a_vendors_root_becomes_the_prefix_and_its_files_follow() {
     let other = world.second_machine("other");
     assert_eq!(other.forge("run rocm --locked -- hipconfig").success().stdout, "7.2.1-1\n");
 
-    // The link that rocm-core's script would make is a root that the recipe takes care of.
+    // With the whole payload it is missed, unless it is a root that the recipe takes care of.
+    other.edit("recipes/rocm.toml", "subdir = 'opt/rocm-*'", "");
+    other.forge("build rocm").success().says("/opt/rocm -> /opt/rocm-7.2.1");
     other.write("recipes/rocm.toml", format!("relocate = ['/opt/rocm']\n{}", other.read("recipes/rocm.toml")));
     let quiet = other.forge("build rocm").success();
-    assert!(!quiet.stderr.contains("warning"), "{quiet:?}");
+    assert!(!quiet.stderr.contains("postinst"), "{quiet:?}");
 }
 
 #[test]

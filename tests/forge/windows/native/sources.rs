@@ -44,6 +44,7 @@ fn a_lockfile_from_linux_serves_unchanged_and_so_does_what_linux_pushed() {
     let restored = windows.forge("build sdk --locked --offline --json").success();
     assert_eq!((restored.identity(), &restored.json()[0]["recipes"][0]["status"]), (pushed, &"restored".into()));
 
+    windows.env.push(("FORGE_HOST_ID", "runners".to_owned()));
     let built = windows.forge("build app").success();
     assert_eq!((built.subjects("Building"), built.stdout.trim_end()), (vec!["app"], &*windows.path(".forge/app")));
     assert_eq!(
@@ -56,7 +57,6 @@ fn a_lockfile_from_linux_serves_unchanged_and_so_does_what_linux_pushed() {
 
     // What Windows pushes, another Windows with the same id restores.
     windows.env.push(("FORGE_SIGNING_KEY", key["secret"].as_str().unwrap().to_owned()));
-    windows.env.push(("FORGE_HOST_ID", "runners".to_owned()));
     windows.forge("push app").success();
     windows.env.push(("FORGE_STORE", r"C:\another".to_owned()));
     assert!(windows.forge("build app --offline").success().subjects("Building").is_empty());
