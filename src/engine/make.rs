@@ -121,9 +121,8 @@ fn file(engine: &Engine, step: &Step, report: &Report, made: Made) -> Result<Out
     keys.iter().for_each(|(field, key)| record.fields.set(field, key));
     inputs::note_in(&mut record, step, report)?;
     let seen = inputs::seen(step.inputs(), report)?;
-    record.resumed_input = marks::resumed_among(seen.iter().map(|(_, outcome)| *outcome));
     marks::lender(step, &tree, &seen).into_iter().for_each(|name| record.fields.set(BORROWS_FROM, name));
-    let key = if is_unkeyed || marks::any_unkeyed(&seen) { marks::unkeyed(&mut record, step.key) } else { step.key };
+    let key = marks::inherit(&mut record, step.key, is_unkeyed, &seen).unwrap_or(step.key);
     engine.services.store.publish(&Vec::from_iter(keys.iter().map(|(_, key)| *key).chain([key])), &record)?;
     Ok(Outcome { tree, record: Arc::new(record), key, provenance })
 }

@@ -17,7 +17,7 @@ const UNKEYED: &str = "unkeyed";
 pub(super) type Seen<'a> = [(&'a Arc<Step>, &'a Outcome)];
 
 /// The first recipe whose build was resumed, among `seen` and all that they were made from.
-pub(super) fn resumed_among<'a>(mut seen: impl Iterator<Item = &'a Outcome>) -> Option<String> {
+fn resumed_among<'a>(mut seen: impl Iterator<Item = &'a Outcome>) -> Option<String> {
     seen.find_map(|outcome| outcome.record.resumed_build()).map(str::to_owned)
 }
 
@@ -38,14 +38,15 @@ pub(super) fn completed<'a>(
     record
 }
 
-/// Marks a result that serves this run alone, and gives a key for it that no look-up asks for.
-pub(super) fn unkeyed(record: &mut Record, key: Key) -> Key {
+/// Gives `record` the marks of what its job saw. A result that serves this run alone also gets a key
+/// that no look-up asks for, in place of `key`.
+pub(super) fn inherit(record: &mut Record, key: Key, is_unkeyed: bool, seen: &Seen) -> Option<Key> {
+    record.resumed_input = resumed_among(seen.iter().map(|(_, outcome)| *outcome));
+    if !is_unkeyed && seen.iter().all(|(_, outcome)| outcome.record.fields.get(UNKEYED).is_none()) {
+        return None;
+    }
     record.fields.set(UNKEYED, true);
-    key_of(UNKEYED, &(key, record.tree))
-}
-
-pub(super) fn any_unkeyed(seen: &Seen) -> bool {
-    seen.iter().any(|(_, outcome)| outcome.record.fields.get(UNKEYED).is_some())
+    Some(key_of(UNKEYED, &(key, record.tree)))
 }
 
 /// A recipe that may not be redistributed, and whose file `tree` has taken over from a build need or a cut.

@@ -62,8 +62,7 @@ impl Services {
         Ok(None)
     }
 
-    /// Gives `work` a fetcher that asks the caches first, for a recipe with these `relocate` roots.
-    /// Also gives the keys of its downloads.
+    /// Gives `work` a fetcher that asks the caches first. Also gives the keys of its downloads.
     pub fn fetching<T>(&self, work: impl FnOnce(&Fetcher) -> T) -> (T, Vec<Key>) {
         // A fault of the store's own shows again when the download goes on to its origin.
         let from_caches = |key| Some(self.recall(key, false, &|_| true).ok()??.1);

@@ -114,13 +114,9 @@ fn run(
         let is_base = stage.base.as_ref().is_some_and(|base| base.key == input.key);
         record.fields.set(field, base.filter(|_| is_base).map_or_else(|| own.get(input).map(|it| it.tree.id()), Ok)?);
     }
-    let seen = inputs::seen(test.inputs(), &own)?;
-    (record.maker, record.resumed_input) = (maker, marks::resumed_among(seen.iter().map(|(_, outcome)| *outcome)));
-    let keys = if is_unkeyed || marks::any_unkeyed(&seen) {
-        vec![marks::unkeyed(&mut record, key)]
-    } else {
-        vec![key, content_key]
-    };
+    record.maker = maker;
+    let unkeyed = marks::inherit(&mut record, key, is_unkeyed, &inputs::seen(test.inputs(), &own)?);
+    let keys = unkeyed.map_or_else(|| vec![key, content_key], |key| vec![key]);
     services.store.publish(&keys, &record)?;
     Ok(Outcome { tree, record: Arc::new(record), key: keys[0], provenance: Provenance::Built })
 }

@@ -41,15 +41,7 @@ pub(super) fn take(
     } else {
         (relocate::build_result(&import, &added, &setup.prefix, needs, &roots)?, Vec::new())
     };
-    if let [first, ..] = &tied[..] {
-        reporter.warn(
-            &message!(
-                "the build of `{name}` wrote its %PREFIX% into {} that forge cannot patch, such as `{first}`",
-                count(tied.len(), "file"),
-            )
-            .hint("have the program find its files from its own path, or from a variable in [export]"),
-        );
-    }
+    unusable_paths::of_unpadded(name, &tied).iter().for_each(|warning| reporter.warn(warning));
 
     let sources = local.store.require(inputs.sources)?;
     if !cfg!(windows) {

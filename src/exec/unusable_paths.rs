@@ -8,6 +8,14 @@ use crate::tree::TreePath;
 
 const HINT: &str = "have the program find its files from its own path, or from a variable in [export]";
 
+/// For a prefix with no padding, as on Windows, and the files that name it.
+pub(super) fn of_unpadded(name: &str, tied: &[TreePath]) -> Option<Message> {
+    let (first, files) = (tied.first()?, count(tied.len(), "file"));
+    let text =
+        message!("the build of `{name}` wrote its %PREFIX% into {files} that forge cannot patch, such as `{first}`");
+    Some(text.hint(HINT))
+}
+
 /// One warning for each kind, which names the first file.
 pub(super) fn warnings(name: &str, found: &[(&TreePath, Unusable)]) -> Vec<Message> {
     let mut kinds = BTreeMap::<_, Vec<_>>::new();

@@ -30,7 +30,7 @@ pub trait Kind: Sized {
     /// The same for a key, without the directories of this machine. Filed results are found by this text.
     fn identify(&self) -> String;
 
-    fn form(&self) -> Form;
+    fn packaging(&self) -> Packaging;
 
     /// Whatever else decides its files, or whether it gives any, and is not in its pin.
     fn later_fields(&self) -> Fields;
@@ -38,7 +38,7 @@ pub trait Kind: Sized {
 
 /// What a source's files come as, where that changes how they are laid out.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum Packaging {
     /// A download, which may wrap all its files in one directory.
     Archive,
     Wheels,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::doubt::{Doubt, DoubtError};
-use super::kind::{Form, Kind, Pinnable, Pinned};
+use super::kind::{Kind, Packaging, Pinnable, Pinned};
 use super::path::PathSource;
 use super::recipe::RecipeSource;
 use super::table::Reader;
@@ -119,8 +119,8 @@ macro_rules! origins {
                 match self { $(Self::$variant(origin) => origin.identify()),* }
             }
 
-            pub(super) fn form(&self) -> Form {
-                match self { $(Self::$variant(origin) => origin.form()),* }
+            pub(super) fn packaging(&self) -> Packaging {
+                match self { $(Self::$variant(origin) => origin.packaging()),* }
             }
 
             pub(super) fn later_fields(&self) -> Fields {

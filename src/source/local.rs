@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::kind::Form;
+use super::kind::Packaging;
 use super::path::{self, Imported, PathError};
 use super::reshape::{self, Rules};
 use super::{Package, Prefetch, ReshapeError, Reshaped, SkippedLinks, Source, fetch_content};
@@ -56,9 +56,10 @@ impl LocalFiles {
         };
         let imported = origin.path().map(import).transpose()?;
         let mut rules = Rules::load(reshape, |patch| self.patches.get(real(patch), || reshape::read_patch(patch)))?;
-        let is_archive = origin.form() == Form::Archive || imported.as_ref().is_some_and(|it| !it.is_directory);
+        let is_archive =
+            origin.packaging() == Packaging::Archive || imported.as_ref().is_some_and(|it| !it.is_directory);
         rules.unwraps = is_archive && reshape.subdir.is_none() && fetch_content::key_of(source).is_some();
-        rules.has_wheels = origin.form() == Form::Wheels;
+        rules.has_wheels = origin.packaging() == Packaging::Wheels;
 
         let mut fields = rules.fields().with("origin", origin.identify());
         let (mut files, mut skipped_links) = (None, None);

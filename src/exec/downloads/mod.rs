@@ -43,7 +43,7 @@ pub(super) fn set_up(store: &Store, setup: &mut JobSetup, action: &Action) -> Re
          include(\"${{CMAKE_CURRENT_LIST_DIR}}/{DIRECTORY}/hooks.cmake\")"
     )?;
     if offline {
-        // Or Meson's output would arrive only after it has given up waiting.
+        // The diagnosis reads Meson's lines and git's in the order in which they were written.
         setup.env.entry("PYTHONUNBUFFERED".to_owned()).or_insert_with(|| "1".to_owned());
     }
     Ok(())

@@ -11,7 +11,7 @@ use crate::platform::Platform;
 use crate::report::message;
 use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
-use crate::source::kind::{Form, Kind, Pinnable};
+use crate::source::kind::{Kind, Packaging, Pinnable};
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
 
@@ -81,8 +81,8 @@ impl Kind for AptSource {
         self.describe()
     }
 
-    fn form(&self) -> Form {
-        Form::Other
+    fn packaging(&self) -> Packaging {
+        Packaging::Other
     }
 
     fn later_fields(&self) -> Fields {

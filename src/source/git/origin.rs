@@ -11,7 +11,7 @@ use crate::net::{omitted_from, public_url};
 use crate::platform::Platform;
 use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
-use crate::source::kind::{Form, Kind, Pinnable};
+use crate::source::kind::{Kind, Packaging, Pinnable};
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
 
@@ -68,8 +68,8 @@ impl Kind for GitSource {
         if super::is_local(self) { self.describe_at("a local repository") } else { self.describe() }
     }
 
-    fn form(&self) -> Form {
-        Form::Other
+    fn packaging(&self) -> Packaging {
+        Packaging::Other
     }
 
     fn later_fields(&self) -> Fields {

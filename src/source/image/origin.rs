@@ -8,7 +8,7 @@ use crate::document::{Diagnostic, Given};
 use crate::platform::Platform;
 use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
-use crate::source::kind::{Form, Kind, Pinnable};
+use crate::source::kind::{Kind, Packaging, Pinnable};
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
 
@@ -44,8 +44,8 @@ impl Kind for ImageSource {
         self.describe()
     }
 
-    fn form(&self) -> Form {
-        Form::Other
+    fn packaging(&self) -> Packaging {
+        Packaging::Other
     }
 
     fn later_fields(&self) -> Fields {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::digest::{Fields, TreeId};
 use crate::document::{Diagnostic, Given};
-use crate::source::kind::{Form, Kind};
+use crate::source::kind::{Kind, Packaging};
 use crate::source::table::Place;
 use crate::source::{Handling, Package, Purl};
 
@@ -50,8 +50,8 @@ impl Kind for PathSource {
         self.describe()
     }
 
-    fn form(&self) -> Form {
-        if self.path.extension().is_some_and(|ending| ending == "whl") { Form::Wheels } else { Form::Other }
+    fn packaging(&self) -> Packaging {
+        if self.path.extension().is_some_and(|ending| ending == "whl") { Packaging::Wheels } else { Packaging::Other }
     }
 
     fn later_fields(&self) -> Fields {

@@ -8,7 +8,7 @@ use crate::document::{Diagnostic, Given, List};
 use crate::platform::Platform;
 use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
-use crate::source::kind::{Form, Kind, Pinnable};
+use crate::source::kind::{Kind, Packaging, Pinnable};
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
 
@@ -64,8 +64,8 @@ impl Kind for PipSource {
         self.describe()
     }
 
-    fn form(&self) -> Form {
-        Form::Wheels
+    fn packaging(&self) -> Packaging {
+        Packaging::Wheels
     }
 
     fn later_fields(&self) -> Fields {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::digest::Fields;
 use crate::document::{Diagnostic, Given};
-use crate::source::kind::{Form, Kind};
+use crate::source::kind::{Kind, Packaging};
 use crate::source::table::Place;
 
 #[derive(Clone, Debug)]
@@ -38,8 +38,8 @@ impl Kind for RecipeSource {
         self.describe()
     }
 
-    fn form(&self) -> Form {
-        Form::Other
+    fn packaging(&self) -> Packaging {
+        Packaging::Other
     }
 
     fn later_fields(&self) -> Fields {

@@ -8,7 +8,7 @@ use crate::document::{Diagnostic, Given, List};
 use crate::net::{Omitted, omitted_from, public_url};
 use crate::platform::Platform;
 use crate::source::doubt::Doubt;
-use crate::source::kind::{Form, Kind, Pinnable};
+use crate::source::kind::{Kind, Packaging, Pinnable};
 use crate::source::table::Place;
 use crate::source::{Fetcher, Handling};
 use crate::tree::{Links, Tree};
@@ -70,9 +70,9 @@ impl Kind for UrlSource {
         name.map_or_else(|| self.describe(), |name| self.describe_at(&name))
     }
 
-    fn form(&self) -> Form {
+    fn packaging(&self) -> Packaging {
         let is_wheel = self.urls[0].split(['?', '#']).next().is_some_and(|url| url.ends_with(".whl"));
-        if is_wheel { Form::Wheels } else { Form::Archive }
+        if is_wheel { Packaging::Wheels } else { Packaging::Archive }
     }
 
     fn later_fields(&self) -> Fields {
