@@ -89,8 +89,8 @@ impl Build {
                 flags(|(name, _)| format!(" --disable-{name}"))
             ),
             System::Meson => format!(
-                "meson setup \"$BUILD\" --prefix=\"$PREFIX\" --libdir=lib --buildtype=release --wrap-mode=nodownload{} \\\n  \
-                 ${{MESON_CROSS_FILE:+--cross-file \"$MESON_CROSS_FILE\"}}\n\
+                "meson setup \"$BUILD\" ${{MESON_CROSS_FILE:+--cross-file \"$MESON_CROSS_FILE\"}} \\\n  \
+                 --prefix=\"$PREFIX\" --libdir=lib --buildtype=release --wrap-mode=nodownload{}\n\
                  meson compile -C \"$BUILD\" -j \"$JOBS\"\nmeson install -C \"$BUILD\"\n",
                 flags(|(name, value)| format!(" -D{name}={value}"))
             ),
