@@ -41,7 +41,7 @@ errors!(
         #[hint("run the command again when nothing is writing there")]
         HostChanged { recipe: String, variable: String, path: String },
         #[error("this machine has no GPU: {}",
-            if cfg!(windows) { "System32 has no vendor's driver" } else { "/dev has no nvidia*, kfd or dri" })]
+            if cfg!(windows) { "System32 has no vendor's driver" } else { "/dev has no nvidia0, dri/renderD*, accel or dxg" })]
         #[hint("load the driver, or give the container the devices")]
         NoGpu,
         #[error("`{recipe}` has ccache = true, and its build has no `ccache` program")]

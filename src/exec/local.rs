@@ -1,7 +1,7 @@
 //! The executor for this machine: in a sandbox or, for a job with no base, where need be without one.
 
 use std::process::ExitStatus;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::isolation::Namespaces;
 use super::{ExecError, Executor, Isolation, Product, Resources, Visit, base, building, using, workspace};
@@ -19,15 +19,17 @@ pub struct LocalExecutor {
     pub(super) host: Arc<Host>,
     pub(super) reporter: Arc<dyn Reporter>,
     pub(super) namespaces: Namespaces,
+    gpu: OnceLock<Option<Gpu>>,
 }
 
 impl LocalExecutor {
     pub fn new(store: Arc<Store>, host: Arc<Host>, reporter: Arc<dyn Reporter>, isolation: Isolation) -> Self {
-        Self { store, host, reporter, namespaces: Namespaces::new(isolation) }
+        Self { store, host, reporter, namespaces: Namespaces::new(isolation), gpu: OnceLock::new() }
     }
 
     pub(super) fn gpu(&self) -> Result<Gpu, ExecError> {
-        Gpu::find(self.host.env(), "/".as_ref()).ok_or(ExecError::NoGpu)
+        let find = || Gpu::find(self.host.env(), "/".as_ref(), &*self.reporter);
+        self.gpu.get_or_init(find).clone().ok_or(ExecError::NoGpu)
     }
 
     /// A result is filed under the compilers and files that were hashed, so it must have been made from those.

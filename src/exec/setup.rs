@@ -166,6 +166,7 @@ impl JobSetup {
     /// Gives the job the devices, and puts the driver before any that its base has.
     pub fn add_gpu(&mut self, gpu: Gpu) {
         gpu.devices.into_iter().for_each(|device| self.mount(Mount::Writable { from: device.clone(), to: device }));
+        gpu.driver_store.into_iter().for_each(|store| self.mount(Mount::ReadOnly { from: store.clone(), to: store }));
         for (variable, name, files) in [("LD_LIBRARY_PATH", "lib", gpu.libraries), ("PATH", "bin", gpu.programs)] {
             let directory = Path::new(&self.inside).join("driver").join(name);
             for file in &files {

@@ -1,5 +1,3 @@
-use std::path::Path;
-
 use crate::support::material::bash;
 use crate::world::World;
 
@@ -87,16 +85,4 @@ fn a_bundle_replaces_only_another_and_names_what_it_cannot_find() {
     assert_eq!(world.read("mine/notes.txt"), "keep");
     world.forge("bundle app --file 'share/*.cfg'").failure().says("`share/*.cfg` matches nothing");
     world.forge("bundle engine").failure().says("has no `bin/engine`");
-}
-
-#[test]
-fn a_gpu_is_needed_only_by_what_asks_for_one() {
-    let world = World::new();
-    world.recipe("kernel", "build.script = 'echo 1 >$PREFIX/a'\ntest = { gpu = true, script = 'true' }");
-    let built = world.forge("build kernel").success();
-    let has_gpu =
-        ["nvidiactl", "kfd", "dri", "accel", "dxg"].iter().any(|device| Path::new("/dev").join(device).exists());
-    assert_eq!(built.subjects("Testing").len(), usize::from(has_gpu));
-    assert_eq!(built.stderr.contains("was not run, because this machine has no GPU"), !has_gpu);
-    assert_eq!(world.forge("shell kernel --gpu -- true").code, Some(i32::from(!has_gpu)));
 }

@@ -162,3 +162,18 @@ fn each_kind_of_refusal_has_its_remedy() {
     assert!(remedy(".dockerenv", "").contains("seccomp=unconfined"));
     assert!(remedy("proc/sys/user/max_user_namespaces", "0\n").contains("max_user_namespaces=15000"));
 }
+
+#[test]
+fn a_container_s_remedy_names_the_host_s_limit_if_it_has_one() {
+    for (setting, is_named) in [(0, false), (1, true)] {
+        let root = tempfile::tempdir().unwrap();
+        let make = format!(
+            "touch .dockerenv; mkdir -p proc/sys/kernel
+             echo {setting} >proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+        );
+        crate::support::material::bash(root.path(), &make);
+        let remedy = remedy::remedy(&io::ErrorKind::PermissionDenied.into(), root.path());
+        assert!(remedy.contains("apparmor=unconfined"), "{remedy}");
+        assert_eq!(remedy.contains("_userns=0` on the host"), is_named, "{remedy}");
+    }
+}

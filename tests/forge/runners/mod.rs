@@ -2,3 +2,4 @@
 
 mod room;
 mod snapshots;
+mod gpus;
