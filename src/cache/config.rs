@@ -8,6 +8,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
+use super::container::{Container, Sas};
 use super::{ConfigError, PublicKey};
 use crate::registry::Reference;
 use crate::report::through_serde;
@@ -16,7 +17,7 @@ use crate::report::through_serde;
 #[serde(deny_unknown_fields)]
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "cache"))]
 pub struct CacheConfig {
-    /// A path, or a `file`, `http`, `https`, `s3` or `oci` URL.
+    /// A path, or a `file`, `http`, `https`, `s3` or `oci` URL. An Azure container's may end in a SAS.
     #[cfg_attr(test, schemars(with = "String"))]
     pub url: CacheUrl,
     /// The signers whose records are believed, in order of preference.
@@ -61,6 +62,7 @@ pub(super) enum Location {
         bucket: String,
         prefix: object_store::path::Path,
     },
+    Azure(Container),
     Oci(Reference),
 }
 
@@ -72,6 +74,29 @@ impl CacheUrl {
             Location::Directory(path) => Self(Location::Directory(directory.join(path).components().collect())),
             other => Self(other),
         }
+    }
+
+    /// Takes the SAS of `other`, which is the same cache, unless it has its own.
+    #[must_use]
+    pub fn with_login_of(mut self, other: &Self) -> Self {
+        if let (Location::Azure(own), Location::Azure(other)) = (&mut self.0, &other.0) {
+            own.sas = own.sas.take().or_else(|| other.sas.clone());
+        }
+        self
+    }
+
+    /// The URLs in a list, between commas or on lines. The comma in a SAS's `spr=https,http` separates nothing.
+    pub fn split_list(list: &str) -> Vec<String> {
+        let mut urls: Vec<String> = Vec::new();
+        for item in list.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()) {
+            match urls.last_mut() {
+                Some(url) if url.ends_with("spr=https") && item.split('&').next() == Some("http") => {
+                    *url = format!("{url},{item}");
+                }
+                _ => urls.push(item.to_owned()),
+            }
+        }
+        urls
     }
 
     pub fn as_directory(&self) -> Option<&Path> {
@@ -88,7 +113,11 @@ impl FromStr for CacheUrl {
     fn from_str(text: &str) -> Result<Self, ConfigError> {
         match text.trim() {
             "" => Err("it is empty".to_owned()),
-            url if url.contains("://") => Url::parse(url).map_err(|error| error.to_string()).and_then(locate),
+            url if url.contains("://") => locate(url),
+            // As a path it would be shown, and become a directory's name.
+            secret if secret.contains("AccountKey=") || secret.split('?').any(|part| Sas::parse(part).is_some()) => {
+                Err("it is an Azure login with no https:// address before it".to_owned())
+            }
             path => Ok(Location::Directory(path.into())),
         }
         .map(Self)
@@ -96,7 +125,12 @@ impl FromStr for CacheUrl {
     }
 }
 
-fn locate(mut url: Url) -> Result<Location, String> {
+fn locate(text: &str) -> Result<Location, String> {
+    let said_to_be_azure = text.strip_prefix("azure+").filter(|rest| rest.starts_with("http"));
+    let mut url = Url::parse(said_to_be_azure.unwrap_or(text)).map_err(|error| error.to_string())?;
+    if matches!(url.scheme(), "http" | "https") && (said_to_be_azure.is_some() || Container::is_named_by(&url)) {
+        return Ok(Location::Azure(Container::parse(url)?));
+    }
     if url.query().is_some() || url.fragment().is_some() {
         return Err("it has a `?` or a `#`".to_owned());
     }
@@ -135,6 +169,9 @@ impl fmt::Display for CacheUrl {
                 write!(f, "{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
             }
             Location::S3 { bucket, prefix } => f.write_str(format!("s3://{bucket}/{prefix}").trim_end_matches('/')),
+            Location::Azure(Container { url, prefix, .. }) => {
+                f.write_str(format!("{url}/{prefix}").trim_end_matches('/'))
+            }
             Location::Oci(reference) => write!(f, "oci://{}/{}", reference.host(), reference.name()),
         }
     }

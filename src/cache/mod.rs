@@ -13,6 +13,7 @@
 
 mod backend;
 mod config;
+mod container;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;

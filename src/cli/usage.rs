@@ -1,9 +1,10 @@
 //! Reading the arguments: help that fits a screen, and the next step after a mistake.
 
-use clap::error::{ContextKind, ErrorKind};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Command, CommandFactory, Parser};
 
 use super::Cli;
+use crate::document::mask_passwords;
 use crate::report::{Failure, describe, listed};
 
 /// Other tools' commands, and what does their job here. They beat a guess from the spelling.
@@ -30,7 +31,12 @@ pub fn parse() -> Cli {
         if let Some(tip) = tip(&error) {
             error.remove(ContextKind::SuggestedSubcommand);
             error.remove(ContextKind::SuggestedArg);
-            error.insert(ContextKind::Suggested, clap::error::ContextValue::StyledStrs(vec![tip.into()]));
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
+        for kind in [ContextKind::InvalidArg, ContextKind::InvalidSubcommand, ContextKind::InvalidValue] {
+            if let Some(ContextValue::String(given)) = error.get(kind) {
+                error.insert(kind, ContextValue::String(mask_passwords(given)));
+            }
         }
         error.exit()
     })

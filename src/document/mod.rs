@@ -249,8 +249,8 @@ fn shifted_value(value: Spanned<DeValue<'_>>, by: usize) -> Spanned<DeValue<'_>>
     })
 }
 
-/// Stars out the `user:password` of every URL and the values in its query, moving no byte.
-fn mask_passwords(text: &str) -> String {
+/// Stars out the `user:password` of every URL, the values in its query, and Azure's logins, moving no byte.
+pub fn mask_passwords(text: &str) -> String {
     let mut masked = text.to_owned();
     for (at, separator) in text.match_indices("://") {
         let start = at + separator.len();
@@ -264,6 +264,11 @@ fn mask_passwords(text: &str) -> String {
             let length = url[value..].find(['&', '{']).unwrap_or(url.len() - value);
             masked.replace_range(start + value..start + value + length, &"*".repeat(length));
         }
+    }
+    for (at, name) in ["&sig=", "?sig=", "AccountKey="].iter().flat_map(|name| text.match_indices(name)) {
+        let start = at + name.len();
+        let length = text[start..].split(['"', '\'', '`', ' ', '\n', '&', ';']).next().unwrap_or_default().len();
+        masked.replace_range(start..start + length, &"*".repeat(length));
     }
     masked
 }

@@ -60,6 +60,8 @@ impl World {
         world.set("PATH", "/usr/bin:/bin").set("HOME", home).set("FORGE_STORE", store);
         // A deb that this machine's mirror lacks must not send a test to a real snapshot service.
         world.set("FORGE_SNAPSHOTS", "off");
+        // A bucket with no keys would otherwise ask this machine's metadata address for a role.
+        world.set("AWS_EC2_METADATA_DISABLED", "true");
         world.set("FORGE_HTTP_PATIENCE", "4");
         world
     }

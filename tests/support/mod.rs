@@ -6,7 +6,11 @@ pub mod amd;
 
 pub mod archives;
 
+pub mod azurite;
+
 pub mod git;
+
+pub mod identities;
 
 pub mod images;
 pub mod likwid;

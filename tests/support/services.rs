@@ -13,14 +13,14 @@ pub const USER: &str = "runner";
 pub const PASSWORD: &str = "p@ss/word";
 
 /// A server's process, and the directory with its files.
-struct Service {
+pub(super) struct Service {
     process: duct::Handle,
     directory: tempfile::TempDir,
 }
 
 impl Service {
     /// Starts `command` with free ports, and again with others if one was taken meanwhile.
-    fn start<const N: usize>(
+    pub(super) fn start<const N: usize>(
         command: impl Fn(&Path, [u16; N]) -> duct::Expression,
         is_ready: impl Fn(&Path, [u16; N]) -> bool,
     ) -> (Self, [u16; N]) {
@@ -162,7 +162,6 @@ impl SeaweedFs {
             ("AWS_ENDPOINT_URL", &*endpoint),
             ("AWS_ACCESS_KEY_ID", Self::ACCESS_KEY),
             ("AWS_SECRET_ACCESS_KEY", Self::SECRET_KEY),
-            ("AWS_EC2_METADATA_DISABLED", "true"),
         ];
         variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
     }

@@ -1,9 +1,12 @@
 //! Where a cache's objects lie. A back end only gets and puts bytes by name: signing, packing and
 //! checking are written once, above it. A name is a valid file name, URL segment and OCI tag.
 
+mod azure;
 mod directory;
 mod http;
+mod identity;
 mod oci;
+mod renewal;
 mod s3;
 mod transfer;
 
@@ -57,12 +60,14 @@ pub struct Listed {
 }
 
 pub(super) fn open(config: &CacheConfig, net: &Net, env: &Environment, warnings: &Arc<Warnings>) -> Arc<dyn Backend> {
-    // A cache that is public and only read may be a stranger's, and has no need of the token.
-    let token = env.get("FORGE_CACHE_TOKEN").map(str::trim).filter(|_| config.push || config.private);
+    // A cache that is public and only read may be a stranger's, and has no need of a login.
+    let logins = Some(env).filter(|_| config.push || config.private);
+    let token = logins.and_then(|env| env.get("FORGE_CACHE_TOKEN")).map(str::trim);
     match &config.url.0 {
         Location::Directory(path) => Arc::new(directory::Directory(path.clone())),
         Location::Http(url) => Arc::new(http::Http::new(url, token, net, warnings)),
         Location::S3 { bucket, prefix } => Arc::new(s3::S3::new(bucket, prefix.as_ref(), net, env, warnings)),
+        Location::Azure(container) => Arc::new(azure::Azure::new(container, logins, net)),
         Location::Oci(reference) => Arc::new(oci::Oci::new(reference, token, net, env, warnings)),
     }
 }

@@ -13,6 +13,22 @@ use crate::cache::pack::PartId;
 use crate::net::{NetError, RequestBuilder, Response, content_range};
 use crate::report::{Message, message};
 
+/// The longest is a page of Azure's listing, with 5,000 blobs in about 4 MB.
+const MAX_ANSWER_BYTES: u64 = 16 << 20;
+
+/// An answer that is no object, such as a listing or a token.
+pub(super) fn read_answer(response: Response) -> Result<Vec<u8>, CacheError> {
+    let mut bytes = Vec::new();
+    response.take(MAX_ANSWER_BYTES).read_to_end(&mut bytes).map_err(broke_off)?;
+    Ok(bytes)
+}
+
+/// `answered 403 Forbidden (AccessDenied)`, with a code that is safe to print.
+pub(super) fn answered(status: StatusCode, code: &str) -> String {
+    let code: String = code.chars().filter(char::is_ascii_alphanumeric).take(64).collect();
+    if code.is_empty() { format!("answered {status}") } else { format!("answered {status} ({code})") }
+}
+
 /// The error for a status that outlasted the retries.
 pub(super) fn by_status(status: StatusCode, message: Message) -> CacheError {
     match status.as_u16() {

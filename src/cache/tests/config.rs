@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::cache::config::Location;
 use crate::cache::record::SignedRecord;
 use crate::digest::TreeId;
 use crate::tree::tests::seeded;
@@ -16,6 +17,11 @@ fn a_url_is_shown_in_one_form_and_without_its_login() {
         ("HTTPS://user:hunter2@Cache.test/a/b/", "https://cache.test/a/b"),
         ("s3://bucket", "s3://bucket"),
         ("s3://bucket/a/b/", "s3://bucket/a/b"),
+        (
+            "https://acme.blob.core.windows.net/cache/a%20b/?sp=r&sig=hunter2",
+            "https://acme.blob.core.windows.net/cache/a b",
+        ),
+        ("azure+http://127.0.0.1:1/account/cache", "http://127.0.0.1:1/account/cache"),
         ("oci://registry.test/Acme/cache", "oci://registry.test/acme/cache"),
     ] {
         let url = written.parse::<CacheUrl>().unwrap().relative_to(Path::new("/project"));
@@ -30,6 +36,13 @@ fn a_bad_url_is_refused_without_being_repeated() {
         "ftp://hunter2@cache.test",
         "https://user:hunter2/x@cache.test",
         "https://cache.test/?token=hunter2",
+        "https://acme.blob.core.windows.net/?sig=hunter2",
+        "https://acme.blob.core.windows.net/cache?sp=hunter2",
+        "https://acme.blob.core.windows.net/cache/blob?sr=b&sig=hunter2",
+        "http://127.0.0.1:1/account?sig=hunter2",
+        "acme.blob.core.windows.net/cache?sig=hunter2",
+        "sp=r&sig=hunter2",
+        "AccountName=acme;AccountKey=hunter2",
         "s3:///prefix",
         "s3://key:hunter2@bucket",
         "s3://server:9000/bucket",
@@ -39,6 +52,30 @@ fn a_bad_url_is_refused_without_being_repeated() {
     ] {
         assert!(!url.parse::<CacheUrl>().expect_err(url).to_string().contains("hunter2"));
     }
+}
+
+#[test]
+fn a_container_is_known_by_azure_s_host_or_its_sas_and_names_its_account() {
+    let account = |url: &str| match url.parse::<CacheUrl>().unwrap().0 {
+        Location::Azure(container) => Some(format!("{} {}", container.account, container.name)),
+        _ => None,
+    };
+    for url in [
+        "https://acme.blob.core.windows.net/cache/a",
+        "https://acme.z7.blob.storage.azure.net/cache",
+        "http://azurite/acme/cache?sig=a",
+        "azure+http://host.docker.internal:10000/acme/cache",
+    ] {
+        assert_eq!(account(url).as_deref(), Some("acme cache"), "{url}");
+    }
+    assert_eq!(account("https://acme.blob.core.windows.net.cache.test/cache"), None);
+}
+
+#[test]
+fn a_list_of_urls_is_not_split_inside_a_sas() {
+    let urls =
+        ["a", "https://a.test/c?spr=https,http&sig=s", "https://b.test/c?sig=s&spr=https", "http://c.test", "http"];
+    assert_eq!(CacheUrl::split_list(&format!("{},\r\n", urls.join(","))), urls);
 }
 
 #[test]

@@ -5,6 +5,8 @@ use std::io::Read;
 use super::mock::Objects;
 use super::*;
 use crate::cache::backend::Peek;
+use crate::cache::config::Location;
+use crate::support::azurite::Azurite;
 use crate::support::registry::{self, Registry};
 use crate::support::server::Server;
 use crate::support::services::{Nginx, SeaweedFs};
@@ -104,7 +106,7 @@ fn what_can_be_listed_can_be_pruned(place: &Place) {
     let (kept, dropped) = (runner.small("own 0"), runner.small("own 1"));
     let retention = Retention { max_size: Some(0), keep: [kept.key].into(), ..Retention::default() };
     let pruned = runner.caches.prune(url, &retention);
-    if url.to_string().starts_with("http") || url.to_string().starts_with("oci") {
+    if matches!(url.0, Location::Http(_)) || url.to_string().starts_with("oci") {
         return assert!(matches!(pruned, Err(CacheError::NotPrunable)));
     }
     assert_eq!(pruned.unwrap().records, 11);
@@ -155,6 +157,14 @@ fn seaweedfs_keeps_the_contract() {
     }
     let stranger = place.with("AWS_SECRET_ACCESS_KEY", "wrong").runner();
     assert!(stranger.failure(&stranger.small("new")).contains("(SignatureDoesNotMatch)"));
+}
+
+#[test]
+#[ignore = "needs micromamba, for Node.js and Azurite; run scripts/test"]
+fn azurite_keeps_the_contract() {
+    let azurite = Azurite::start();
+    let url = format!("{}/a+b/c d?{}", azurite.container("cache"), azurite.sas("rwdl"));
+    keeps_the_contract(&Place::at(&url).with("SSL_CERT_FILE", Server::ca_file().to_str().unwrap()));
 }
 
 #[test]

@@ -79,7 +79,9 @@ impl Place {
 
     /// A new process on an old store.
     fn runner_with(&self, store: TestStore) -> Runner {
-        let env: Environment = self.env.iter().cloned().collect();
+        // A bucket with no keys would otherwise ask this machine's metadata address for a role.
+        let no_metadata = ("AWS_EC2_METADATA_DISABLED".to_owned(), "true".to_owned());
+        let env: Environment = self.env.iter().cloned().chain([no_metadata]).collect();
         let net = Net::new(&env, Mirrors::default(), self.connectivity);
         let warned = Arc::new(Warned::default());
         Runner { caches: Caches::new(self.configs.clone(), &net, &env, warned.clone()), store, warned }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Context;
-use crate::cache::{CacheConfig, PublicKey, SigningKey};
+use crate::cache::{CacheConfig, CacheUrl, PublicKey, SigningKey};
 use crate::cli::Result;
 use crate::engine::Services;
 use crate::publish::{Publisher, Resumed};
@@ -28,20 +28,19 @@ impl Context {
 
     /// Those of `FORGE_CACHE`, then those of `forge.toml`.
     pub fn caches(&self) -> Result<Vec<CacheConfig>> {
-        let items = |name| {
-            self.env.get(name).unwrap_or_default().split([',', '\n']).map(str::trim).filter(|item| !item.is_empty())
-        };
-        let keys = items("FORGE_CACHE_KEYS").flat_map(str::split_whitespace).map(|key| parse("FORGE_CACHE_KEYS", key));
+        let list = |name| self.env.get(name).unwrap_or_default();
+        let keys = list("FORGE_CACHE_KEYS").split(',').flat_map(str::split_whitespace);
+        let keys = keys.map(|key| parse("FORGE_CACHE_KEYS", key));
         let keys = keys.collect::<Result<Vec<PublicKey>>>()?;
         let private = self
             .env
             .get("FORGE_CACHE_PRIVATE")
             .is_some_and(|flag| ["1", "true", "yes", "on"].contains(&&*flag.trim().to_lowercase()));
         let mut caches = Vec::new();
-        for url in items("FORGE_CACHE") {
-            let mut cache = CacheConfig::new(parse("FORGE_CACHE", url)?, Vec::new()).relative_to(&self.directory);
+        for url in CacheUrl::split_list(list("FORGE_CACHE")) {
+            let mut cache = CacheConfig::new(parse("FORGE_CACHE", &url)?, Vec::new()).relative_to(&self.directory);
             if let Some(known) = self.project.config.caches.iter().find(|known| known.url == cache.url) {
-                cache = known.clone();
+                cache = CacheConfig { url: cache.url.with_login_of(&known.url), ..known.clone() };
             }
             cache.private |= private;
             caches.push(cache);

@@ -1,18 +1,17 @@
 //! Reading S3's answers, which are XML, and its accounts of failure.
 
-use std::io::Read;
+use std::sync::Arc;
 
+use object_store::aws::AwsCredential;
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::cache::CacheError;
-use crate::cache::backend::transfer::{broke_off, by_status};
+use crate::cache::backend::renewal::{Issued, instant};
+use crate::cache::backend::transfer::{answered, by_status, read_answer};
 use crate::net::{Response, header_text};
 use crate::report::message;
-
-/// A page of a listing is about a third of a megabyte.
-const MAX_ANSWER_BYTES: u64 = 8 << 20;
 
 /// What S3 asks to have tried again, under a status that does not say so. An upload is also
 /// unknown when its completion was repeated because the first answer was lost.
@@ -47,10 +46,17 @@ impl Complaint {
         !self.status.is_server_error() && PASSING.contains(&&*self.code)
     }
 
+    pub fn is_expiry(&self) -> bool {
+        matches!(&*self.code, "ExpiredToken" | "TokenRefreshRequired")
+    }
+
     fn hint(&self) -> &'static str {
         match (&*self.code, self.status.as_u16()) {
+            _ if self.is_expiry() => {
+                "renew the AWS session and run `forge push`, or name a role or a profile, whose keys forge renews \
+                 itself; on GitHub Actions, set AWS_ROLE_ARN and give the job the permission `id-token: write`"
+            }
             ("NoSuchBucket", _) => "make the bucket, or check its name and AWS_ENDPOINT_URL",
-            ("ExpiredToken", _) => "renew the AWS session, or name a role or a profile, whose keys forge renews itself",
             ("RequestTimeTooSkewed", _) => "set this machine's clock",
             ("InvalidRegionName", _) => "set AWS_REGION to one that the server has; R2 takes `auto`",
             ("InvalidAccessKeyId" | "SignatureDoesNotMatch" | "InvalidToken", _) => {
@@ -79,16 +85,36 @@ impl From<Failure> for CacheError {
             Failure::Complaint(complaint) => complaint,
             Failure::Other(error) => return error,
         };
-        let code: String = complaint.code.chars().filter(char::is_ascii_alphanumeric).take(64).collect();
-        let code = if code.is_empty() { code } else { format!(" ({code})") };
-        by_status(complaint.status, message!("it answered {}{code}", complaint.status).hint(complaint.hint()))
+        let said = answered(complaint.status, &complaint.code);
+        by_status(complaint.status, message!("it {said}").hint(complaint.hint()))
+    }
+}
+
+/// As STS and a `credential_process` give them.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct Keys {
+    access_key_id: String,
+    secret_access_key: String,
+    session_token: Option<String>,
+    expiration: Option<String>,
+}
+
+impl Keys {
+    /// `None` if their expiry is not a time.
+    pub fn issued(self) -> Option<Issued<Arc<AwsCredential>>> {
+        let expires = match self.expiration {
+            Some(text) => Some(instant(&text)?),
+            None => None,
+        };
+        let token = self.session_token.filter(|token| !token.is_empty());
+        let keys = AwsCredential { key_id: self.access_key_id, secret_key: self.secret_access_key, token };
+        Some(Issued { login: Arc::new(keys), expires })
     }
 }
 
 pub(super) fn parse<T: DeserializeOwned>(response: Response) -> Result<T, CacheError> {
-    let mut xml = Vec::new();
-    response.take(MAX_ANSWER_BYTES).read_to_end(&mut xml).map_err(broke_off)?;
-    quick_xml::de::from_reader(&xml[..]).map_err(|_| not_s3())
+    quick_xml::de::from_reader(&read_answer(response)?[..]).map_err(|_| not_s3())
 }
 
 pub(super) fn not_s3() -> CacheError {

@@ -58,8 +58,8 @@ impl Bucket {
         Ok(Self { net: net.clone(), region: address.region.clone().into(), address, credentials })
     }
 
-    /// Sends a request, in the bucket's own region if the answer names another. An empty object's
-    /// 416 counts as a success.
+    /// Sends a request, in the bucket's own region if the answer names another, and with new keys if
+    /// it says that these have expired. An empty object's 416 counts as a success.
     pub fn send(
         &self,
         method: Method,
@@ -67,14 +67,18 @@ impl Bucket {
         query: &[(&str, &str)],
         complete: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<(Response, Call), Failure> {
-        let attempt = |region: &str| {
-            let (url, keys) = (self.address.url(region, key, query)?, self.credentials.current(region)?);
+        let once = |region: &str| {
+            let (url, keys) = (self.address.url(region, key, query)?, self.credentials.current(&self.net, region)?);
             let call = Call { method: method.clone(), url, region: region.to_owned(), keys };
             let response = self.net.send(|client| call.request(client, &complete)).map_err(CacheError::from)?;
             if response.status().is_success() || response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
                 return Ok((response, call));
             }
             Err(Failure::Complaint(Complaint::of(response)))
+        };
+        let attempt = |region: &str| match once(region) {
+            Err(Failure::Complaint(said)) if said.is_expiry() && self.credentials.replace_expired() => once(region),
+            outcome => outcome,
         };
         let guess = self.region.lock().clone();
         match attempt(&guess) {

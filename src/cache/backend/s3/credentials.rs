@@ -1,24 +1,22 @@
 //! Who forge is to S3: the keys in the environment, else the profile, else a role, else nobody.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use object_store::RetryConfig;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential, AwsCredentialProvider};
 use tokio::runtime::Runtime;
 
-use super::address::aws_endpoint;
 use super::process::Process;
 use super::profile::Profile;
+use super::web_identity::WebIdentity;
 use crate::cache::CacheError;
 use crate::environment::Environment;
+use crate::net::Net;
 use crate::report::{causes, message};
 
-/// The variables that describe a role, and the setting that each is to `object_store`.
-const ROLE_SETTINGS: [(&str, AmazonS3ConfigKey); 8] = [
-    ("AWS_WEB_IDENTITY_TOKEN_FILE", AmazonS3ConfigKey::WebIdentityTokenFile),
-    ("AWS_ROLE_ARN", AmazonS3ConfigKey::RoleArn),
-    ("AWS_ROLE_SESSION_NAME", AmazonS3ConfigKey::RoleSessionName),
-    ("AWS_ENDPOINT_URL_STS", AmazonS3ConfigKey::StsEndpoint),
+/// The variables that describe a container's or an instance's role, and the setting that each is to `object_store`.
+const ROLE_SETTINGS: [(&str, AmazonS3ConfigKey); 4] = [
     ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", AmazonS3ConfigKey::ContainerCredentialsRelativeUri),
     ("AWS_CONTAINER_CREDENTIALS_FULL_URI", AmazonS3ConfigKey::ContainerCredentialsFullUri),
     ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", AmazonS3ConfigKey::ContainerAuthorizationTokenFile),
@@ -29,8 +27,9 @@ pub(super) enum Origin {
     Nobody,
     Keys(Arc<AwsCredential>),
     Process(Process),
-    /// A web identity or a container's role, which the environment names.
-    Role,
+    WebIdentity(WebIdentity),
+    /// A container's role, which the environment names.
+    Container,
     /// The role of the EC2 instance, if this is one and has one.
     Instance,
 }
@@ -44,18 +43,20 @@ impl Origin {
             Self::Nobody
         } else if let Some(keys) = given_keys(|name| env.get(name))? {
             Self::Keys(keys)
-        } else if has("AWS_WEB_IDENTITY_TOKEN_FILE") && has("AWS_ROLE_ARN") {
-            Self::Role
+        } else if let Some(role) = WebIdentity::from_file(env) {
+            Self::WebIdentity(role)
         } else if let Some(process) = Process::delegated(profile) {
             Self::Process(process)
         } else if let Some(keys) = given_keys(|name| profile.get(&name.to_lowercase()))? {
             Self::Keys(keys)
         } else if let Some(process) = Process::named_by(profile) {
             Self::Process(process)
+        } else if let Some(role) = WebIdentity::from_github(env, at_aws) {
+            Self::WebIdentity(role)
         } else if has("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")
             || (has("AWS_CONTAINER_CREDENTIALS_FULL_URI") && has("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"))
         {
-            Self::Role
+            Self::Container
         } else if at_aws && !is_true("AWS_EC2_METADATA_DISABLED") {
             Self::Instance
         } else {
@@ -81,6 +82,9 @@ fn given_keys<'a>(get: impl Fn(&str) -> Option<&'a str>) -> Result<Option<Arc<Aw
 pub(super) struct Credentials {
     env: Environment,
     origin: Origin,
+    /// What takes over from keys that were given, once S3 has said that they have expired.
+    successor: Option<WebIdentity>,
+    have_expired: AtomicBool,
     role: OnceLock<Result<Role, CacheError>>,
 }
 
@@ -92,17 +96,30 @@ struct Role {
 
 impl Credentials {
     pub fn new(env: &Environment, profile: &Profile, at_aws: bool) -> Result<Self, CacheError> {
-        Ok(Self { env: env.clone(), origin: Origin::of(env, profile, at_aws)?, role: OnceLock::new() })
+        let origin = Origin::of(env, profile, at_aws)?;
+        let successor = WebIdentity::from_file(env).or_else(|| WebIdentity::from_github(env, at_aws));
+        let successor = successor.filter(|_| matches!(origin, Origin::Keys(_)));
+        Ok(Self { env: env.clone(), origin, successor, have_expired: AtomicBool::new(false), role: OnceLock::new() })
+    }
+
+    /// Gives up the keys that were given, and says whether a role takes their place.
+    pub fn replace_expired(&self) -> bool {
+        self.have_expired.store(true, Ordering::Relaxed);
+        self.successor.is_some()
     }
 
     /// The keys to sign the next request with, or `None` to send it unsigned.
-    pub fn current(&self, region: &str) -> Result<Option<Arc<AwsCredential>>, CacheError> {
+    pub fn current(&self, net: &Net, region: &str) -> Result<Option<Arc<AwsCredential>>, CacheError> {
         let role = |retries| self.role.get_or_init(|| Role::assume(&self.env, region, retries)).as_ref();
         let keys = match &self.origin {
             Origin::Nobody => return Ok(None),
-            Origin::Keys(keys) => keys.clone(),
+            Origin::Keys(keys) => match &self.successor {
+                Some(role) if self.have_expired.load(Ordering::Relaxed) => role.keys(net, region)?,
+                _ => keys.clone(),
+            },
             Origin::Process(process) => process.keys(&self.env)?,
-            Origin::Role => role(4).map_err(Clone::clone)?.keys()?,
+            Origin::WebIdentity(role) => role.keys(net, region)?,
+            Origin::Container => role(4).map_err(Clone::clone)?.keys()?,
             // Off EC2 nothing answers for the instance, and each attempt costs a second.
             Origin::Instance => match role(1) {
                 Ok(role) => role.keys()?,
@@ -126,7 +143,6 @@ impl Role {
         let mut builder = AmazonS3Builder::new()
             .with_bucket_name("unused")
             .with_region(region)
-            .with_config(AmazonS3ConfigKey::StsEndpoint, aws_endpoint("sts", region))
             .with_retry(RetryConfig { max_retries, ..Default::default() });
         for (variable, setting) in ROLE_SETTINGS {
             if let Some(value) = env.get(variable) {
@@ -144,7 +160,7 @@ impl Role {
     }
 }
 
-/// Gives only the innermost cause: the outer ones quote the request, with its identity token.
+/// Gives only the innermost cause: the outer ones quote the request.
 fn no_role(error: object_store::Error) -> CacheError {
     let cause = causes(&error).pop().unwrap_or_default();
     let cause = cause.split('?').next().unwrap_or_default();

@@ -12,6 +12,7 @@ mod profile;
 #[cfg(test)]
 mod tests;
 mod upload;
+mod web_identity;
 
 use std::convert::identity;
 use std::path::Path;

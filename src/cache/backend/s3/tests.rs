@@ -6,6 +6,7 @@ use super::address::Address;
 use super::credentials::{Credentials, Origin};
 use super::profile::Profile;
 use super::*;
+use crate::net::{Connectivity, Mirrors};
 use crate::report::describe;
 
 /// A home directory with these two files, whose `bin` is first on `PATH`.
@@ -52,7 +53,8 @@ impl Home {
 }
 
 fn shown(credentials: &Credentials) -> String {
-    match credentials.current("auto") {
+    let net = Net::new(&Environment::default(), Mirrors::default(), Connectivity::Offline);
+    match credentials.current(&net, "auto") {
         Ok(keys) => keys.map(|keys| format!("{} {}", keys.key_id, keys.secret_key)).unwrap_or_default(),
         Err(error) => describe(&error),
     }
@@ -135,8 +137,11 @@ fn keys_beat_a_role_and_only_aws_is_offered_an_instances_role() {
     };
     let web = ["AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"];
     assert!(matches!(origin(&[web[0], web[1], "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], true), Origin::Keys(_)));
-    assert!(matches!(origin(&web, false), Origin::Role));
-    assert!(matches!(origin(&["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"], true), Origin::Role));
+    assert!(matches!(origin(&web, false), Origin::WebIdentity(_)));
+    let github = ["AWS_ROLE_ARN", "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"];
+    assert!(matches!(origin(&github, true), Origin::WebIdentity(_)));
+    assert!(matches!(origin(&github, false), Origin::Nobody));
+    assert!(matches!(origin(&["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"], true), Origin::Container));
     assert!(matches!(origin(&[], true), Origin::Instance));
     assert!(matches!(origin(&[], false), Origin::Nobody));
     assert!(matches!(origin(&["AWS_EC2_METADATA_DISABLED"], true), Origin::Nobody));
