@@ -13,6 +13,9 @@ inputs:
     default: "true"
   cache:
     description: A directory or a URL, or `github` for a directory that actions/cache keeps
+  cache-size:
+    description: With `cache` set to `github`, the size to prune the directory to. What the project uses stays
+    default: 3GiB
   keys:
     description: The public keys to trust, besides those in forge.toml
   signing-key:
@@ -21,12 +24,15 @@ inputs:
     description: Whether the cache may hold what is not redistributable
     default: "false"
   token:
-    description: The token for a registry or a web server
+    description: The token for a registry or a web server, or the SAS for an Azure container
   username:
     description: The user that a registry's token belongs to
     default: ${{ github.actor }}
   host-id:
     description: Runners with the same id share the results of host builds
+  compile:
+    description: Whether to compile forge from the action's own commit, and not download its release
+    default: "false"
   working-directory:
     description: The project
     default: .
@@ -50,22 +56,30 @@ runs:
       shell: bash
       env:
         REPOSITORY: ${{ github.action_repository }}
-        REF: ${{ github.action_ref }}
+        COMPILE: ${{ inputs.compile }}
       run: |
         # Other programs have this name too.
         if forge cache key --help >/dev/null 2>&1; then exit 0; fi
+        version=$(tr -d '\r' <"$GITHUB_ACTION_PATH/Cargo.toml" | sed -n 's/^version = "\(.*\)"$/\1/p')
         case $RUNNER_OS-$RUNNER_ARCH in
-          Linux-X64) name=forge-${REF#v}-linux-x86_64 format=tar.gz ;;
-          Linux-ARM64) name=forge-${REF#v}-linux-aarch64 format=tar.gz ;;
-          Windows-X64) name=forge-${REF#v}-windows-x86_64 format=zip ;;
+          Linux-X64) name=forge-$version-linux-x86_64 format=tar.gz ;;
+          Linux-ARM64) name=forge-$version-linux-aarch64 format=tar.gz ;;
+          Windows-X64) name=forge-$version-windows-x86_64 format=zip ;;
           *) name= ;;
         esac
+        # As `uses: ./`, the action has no repository, and is there to try its own commit.
+        if [[ $COMPILE == true || -z $REPOSITORY ]]; then name=; fi
         cd "$RUNNER_TEMP" || exit
-        url=$GITHUB_SERVER_URL/$REPOSITORY/releases/download/$REF/$name.$format
-        if [[ $REF == v[0-9]* && -n $name ]] && curl -fsSL --fail-early --retry 3 --remote-name-all "$url" "$url.sha256"; then
+        url=$GITHUB_SERVER_URL/$REPOSITORY/releases/download/v$version/$name.$format
+        if [[ -n $name ]] && curl -fsSL --fail-early --retry 3 --remote-name-all "$url" "$url.sha256"; then
           sha256sum --check "$name.$format.sha256"
           if [[ $format == zip ]]; then unzip -qo "$name.zip"; else tar -xzf "$name.tar.gz"; fi
         else
+          [[ -z $name ]] || echo "::warning::curl could not download $url, so forge has to be compiled"
+          if ! command -v cargo >/dev/null; then
+            echo "::error::compiling forge takes cargo; install Rust, or use the action at the tag of a release"
+            exit 1
+          fi
           # The workspace may say which Rust to use.
           cd "$OLDPWD" || exit
           name=forge
@@ -77,8 +91,10 @@ runs:
       shell: bash
       run: |
         setting=kernel.apparmor_restrict_unprivileged_userns
-        if [[ $(sysctl -n "$setting" 2>/dev/null) == 1 ]]; then
-          sudo -n sysctl -w "$setting=0" || echo "::warning::could not allow namespaces, which pinned bases need"
+        # A container often has no sysctl, and its host's setting holds in it all the same.
+        if [[ $({ sysctl -n "$setting" || cat "/proc/sys/${setting/./\/}"; } 2>/dev/null) == 1 ]]; then
+          sudo -n sysctl -w "$setting=0" ||
+            echo "::warning::pinned bases need namespaces; run 'sudo sysctl $setting=0', on the host if this is a container"
         fi
 
     - name: Set the cache
@@ -87,10 +103,12 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         BUILD: ${{ inputs.build }}
+        FLAGS: ${{ inputs.build-flags }}
         CACHE: ${{ inputs.cache }}
         KEYS: ${{ inputs.keys }}
         PRIVATE: ${{ inputs.private }}
         HOST_ID: ${{ inputs.host-id }}
+        FORGE_SIGNING_KEY: ${{ inputs.signing-key }}
       run: |
         # Each value takes one line of the file. An empty input leaves the job's own variable alone.
         share() {
@@ -99,25 +117,31 @@ runs:
           echo "$1=${!1}" >>"$GITHUB_ENV"
         }
         directory=$RUNNER_TEMP/forge-cache
-        if [[ $CACHE == github ]]; then share FORGE_CACHE "$directory"; else share FORGE_CACHE "$CACHE"; fi
+        # A URL's query is a SAS, which later steps do not get.
+        public=$(sed -E 's/spr=https,http(&|,|$)/\1/g; s/\?[^,]*//g' <<<"$CACHE")
+        if [[ $CACHE == github ]]; then share FORGE_CACHE "$directory"; else share FORGE_CACHE "$public"; fi
         share FORGE_CACHE_KEYS "$KEYS"
         share FORGE_CACHE_PRIVATE "${PRIVATE#false}"
         share FORGE_HOST_ID "$HOST_ID"
         if [[ $CACHE == github && -n $BUILD ]]; then
           key=$(xargs forge cache key --locked <<<"$BUILD")
-          printf '%s\n' "directory=$directory" "key=$key" "any-key=${key%-*}-" >>"$GITHUB_OUTPUT"
+          # An entry never changes, so whatever decides what is pushed is in its key. A public job restores no private one.
+          digest=$(sha256sum <<<"$FLAGS")
+          if [[ ${FORGE_CACHE_PRIVATE,,} =~ ^\ *(1|true|yes|on)\ *$ ]]; then scope=private-; else scope=; fi
+          printf '%s\n' "directory=$directory" "key=$scope$key-${digest:0:12}" "others<<end-of-keys" \
+            "$scope$key-" ${scope:+"$scope${key%-*}-"} "${key%-*}-" end-of-keys >>"$GITHUB_OUTPUT"
         fi
 
     - name: Restore the cache's directory
       id: restore
       if: steps.cache.outputs.key != ''
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ steps.cache.outputs.directory }}
         key: ${{ steps.cache.outputs.key }}-whole
         restore-keys: |
           ${{ steps.cache.outputs.key }}-
-          ${{ steps.cache.outputs.any-key }}
+          ${{ steps.cache.outputs.others }}
 
     - name: Plan
       id: plan
@@ -125,11 +149,13 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         PLAN: ${{ inputs.plan }}
+        CACHE: ${{ inputs.cache }}
         FORGE_SIGNING_KEY: ${{ inputs.signing-key }}
         FORGE_CACHE_TOKEN: ${{ inputs.token }}
         FORGE_CACHE_USERNAME: ${{ inputs.username }}
       run: |
         [[ -n $PLAN ]] || exit 0
+        if [[ $CACHE == *\?* ]]; then export FORGE_CACHE=$CACHE; fi
         matrix=$(xargs forge plan --locked <<<"$PLAN")
         if [[ $matrix == '{"include":[]}' ]]; then missing=false; else missing=true; fi
         printf '%s\n' "matrix=$matrix" "missing=$missing" >>"$GITHUB_OUTPUT"
@@ -142,40 +168,69 @@ runs:
         BUILD: ${{ inputs.build }}
         FLAGS: ${{ inputs.build-flags }}
         EXPORT: ${{ inputs.export }}
+        CACHE: ${{ inputs.cache }}
         FORGE_SIGNING_KEY: ${{ inputs.signing-key }}
         FORGE_CACHE_TOKEN: ${{ inputs.token }}
         FORGE_CACHE_USERNAME: ${{ inputs.username }}
       run: |
         [[ -n $BUILD ]] || exit 0
+        if [[ $CACHE == *\?* ]]; then export FORGE_CACHE=$CACHE; fi
         prefix=$(xargs forge build --locked ${FORGE_SIGNING_KEY:+--push} <<<"$BUILD $FLAGS")
         printf '%s\n' "prefix<<end-of-paths" "$prefix" end-of-paths >>"$GITHUB_OUTPUT"
-        if [[ $EXPORT == true && $prefix != *$'\n'* ]]; then
-          variables=$(xargs forge env --locked --shell github <<<"$BUILD")
-          # There this shell's PATH begins with Git's own programs, whose `link` would hide MSVC's.
+        [[ $EXPORT == true && $prefix != *$'\n'* ]] || exit 0
+
+        # PATH goes to GITHUB_PATH, last entry first. A container job ignores a PATH in GITHUB_ENV, and on
+        # Windows this shell's begins with Git's own programs, whose `link` would hide MSVC's.
+        added() {
           if [[ $RUNNER_OS == Windows ]]; then
-            sed -n 's/^PATH=//p' <<<"$variables" | tr ';' '\n' | { grep -F "$prefix" || true; } | tac >>"$GITHUB_PATH"
-            variables=$(sed '/^PATH=/d' <<<"$variables")
+            tr ';' '\n' <<<"$1" | { grep -F "$prefix" || true; }
+          else
+            tr : '\n' <<<"${1%":$PATH"}"
           fi
-          echo "$variables" >>"$GITHUB_ENV"
-        fi
+        }
+        variables=$(xargs forge env --locked --shell github <<<"$BUILD")
+        end=
+        while IFS= read -r line; do
+          if [[ -n $end ]]; then
+            [[ $line != "$end" ]] || end=
+          elif [[ $line == PATH=* ]]; then
+            added "${line#PATH=}" | tac >>"$GITHUB_PATH"
+            continue
+          elif [[ $line != *=* ]]; then
+            # A value of several lines begins, and any of them may look like PATH.
+            end=${line#*<<}
+          fi
+          printf '%s\n' "$line" >>"$GITHUB_ENV"
+        done <<<"$variables"
 
     - name: Prune the cache's directory
       id: prune
-      if: always() && steps.cache.outputs.key != '' && steps.restore.outputs.cache-hit != 'true' && inputs.signing-key != ''
+      if: always() && steps.cache.outputs.key != '' && steps.restore.outputs.cache-hit != 'true'
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
         DIRECTORY: ${{ steps.cache.outputs.directory }}
         OUTCOME: ${{ steps.build.outcome }}
+        SIZE: ${{ inputs.cache-size }}
+        IS_SIGNED: ${{ inputs.signing-key != '' }}
       run: |
-        forge cache prune --locked --older-than 14d "$DIRECTORY" || echo "::warning::the cache was not pruned"
-        # An entry never changes, so what a failed build left must not take the key of the whole.
+        if [[ $IS_SIGNED != true ]]; then
+          echo "::warning::nothing is saved to GitHub's cache without a signing-key; 'forge key new' makes one, and a fork's pull request gets no secrets"
+          exit 0
+        fi
+        mkdir -p "$DIRECTORY"
+        forge cache prune --locked --older-than 14d ${SIZE:+--max-size "$SIZE"} "$DIRECTORY" ||
+          echo "::warning::the cache was not pruned"
+        if (($(du -sm "$DIRECTORY" | cut -f1) > 10 * 1024)); then
+          echo "::warning::the project's results pass GitHub's default quota of 10 GB, so they will be evicted; use a registry or a bucket"
+        fi
+        # What a failed build left must not take the key of the whole.
         if [[ $OUTCOME == success ]]; then part=whole; else part=$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT; fi
         echo "part=$part" >>"$GITHUB_OUTPUT"
 
     - name: Save the cache's directory
       if: always() && steps.prune.outputs.part != ''
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ steps.cache.outputs.directory }}
         key: ${{ steps.cache.outputs.key }}-${{ steps.prune.outputs.part }}

@@ -6,6 +6,8 @@ build:
     FORGE_CACHE: oci://$CI_REGISTRY_IMAGE/forge-cache
     FORGE_CACHE_USERNAME: $CI_REGISTRY_USER
     FORGE_CACHE_TOKEN: $CI_REGISTRY_PASSWORD
+    # Runners share host builds only if they have the same id. With a shell executor, name the kind of machine.
+    FORGE_HOST_ID: $CI_JOB_IMAGE
   script:
     - sdk=$(forge build sdk --locked ${FORGE_SIGNING_KEY:+--push})
     - cmake -B build --toolchain "$sdk/forge/toolchain.cmake"

@@ -17,7 +17,7 @@ jobs:
         shell: pwsh
         working-directory: tests/msvc
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
       - run: rustup default 1.95
 
       # No step opens a developer prompt: forge finds MSVC.
@@ -72,7 +72,7 @@ jobs:
     env:
       FORGE_STORE: D:\f
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
       - run: rustup default 1.95
       - run: cargo install --locked --path .
       - run: forge bundle katago --with ort=${{ matrix.ort }} --output release

@@ -1,5 +1,6 @@
 # Builds the recipe `sdk` across runners. Both files go in .github/workflows/, with OWNER replaced.
 # Set the variable FORGE_CACHE_KEYS and the secret FORGE_SIGNING_KEY from `forge key new`.
+# Runners share host builds only if they have the same `host-id`, so change it when `runs-on` changes.
 name: Build
 on: [push, pull_request]
 
@@ -23,12 +24,13 @@ jobs:
     if: ${{ !failure() && !cancelled() }}
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
       - id: forge
         uses: OWNER/forge@main
         with:
           build: sdk
           cache: oci://ghcr.io/${{ github.repository }}/forge-cache
+          host-id: ubuntu-24.04
           token: ${{ github.token }}
           keys: ${{ vars.FORGE_CACHE_KEYS }}
           signing-key: ${{ secrets.FORGE_SIGNING_KEY }}

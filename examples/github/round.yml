@@ -11,12 +11,13 @@ jobs:
       matrix: ${{ steps.forge.outputs.matrix }}
       missing: ${{ steps.forge.outputs.missing }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
       - id: forge
         uses: OWNER/forge@main
         with:
           plan: sdk --stage 0
           cache: oci://ghcr.io/${{ github.repository }}/forge-cache
+          host-id: ubuntu-24.04
           token: ${{ github.token }}
           keys: ${{ vars.FORGE_CACHE_KEYS }}
 
@@ -30,12 +31,13 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
       - uses: OWNER/forge@main
         with:
           build: ${{ matrix.args }}
           export: false
           cache: oci://ghcr.io/${{ github.repository }}/forge-cache
+          host-id: ubuntu-24.04
           token: ${{ github.token }}
           keys: ${{ vars.FORGE_CACHE_KEYS }}
           signing-key: ${{ secrets.FORGE_SIGNING_KEY }}

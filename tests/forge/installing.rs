@@ -193,7 +193,7 @@ fn the_schemas_refuse_what_forge_refuses() {
 
 #[test]
 #[ignore = "needs curl and python3-yaml; run scripts/test"]
-fn at_a_tag_the_action_installs_what_the_release_script_packed() {
+fn the_action_installs_what_the_release_script_packed() {
     let (mut world, version) = (World::new(), env!("CARGO_PKG_VERSION"));
     let (platform, runner) = if cfg!(target_arch = "aarch64") { ("aarch64", "ARM64") } else { ("x86_64", "X64") };
     let release = world.beside(&format!("acme/forge/releases/download/v{version}"));
@@ -204,7 +204,7 @@ fn at_a_tag_the_action_installs_what_the_release_script_packed() {
     let step = "import yaml; print(yaml.safe_load(open('action.yml'))['runs']['steps'][0]['run'])";
     world.write("step.sh", bash(Path::new(TOP), &format!("/usr/bin/python3 -c \"{step}\"")));
     let (server, temp) = (format!("file://{}", world.beside("").display()), world.project.clone());
-    world.set("GITHUB_SERVER_URL", server).set("REPOSITORY", "acme/forge").set("REF", format!("v{version}"));
+    world.set("GITHUB_SERVER_URL", server).set("REPOSITORY", "acme/forge").set("GITHUB_ACTION_PATH", TOP);
     world.set("RUNNER_OS", "Linux").set("RUNNER_ARCH", runner).set("RUNNER_TEMP", temp).set("GITHUB_PATH", "path");
     let install = "PATH=/usr/bin:/bin bash -eo pipefail step.sh >&2";
     let installed = world.shell(&format!(

@@ -1,7 +1,9 @@
 //! What CI runners, shared machines and the services around them really do.
 
+mod action;
 mod azure;
 mod gpus;
+pub mod job;
 mod pushing;
 mod roles;
 mod room;
