@@ -110,7 +110,18 @@ impl Caches {
     /// The tree, from the store or else from the first cache that has it whole. `name` is for the
     /// progress display. An error is the store's own, such as a full disk.
     pub fn restore(&self, store: &Store, tree: TreeId, name: &str) -> Result<Option<StoredTree>, StoreError> {
-        restore::Restorer { caches: self, store, tree, name }.restore()
+        self.restore_telling(store, tree, name, &*self.reporter)
+    }
+
+    /// The same, with the progress going to `reporter`.
+    pub fn restore_telling(
+        &self,
+        store: &Store,
+        tree: TreeId,
+        name: &str,
+        reporter: &dyn Reporter,
+    ) -> Result<Option<StoredTree>, StoreError> {
+        restore::Restorer { caches: self, store, tree, name, reporter }.restore()
     }
 
     /// Saves a result in every cache that is pushed to, and says by name what happened at each.

@@ -11,7 +11,7 @@ use super::warnings::Cause;
 use super::{CacheError, Caches, PublicKey, SigningKey, record};
 use crate::digest::Key;
 use crate::parallel;
-use crate::report::{Unit, message};
+use crate::report::{Reporter, Silent, Unit, message};
 use crate::store::{Maker, Record, StepKind, Store, StoredTree};
 
 /// What a push did at one cache.
@@ -190,7 +190,9 @@ impl Pusher<'_> {
         }
 
         let subject = if record.step == StepKind::Test { "the test of " } else { "" };
-        let progress = caches.reporter.start("Pushing", &format!("{subject}{}", record.name), Unit::Bytes);
+        // A compiler cache goes in many small trees, and its saver speaks for them all.
+        let reporter: &dyn Reporter = if record.step == StepKind::CompilerCache { &Silent } else { &*caches.reporter };
+        let progress = reporter.start("Pushing", &format!("{subject}{}", record.name), Unit::Bytes);
         progress.set_total(wanted.iter().map(|&index| layout.part_bytes(index)).sum());
         let encoder = Encoder::new(store, tree, &layout, &wanted, &caches.workers)?;
         let spool = store.scratch()?;
@@ -229,7 +231,7 @@ fn put_record(target: &Target, store: &Store, name: &str, signed: &[u8]) -> Resu
 fn still_serves(remote: &Remote, store: &Store, old: &Record, new: &Record) -> Result<bool, CacheError> {
     if new.step == StepKind::CompilerCache {
         // It is no build, and the latest has the most in it.
-        return Ok(old.tree == new.tree);
+        return Ok(old == new);
     }
     let is_ours = |tree| tree == new.tree || new.needs.values().any(|&need| need == tree);
     for &tree in [&old.tree].into_iter().chain(old.needs.values()) {

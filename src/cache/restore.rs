@@ -21,6 +21,7 @@ pub(super) struct Restorer<'a> {
     pub tree: TreeId,
     /// For the progress display.
     pub name: &'a str,
+    pub reporter: &'a dyn Reporter,
 }
 
 impl Restorer<'_> {
@@ -48,7 +49,7 @@ impl Restorer<'_> {
     }
 
     fn restore_from(&self, remote: &Remote) -> Result<Option<StoredTree>, CacheError> {
-        let Self { caches, store, tree, name } = *self;
+        let Self { caches, store, tree, name, reporter } = *self;
         let spool = store.scratch()?;
         let parts = Parts { remote, spool: spool.path(), downloads: &caches.downloads };
         let id = PartId { tree, index: 0 };
@@ -58,7 +59,7 @@ impl Restorer<'_> {
             other => PartReader::new(other?, id)?,
         };
         // A passed test's tree is empty, and not worth a line.
-        let reporter: &dyn Reporter = if tree == Tree::default().id() { &Silent } else { &*caches.reporter };
+        let reporter = if tree == Tree::default().id() { &Silent } else { reporter };
         let progress = reporter.start("Restoring", name, Unit::Bytes);
         pack::decode(store, head, &parts, &caches.workers, &*progress).map(Some)
     }

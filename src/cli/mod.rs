@@ -16,7 +16,9 @@ mod list;
 mod lock;
 mod plan;
 mod push;
+mod remote;
 mod run;
+mod stopping;
 mod terminal;
 mod update;
 mod usage;
@@ -120,6 +122,9 @@ enum Command {
     Completions(describe::Completions),
     Man(describe::Man),
     Schema(describe::Schema),
+    /// Run one job for a forge on another machine
+    #[command(hide = true, name = crate::remote::SUBCOMMAND)]
+    RemoteJob,
 }
 
 fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
@@ -204,6 +209,7 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         Command::Completions(command) => command.run(Cli::command()),
         Command::Man(command) => command.run(Cli::command(), &directory),
         Command::Schema(command) => command.run(),
+        Command::RemoteJob => remote::serve(),
     }
 }
 

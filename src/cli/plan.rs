@@ -1,14 +1,17 @@
 //! `forge plan`: the builds that no cache holds, for a CI system to spread over its runners.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::process::ExitCode;
 
 use clap::Args;
 use serde_json::json;
 
+use super::building::warn_of_obstacles;
 use super::context::{Context, Variants};
 use super::{Result, print};
-use crate::engine::{Missing, missing_from_caches};
+use crate::ccache::Slice;
+use crate::digest::TreeId;
+use crate::engine::{Missing, latest_timings, missing_from_caches};
 use crate::exec::quote;
 use crate::plan::Step;
 use crate::platform::Platform;
@@ -31,6 +34,9 @@ pub struct Plan {
     /// Print one stage alone; stage 0 can start now, and each later one waits for the one before
     #[arg(long, value_name = "N")]
     stage: Option<usize>,
+    /// Divide each long build into N slices, which come a stage before it
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(Slice::MOST)))]
+    shards: Option<u16>,
     /// The output is always JSON
     #[arg(long, hide = true)]
     json: bool,
@@ -41,7 +47,11 @@ impl Plan {
         let selections = context.select(&context.or_all(&self.names)?, Variants::of_flag(!self.no_matrix))?;
         let engine = context.engine()?;
         let plans = context.plan(&engine, &context.pins()?, &selections)?;
-        let missing = missing_from_caches(&engine.services, &plans)?;
+        let missing = missing_from_caches(&engine.services, &plans, self.shards.filter(|count| *count > 1))?;
+        let is_asked_for = |step: &&Step| plans.iter().any(|plan| plan.root.key == step.key);
+        if self.shards.is_some_and(|count| count > 1) {
+            warn_of_obstacles(context, missing.iter().map(|missing| &**missing.step).filter(is_asked_for));
+        }
         let unshared = missing.iter().map(|missing| missing.step).filter(|step| !engine.services.may_be_cached(step));
         let unshared: BTreeSet<_> = unshared.map(|step| step.label()).collect();
         if engine.services.caches.is_empty() {
@@ -56,14 +66,24 @@ impl Plan {
             );
         }
         let entries = missing.iter().filter(|missing| self.stage.is_none_or(|stage| missing.stage == stage));
-        let entries: Vec<_> = entries.map(|missing| matrix_entry(context, missing)).collect();
+        let mut timings = HashMap::new();
+        let mut entry = |missing: &Missing| {
+            // Asked once, so that all slices of a build get the same answer.
+            let ask = || latest_timings(&engine.services, missing.step);
+            matrix_entry(
+                context,
+                missing,
+                missing.slice.and_then(|_| *timings.entry(missing.step.key).or_insert_with(ask)),
+            )
+        };
+        let entries: Vec<_> = entries.map(&mut entry).collect();
         print(format!("{}\n", json!({ "include": entries })))?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 /// With the arguments of the `forge build` that makes this very step.
-fn matrix_entry(context: &Context, missing: &Missing) -> serde_json::Value {
+fn matrix_entry(context: &Context, missing: &Missing, timings: Option<TreeId>) -> serde_json::Value {
     let step = missing.step;
     let with = options_to_give(context, step);
     let mut args = vec![step.name().to_owned()];
@@ -72,7 +92,11 @@ fn matrix_entry(context: &Context, missing: &Missing) -> serde_json::Value {
         args.extend(["--platform".to_owned(), step.platform.to_string()]);
     }
     args.extend(context.global.base.iter().flat_map(|base| ["--base".to_owned(), base.clone()]));
-    json!({
+    if let Some(slice) = missing.slice {
+        let timings = timings.map_or_else(|| "none".to_owned(), |tree| tree.to_string());
+        args.extend(["--shard".to_owned(), slice.to_string(), "--timings".to_owned(), timings]);
+    }
+    let mut entry = json!({
         "name": step.name(),
         "with": with,
         "platform": step.platform,
@@ -80,7 +104,11 @@ fn matrix_entry(context: &Context, missing: &Missing) -> serde_json::Value {
         "stage": missing.stage,
         "needs": missing.after,
         "args": args.iter().map(|arg| quote(arg)).collect::<Vec<_>>().join(" "),
-    })
+    });
+    if let Some(slice) = missing.slice {
+        entry["shard"] = slice.to_string().into();
+    }
+    entry
 }
 
 /// The step's options that its recipe would not have if it were built alone. One option can bring in

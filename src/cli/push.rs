@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::context::{Context, Variants};
-use super::{Result, bytes, exit_code, print_json};
+use super::{Result, Terminal, bytes, exit_code, print_json};
 use crate::publish::{PushLog, Resumed};
 use crate::report::{Message, Reporter, count, listed, message};
 
@@ -50,7 +50,7 @@ impl Push {
             }
             unbuilt.extend(publisher.push_stored(plan)?.iter().map(|step| step.label()));
         }
-        let mut success = report_pushes(context, &publisher.log());
+        let mut success = report_pushes(&context.terminal, &publisher.log());
         if !unbuilt.is_empty() {
             let message = message!("not built here, and so not pushed: {}", listed(&unbuilt))
                 .hint("`forge build --push` builds and pushes");
@@ -83,19 +83,17 @@ fn as_json(log: &PushLog) -> Value {
 }
 
 /// Says what the pushes came to, and whether none failed.
-pub fn report_pushes(context: &Context, log: &PushLog) -> bool {
+pub fn report_pushes(terminal: &Terminal, log: &PushLog) -> bool {
     for (reason, labels) in &log.held_back {
-        context.terminal.warn(&reason.clone().after(format!("held back {}: ", listed(labels))));
+        terminal.warn(&reason.clone().after(format!("held back {}: ", listed(labels))));
     }
     for (cause, labels) in &log.failed {
-        context.terminal.error(&cause.clone().after(format!("could not push {} to ", listed(labels))));
+        terminal.error(&cause.clone().after(format!("could not push {} to ", listed(labels))));
     }
     let already = match log.present.difference(&log.uploaded).count() {
         0 => String::new(),
         present => format!("; the caches had {present} already"),
     };
-    context
-        .terminal
-        .status("Pushed", &format!("{} ({}){already}", count(log.uploaded.len(), "result"), bytes(log.bytes)));
+    terminal.status("Pushed", &format!("{} ({}){already}", count(log.uploaded.len(), "result"), bytes(log.bytes)));
     log.failed.is_empty()
 }

@@ -1,87 +1,184 @@
-//! `ccache = true`: a compiler cache for each recipe and platform, which outlives its builds.
+//! A step's compiler cache, and what the caches hold of it.
 //!
-//! ```text
-//! entries/     ccache's own directory, and all of this that a build sees
-//! taken/TREE   an empty file for each copy from a cache whose entries are here already
-//! ```
-//!
-//! A copy travels as a tree, under a record that each push replaces. Entries are named by what was
-//! compiled, so copies merge, and one that is old, partial or lost costs only misses.
+//! A cache cannot be listed, so each [`Journal`] has a name that can be foreseen. Each slice of a
+//! build has its own, and so has the whole build, so those that save at once lose nothing. All of
+//! them also add to the recipe's, in which other commits and variants find their entries.
 
-use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::Services;
+use parking_lot::Mutex;
+
+use super::{QUESTIONS, Services};
+use crate::ccache::{CompilerCache, Journal, Slice, Timings};
 use crate::digest::{Fields, Key, TreeId};
+use crate::parallel;
 use crate::plan::Step;
-use crate::store::{Lock, Sharing, Store, StoreError, StoredTree};
-use crate::tree::{Entry, Mode, Tree, TreePath};
+use crate::report::{Silent, Unit};
+use crate::store::{StoreError, StoredTree};
 
-/// A recipe's compiler cache, kept from `gc` while this lives.
-pub struct CompilerCache {
-    pub key: Key,
+/// How many slices are asked after before one of them has said how many there are.
+const PROBED_SLICES: u16 = 16;
+
+pub struct SharedCache {
+    pub local: CompilerCache,
     pub label: String,
-    directory: PathBuf,
-    _lock: Lock,
+    pub build: Key,
+    pub slice: Option<Slice>,
+    pub host_bound: bool,
+    pub redistributable: bool,
+    /// The batches that the caches are known to have. Whoever saves holds this.
+    pub listed: Mutex<Journal>,
+    /// Batches that were listed and could not be had.
+    lost: Mutex<Vec<TreeId>>,
 }
 
-impl CompilerCache {
-    pub(super) fn open_if_used(store: &Store, step: &Step) -> Result<Option<Self>, StoreError> {
+/// How far the build that fills a compiler cache has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Compilation {
+    /// There may be only seconds to save it in.
+    Running,
+    /// It failed or was stopped.
+    Ended,
+    Finished,
+}
+
+impl SharedCache {
+    pub fn open_if_used(
+        services: &Services,
+        step: &Step,
+        slice: Option<Slice>,
+    ) -> Result<Option<Arc<Self>>, StoreError> {
         if !step.recipe.build().is_some_and(|build| build.ccache) {
             return Ok(None);
         }
-        let key = Fields::default().with("name", step.name()).with("platform", step.platform).key("compiler cache");
-        let (directory, lock) = store.compiler_cache(key)?;
-        for name in ["entries", "taken"] {
-            fs_err::create_dir_all(directory.join(name))?;
+        Ok(Some(Arc::new(Self {
+            local: CompilerCache::open(&services.store, recipe_key(step))?,
+            label: format!("the compiler cache of {}", step.name()),
+            build: step.key,
+            slice,
+            host_bound: step.host_bound,
+            redistributable: step.redistributable,
+            listed: Mutex::default(),
+            lost: Mutex::default(),
+        })))
+    }
+
+    /// If a build in this store has left one.
+    pub fn open_if_present(services: &Services, step: &Step) -> Result<Option<Arc<Self>>, StoreError> {
+        if services.store.has_compiler_cache(recipe_key(step)) {
+            Self::open_if_used(services, step, None)
+        } else {
+            Ok(None)
         }
-        Ok(Some(Self { key, label: format!("the compiler cache of {}", step.name()), directory, _lock: lock }))
     }
 
-    pub(super) fn entries(&self) -> PathBuf {
-        self.directory.join("entries")
+    /// Names the journal of this build or slice.
+    pub fn own_key(&self) -> Key {
+        writer_key(self.build, self.slice.map_or(0, |slice| slice.number))
     }
 
-    /// Adds the entries of each trusted signer's latest copy.
-    pub fn fetch(&self, services: &Services, step: &Step) -> Result<(), StoreError> {
-        let (store, entries) = (&*services.store, self.entries());
-        for record in services.ask_caches(self.key, step.host_bound).iter().filter(|it| !self.mark_of(it.tree).exists())
-        {
-            let Some(tree) = services.caches.restore(store, record.tree, &self.label)? else { continue };
-            let scratch = store.scratch()?;
-            store.place(&tree, scratch.path(), Sharing::WritableCopies, &|_| false)?;
-            for (path, _) in tree.files().filter(|(path, _)| is_entry(path) && !entries.join(path.as_str()).exists()) {
-                fs_err::create_dir_all(entries.join(path.parent_str()))?;
-                fs_err::rename(scratch.path().join(path.as_str()), entries.join(path.as_str()))?;
+    /// The recipe's journal, from each trusted signer.
+    pub fn latest(&self, services: &Services) -> Vec<Journal> {
+        let (mut found, lost) = (journals(services, self.local.key, self.host_bound), self.lost.lock());
+        found.iter_mut().for_each(|journal| journal.batches.retain(|id, _| !lost.contains(id)));
+        found
+    }
+
+    /// Learns what the caches list, and gives their timings, the oldest first.
+    pub fn read_journals(&self, services: &Services) -> Vec<TreeId> {
+        let ask =
+            |keys: Vec<Key>| parallel::map(&keys, QUESTIONS, |key| journals(services, *key, self.host_bound)).concat();
+        let slices = |numbers: std::ops::RangeInclusive<u16>| {
+            numbers.filter(|_| self.slice.is_none()).map(|number| writer_key(self.build, number))
+        };
+        let mut found = ask([self.local.key, self.own_key()].into_iter().chain(slices(1..=PROBED_SLICES)).collect());
+        let count = found.iter().filter_map(|journal| journal.slice).map(|slice| slice.count).max().unwrap_or(0);
+        found.extend(ask(slices(PROBED_SLICES + 1..=count).collect()));
+        found.iter().for_each(|journal| self.listed.lock().add(journal));
+        found.iter().filter_map(|journal| journal.timings).collect()
+    }
+
+    /// Takes the listed batches that are new here, and their timings.
+    pub(super) fn fetch(&self, services: &Services) -> Result<(), StoreError> {
+        let (store, mut timings) = (&*services.store, self.read_journals(services));
+        let mut listed = self.listed.lock();
+        let is_of_another_slice = |source: &(String, Slice)| {
+            source.0 == self.build.short()
+                && self.slice.is_some_and(|own| own.count == source.1.count && own != source.1)
+        };
+        let wanted = listed.batches.iter().filter(|(_, batch)| !batch.source.as_ref().is_some_and(is_of_another_slice));
+        let wanted = Vec::from_iter(wanted.filter(|(id, _)| self.local.names_in(**id).is_none()));
+        if !wanted.is_empty() {
+            let progress = services.reporter.start("Restoring", &self.label, Unit::Bytes);
+            progress.set_total(wanted.iter().map(|(_, batch)| batch.bytes).fold(0, u64::saturating_add));
+            let sizes = parallel::try_map(&wanted, QUESTIONS, |&(&id, batch)| {
+                let tree = restore(services, id)?;
+                tree.iter().try_for_each(|tree| self.local.take_batch(store, tree, batch.used))?;
+                progress.advance(batch.bytes);
+                Ok::<_, StoreError>((id, tree.map(|tree| tree.size())))
+            })?;
+            for (id, size) in sizes {
+                match size {
+                    Some(bytes) => drop(listed.batches.entry(id).and_modify(|batch| batch.bytes = bytes)),
+                    None => self.lost.lock().extend(listed.batches.remove(&id).map(|_| id)),
+                }
             }
-            fs_err::write(self.mark_of(record.tree), "")?;
+        }
+        timings.dedup();
+        for found in parallel::try_map(&timings, QUESTIONS, |id| timings_in(services, *id))?.into_iter().flatten() {
+            self.note_timings(&found, Extent::Part)?;
         }
         Ok(())
     }
 
-    /// A copy to push. Another variant's build may be evicting entries meanwhile.
-    pub fn copy(&self, store: &Store) -> Result<StoredTree, StoreError> {
-        let (import, mut tree, entries) = (store.import()?, Tree::default(), self.entries());
-        for found in walkdir::WalkDir::new(&entries).into_iter().flatten().filter(|found| found.file_type().is_file()) {
-            let path = found.path().strip_prefix(&entries).ok().and_then(|path| TreePath::from_native(path).ok());
-            let Some(path) = path.filter(is_entry) else { continue };
-            match fs_err::File::open(found.path()) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                file => tree.insert(path, Entry::File(import.add(file?, Mode::Plain)?))?,
-            }
+    pub(super) fn note_timings(&self, measured: &Timings, extent: Extent) -> Result<(), StoreError> {
+        let mut timings = self.local.timings();
+        timings.update(measured);
+        if extent == Extent::Whole {
+            timings.keep_those_of(measured);
         }
-        let tree = import.commit(tree)?;
-        fs_err::write(self.mark_of(tree.id()), "")?;
-        Ok(tree)
-    }
-
-    fn mark_of(&self, tree: TreeId) -> PathBuf {
-        self.directory.join("taken").join(tree.to_string())
+        Ok(self.local.set_timings(&timings)?)
     }
 }
 
-/// ccache's counters, locks, settings and unfinished files belong to one machine.
-fn is_entry(path: &TreePath) -> bool {
-    let in_shard = path.as_str().split_once('/').is_some_and(|(shard, _)| shard.len() == 1);
-    in_shard && path.file_name() != "stats" && !path.as_str().contains('.')
+/// How many of a build's objects some timings cover.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    Part,
+    Whole,
+}
+
+/// The timings of the recipe's last whole build. No slice changes them.
+pub fn latest_timings(services: &Services, step: &Step) -> Option<TreeId> {
+    journals(services, recipe_key(step), step.host_bound).iter().find_map(|journal| journal.timings)
+}
+
+pub(super) fn timings_in(services: &Services, tree: TreeId) -> Result<Option<Timings>, StoreError> {
+    restore(services, tree)?.map(|tree| Timings::from_tree(&services.store, &tree)).transpose()
+}
+
+/// Those of `count` slices that have not saved all of their share.
+pub(super) fn unfinished_slices(services: &Services, step: &Step, count: u16) -> Vec<Slice> {
+    let unless_finished = |slice: &Slice| {
+        let journals = journals(services, writer_key(step.key, slice.number), step.host_bound);
+        Some(*slice).filter(|slice| !journals.iter().any(|it| it.is_finished && it.slice == Some(*slice)))
+    };
+    parallel::map(&Vec::from_iter(Slice::all(count)), QUESTIONS, unless_finished).into_iter().flatten().collect()
+}
+
+fn restore(services: &Services, tree: TreeId) -> Result<Option<StoredTree>, StoreError> {
+    services.caches.restore_telling(&services.store, tree, "a compiler cache", &Silent)
+}
+
+fn journals(services: &Services, key: Key, host_bound: bool) -> Vec<Journal> {
+    services.ask_caches(key, host_bound).iter().map(Journal::from_record).collect()
+}
+
+fn recipe_key(step: &Step) -> Key {
+    Fields::default().with("name", step.name()).with("platform", step.platform).key("compiler cache")
+}
+
+/// The whole build is number 0.
+fn writer_key(build: Key, slice: u16) -> Key {
+    Fields::default().with("build", build).with("slice", slice).key("compiler cache's journal")
 }

@@ -7,7 +7,7 @@ use crate::assembly::AssemblyError;
 use crate::document::Diagnostic;
 use crate::exec::ExecError;
 use crate::relocate::RelocateError;
-use crate::report::{AnyError, errors};
+use crate::report::{AnyError, Message, errors};
 use crate::store::StoreError;
 use crate::tree::TreeError;
 
@@ -21,6 +21,8 @@ errors!(
         #[error("could not find builds of `{recipe}` and its inputs that agree")]
         #[hint("another process may be replacing them; run the command again")]
         Unsettled { recipe: String },
+        #[error(transparent)]
+        Unsliceable(#[from] Message),
         #[error(transparent)]
         Invalid(#[from] Diagnostic),
         #[error(transparent)]

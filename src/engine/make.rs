@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::compiling::{self, Purpose};
 use super::gather::{self, Fetched, Gathered};
-use super::{CompilerCache, Engine, EngineError, Outcome, Provenance, Report, inputs, marks};
+use super::{Engine, EngineError, Outcome, Provenance, Report, inputs, marks};
 use crate::action::{Action, Declaration, Trees};
 use crate::digest::Key;
-use crate::exec::{Product, Resources};
+use crate::exec::Product;
 use crate::explain::{BORROWS_FROM, CONTENT_KEY, EARLY_KEY, explanation};
 use crate::plan::{Layer, Stage, Step, Work};
 use crate::relocate::{self, InstallRoot};
@@ -22,14 +23,6 @@ struct Made {
     /// Its other keys, each with the field that names it in the record.
     keys: Vec<(&'static str, Key)>,
     is_unkeyed: bool,
-}
-
-/// Why a build runs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    Result,
-    /// To compare with the result, and so with nothing that an earlier build left.
-    Check,
 }
 
 /// Refuses a build that cannot run, and otherwise fetches the sources that wait for no other step.
@@ -89,7 +82,7 @@ pub(super) fn again(engine: &Engine, step: &Step, report: &Report) -> Result<Sto
             (_, Some(action)) => install(engine, step, layer, &action),
         },
         Work::Build(stage) => {
-            let product = execute(engine, step, stage, &action(engine, step, stage, report)?, Purpose::Check);
+            let product = compiling::whole(engine, step, stage, &action(engine, step, stage, report)?, Purpose::Check);
             engine.budget.finish(step.key);
             Ok(product?.tree)
         }
@@ -174,7 +167,8 @@ fn build(
             match (key != early_key).then(|| recall(engine, step, key)).transpose()?.flatten() {
                 Some(made) => made,
                 None => {
-                    let Product { tree, resumed, is_unkeyed } = execute(engine, step, stage, &action, Purpose::Result)?;
+                    let Product { tree, resumed, is_unkeyed, .. } =
+                        compiling::whole(engine, step, stage, &action, Purpose::Result)?;
                     // Without the link, `forge log` only has no log for a recipe key that later reuses this result.
                     let store = &engine.services.store;
                     std::fs::hard_link(store.log_path(step.key), store.log_path(key)).ok();
@@ -186,39 +180,6 @@ fn build(
     };
     made.keys.extend(stage.base.as_ref().map(|_| (EARLY_KEY, early_key)));
     file(engine, step, report, made)
-}
-
-fn execute(
-    engine: &Engine,
-    step: &Step,
-    stage: &Stage,
-    action: &Action,
-    purpose: Purpose,
-) -> Result<Product, EngineError> {
-    let (services, is_check) = (&engine.services, purpose == Purpose::Check);
-    // Fetching needs no jobs, and may take long.
-    let cache = if is_check { None } else { CompilerCache::open_if_used(&services.store, step)? };
-    cache.iter().try_for_each(|cache| cache.fetch(services, step))?;
-    let reason = if is_check { "to check it".to_owned() } else { services.history.short_reason(&services.store, step) };
-    let share = engine.budget.acquire(step.key, step.recipe.build().and_then(|build| build.memory_per_job));
-    engine.check_not_cancelled(step)?;
-    let resources = Resources {
-        reason,
-        jobs: share.jobs,
-        share: Some(share),
-        workspace: inputs::workspace(step, stage),
-        resume: engine.settings.resume && !is_check,
-        compiler_cache: cache.as_ref().map(CompilerCache::entries),
-        from_host: step.recipe.from_host.clone(),
-        ..engine.resources(step)
-    };
-    // Noted at once, since the jobs are free already and a push may take long.
-    let product = engine.executor.run(action, resources);
-    let product =
-        product.map_err(|error| if is_check { Arc::new(error.into()) } else { engine.note_failure(error.into()) });
-    // What a failed build compiled is as good as any.
-    cache.iter().zip(&engine.settings.observer).for_each(|(cache, observer)| observer.compiled(step, cache));
-    Ok(product?)
 }
 
 fn make_layer(engine: &Engine, step: &Step, layer: &Layer) -> Result<Outcome, EngineError> {

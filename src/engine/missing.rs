@@ -4,25 +4,33 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::Services;
 use super::choose::Choice;
+use super::compiler_cache::unfinished_slices;
 use super::lookup::{Lookup, Reach};
 use super::slots::awaited;
+use super::{Services, obstacle_to_slicing};
+use crate::ccache::Slice;
 use crate::digest::{Key, TreeId};
 use crate::plan::{Plan, Step, TestStep, reachable};
 use crate::store::StoreError;
 
-/// A step that no cache holds.
+/// A step that no cache holds, or a slice of it.
 pub struct Missing<'a> {
     pub step: &'a Arc<Step>,
+    pub slice: Option<Slice>,
     /// 0 if it waits for no missing build, and otherwise one more than the latest of those.
     pub stage: usize,
     /// The missing builds that it waits for directly.
     pub after: BTreeSet<&'a str>,
 }
 
-/// What would have to be made for `plans`, in the order of the stages.
-pub fn missing_from_caches<'a>(services: &Services, plans: &'a [Plan]) -> Result<Vec<Missing<'a>>, StoreError> {
+/// What would have to be made for `plans`, in the order of the stages. A build that can be divided into
+/// so many `slices` comes a stage after those of them that have not run.
+pub fn missing_from_caches<'a>(
+    services: &Services,
+    plans: &'a [Plan],
+    slices: Option<u16>,
+) -> Result<Vec<Missing<'a>>, StoreError> {
     let unmade = unmade(services, plans)?;
     let tests: HashMap<_, _> =
         plans.iter().filter_map(|plan| Some((plan.root.closure_key, plan.test.as_ref()?))).collect();
@@ -38,8 +46,14 @@ pub fn missing_from_caches<'a>(services: &Services, plans: &'a [Plan]) -> Result
         let stage = before.last().map_or(0, |(stage, _)| stage + 1);
         let is_build = step.stage().is_some();
         if unmade.contains(&step.key) && (is_build || (services.may_be_cached(step) && !step.sources.is_empty())) {
+            let count = slices.filter(|_| services.may_be_cached(step) && obstacle_to_slicing(step).is_none());
+            let unfinished = count.map(|count| unfinished_slices(services, step, count)).unwrap_or_default();
+            let (first, stage) = (stage, stage + usize::from(!unfinished.is_empty()));
             if listed.insert(step.key) {
-                missing.push(Missing { step, stage, after: before.iter().map(|(_, name)| *name).collect() });
+                let entry =
+                    |slice, stage| Missing { step, slice, stage, after: before.iter().map(|it| it.1).collect() };
+                missing
+                    .extend(unfinished.into_iter().map(|slice| entry(Some(slice), first)).chain([entry(None, stage)]));
             }
             if is_build {
                 before = [(stage, step.name())].into();

@@ -3,6 +3,7 @@
 
 mod choose;
 mod compiler_cache;
+mod compiling;
 mod confirm;
 mod error;
 mod gather;
@@ -26,7 +27,8 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-pub use compiler_cache::CompilerCache;
+pub use compiler_cache::{Compilation, SharedCache, latest_timings};
+pub use compiling::{Division, obstacle_to_slicing};
 pub use error::EngineError;
 pub use gather::{Downloads, holders};
 pub use lookup::{Stored, stored};
@@ -36,6 +38,7 @@ pub use services::Services;
 pub use testing::recorded_pass;
 
 use crate::action::{Action, Declaration, Edge, Task, Trees};
+use crate::ccache::Slice;
 use crate::digest::Key;
 use crate::exec::{Budget, ExecError, Executor, Resources, Visit};
 use crate::host;
@@ -58,6 +61,8 @@ pub struct Settings {
     pub after_failure: AfterFailure,
     /// Go on in the directory of a build that failed or was stopped.
     pub resume: bool,
+    /// Compile each build that allows it in so many slices first.
+    pub slices: Option<u16>,
     pub observer: Option<Arc<dyn Observer>>,
 }
 
@@ -75,8 +80,11 @@ pub trait Observer: Send + Sync {
 
     fn pass(&self, plan: &Plan, outcome: &Outcome);
 
-    /// After each build with a compiler cache, even one that failed.
-    fn compiled(&self, step: &Step, cache: &CompilerCache);
+    /// Before each build or slice with a compiler cache.
+    fn compiling(&self, cache: &Arc<SharedCache>);
+
+    /// After it, even if it failed.
+    fn compiled(&self, cache: &Arc<SharedCache>, end: Compilation);
 }
 
 /// One for a run. Any number of threads may use it.
@@ -119,6 +127,11 @@ impl Engine {
     /// Runs the plan's `[test]` against its prefix, composed at `prefix`, unless it has passed on those trees.
     pub fn test(&self, plan: &Plan, report: &Report, prefix: &Path) -> Result<(), EngineError> {
         testing::test(self, plan, report, prefix)
+    }
+
+    /// Compiles one slice of the plan's root into its compiler cache. What it is built from is got first.
+    pub fn slice(&self, plan: &Plan, slice: Slice, division: Division) -> Result<(), EngineError> {
+        compiling::slice(self, plan, slice, division)
     }
 
     /// Makes the step's tree again, and gives the paths at which it differs from the first.
@@ -168,12 +181,12 @@ impl Engine {
         let stopped = step.stage().filter(|stage| self.executor.has_stopped_build(inputs::workspace(step, stage)));
         let stage = stopped.ok_or_else(|| ExecError::NoFailedBuild { recipe: step.name().to_owned() })?;
         let action = make::action(self, step, stage, &self.realize_inputs(step.inputs())?)?;
-        let cache = CompilerCache::open_if_used(&self.services.store, step)?;
+        let cache = SharedCache::open_if_used(&self.services, step, None)?;
         let memory = step.recipe.build().and_then(|build| build.memory_per_job);
         let resources = Resources {
             jobs: self.settings.jobs.min(self.budget.jobs_in_memory(memory, 0)),
             workspace: inputs::workspace(step, stage),
-            compiler_cache: cache.as_ref().map(CompilerCache::entries),
+            compiler_cache: cache.as_ref().map(|cache| &cache.local),
             ..self.resources(step)
         };
         Ok(self.executor.enter(&action, resources, visit)?)

@@ -56,7 +56,7 @@ impl Executor for Fake {
         for name in [resources.name.to_owned(), format!("{}.h", resources.name)] {
             tree.insert(TreePath::new(&name)?, Entry::File(mark))?;
         }
-        Ok(Product { tree: import.commit(tree)?, resumed: resources.name == "resumed", is_unkeyed: false })
+        Ok(Product { resumed: resources.name == "resumed", ..import.commit(tree)?.into() })
     }
 
     fn enter(&self, _: &Action, _: Resources, _: &Visit) -> Result<ExitStatus, ExecError> {
@@ -157,7 +157,7 @@ pub fn services(store: &Path, cache: Option<CacheConfig>) -> Arc<Services> {
 }
 
 pub fn engine(services: &Arc<Services>, executor: impl Executor + 'static) -> Engine {
-    let settings = Settings { jobs: 2, after_failure: AfterFailure::Stop, resume: false, observer: None };
+    let settings = Settings { jobs: 2, after_failure: AfterFailure::Stop, resume: false, slices: None, observer: None };
     Engine::new(services.clone(), Box::new(executor), settings)
 }
 

@@ -5,10 +5,11 @@ use std::process::ExitStatus;
 use super::log::{self, Logged};
 use super::script::{JOBSERVER, MAIN};
 use super::workspace::{self, Purpose, Workspace};
-use super::{ExecError, LocalExecutor, Product, Resources, Visit, ccache, downloads, result};
+use super::{ExecError, LocalExecutor, Product, Resources, Visit, ccache, downloads, result, slice};
 use crate::action::{Action, BuildTask};
 use crate::host::{self, NoCompiler};
 use crate::recipe::Command;
+use crate::tree::Tree;
 
 pub(super) fn run(
     local: &LocalExecutor,
@@ -31,14 +32,25 @@ pub(super) fn run(
     };
     let subject = if reason.is_empty() { label.clone() } else { format!("{label} ({reason})") };
     let job = if task.ccache { ccache::job(setup, &task.command)? } else { setup.script_job(MAIN) };
-    let ran = log::run(local, &resources, Logged { what: "build", verb, subject: &subject, setup, job });
+    let ran = log::run(
+        local,
+        &resources,
+        Logged {
+            what: if resources.slicing.is_some() { "slice" } else { "build" },
+            verb,
+            subject: &subject,
+            setup,
+            job,
+        },
+    );
     drop(resources.share.take());
 
     if task.ccache && matches!(ran, Err(ExecError::Failed { .. })) && !ccache::was_found(setup) {
         return Err(ExecError::NoCcache { recipe });
     }
+    let counts = ccache::counts(setup);
     if resources.compiler_cache.is_some() {
-        local.reporter.status("Compiled", &format!("{label} (ccache: {})", ccache::summary(setup)));
+        local.reporter.status("Compiled", &format!("{label} (ccache: {})", ccache::summary(counts)));
     }
     let on_host = action.inputs.base.is_none();
     if let (Err(ExecError::Failed { tail, .. }), Some(compiler)) = (&ran, setup.missing_compiler.clone())
@@ -52,10 +64,17 @@ pub(super) fn run(
         }
         ran => ran?,
     }
-    downloads::warnings(&local.store, setup, action, resources.name)?.iter().for_each(|it| local.reporter.warn(it));
-    let tree = result::take(local, action, task, &workspace, &resources.from_host)?;
+    let timings = slice::timings(setup);
+    let tree = if resources.slicing.is_some() {
+        let objects = slice::share(setup, resources.name)?;
+        slice::warning(label, objects, counts.0 + counts.1).iter().for_each(|it| local.reporter.warn(it));
+        local.store.import()?.commit(Tree::default())?
+    } else {
+        downloads::warnings(&local.store, setup, action, resources.name)?.iter().for_each(|it| local.reporter.warn(it));
+        result::take(local, action, task, &workspace, &resources.from_host)?
+    };
     workspace::remove(&setup.directory)?;
-    Ok(Product { tree, resumed: workspace.resumed, is_unkeyed: false })
+    Ok(Product { tree, resumed: workspace.resumed, is_unkeyed: false, timings })
 }
 
 /// In `$SRC` of the build that failed, as it was left.

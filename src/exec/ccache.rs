@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::path::PathBuf;
 
-use super::ExecError;
 use super::script::{MAIN, runnable};
 use super::setup::JobSetup;
+use super::{ExecError, SLICE_COMMAND, slice};
 use crate::action::{Action, key_of};
 use crate::digest::Key;
 use crate::recipe::Command;
@@ -52,7 +52,7 @@ pub(super) fn set_up(
     store: &Store,
     setup: &mut JobSetup,
     action: &Action,
-    cache: Option<&Path>,
+    cache: Option<PathBuf>,
 ) -> Result<(), ExecError> {
     let (own, inside) = (setup.directory.join(OWN), format!("{}/{OWN}", setup.inside));
     fs_err::create_dir_all(&own)?;
@@ -60,7 +60,7 @@ pub(super) fn set_up(
     let mut entries = format!("{inside}/entries");
     match cache {
         Some(cache) if setup.sandbox.is_none() => entries = cache.to_string_lossy().into_owned(),
-        Some(cache) => setup.mount(Mount::Writable { from: cache.to_owned(), to: entries.clone().into() }),
+        Some(cache) => setup.mount(Mount::Writable { from: cache, to: entries.clone().into() }),
         None => {}
     }
     let mut settings = vec![
@@ -119,7 +119,7 @@ pub(super) fn job(setup: &JobSetup, command: &Command) -> Result<Job, ExecError>
         fs_err::write(setup.directory.join(LAUNCHER), runnable(LAUNCH_BY_CMD))?;
         return Ok(setup.script_job(LAUNCHER));
     }
-    fs_err::write(setup.directory.join(LAUNCHER), LAUNCH)?;
+    fs_err::write(setup.directory.join(LAUNCHER), format!("{}export -f {SLICE_COMMAND}\n{LAUNCH}", slice::FUNCTION))?;
     let linked = if matches!(command, Command::Script(_)) { LINKED_COMPILERS } else { "" };
     let mut job = setup.script_job(LAUNCHER);
     job.args.extend([linked.into(), format!("{}/{MAIN}", setup.inside).into()]);
@@ -131,10 +131,14 @@ pub(super) fn was_found(setup: &JobSetup) -> bool {
     setup.directory.join(OWN).join("bin/ccache").symlink_metadata().is_ok()
 }
 
-/// "3 hits, 1 miss", of the job that has just run.
-pub(super) fn summary(setup: &JobSetup) -> String {
+/// The hits and misses of the job that has just run.
+pub(super) fn counts(setup: &JobSetup) -> (usize, usize) {
     let log = fs_err::File::open(setup.directory.join(OWN).join("log"));
-    let (hits, misses) = log.map(|log| hits_and_misses(BufReader::new(log))).unwrap_or_default();
+    log.map(|log| hits_and_misses(BufReader::new(log))).unwrap_or_default()
+}
+
+/// "3 hits, 1 miss".
+pub(super) fn summary((hits, misses): (usize, usize)) -> String {
     format!("{}, {misses} {}", count(hits, "hit"), if misses == 1 { "miss" } else { "misses" })
 }
 

@@ -28,9 +28,9 @@ errors!(
         #[error("no cache has `{recipe}` as {platform} builds it")]
         #[hint("build it there with --push, or leave out --build-platform")]
         OtherMachine { recipe: String, platform: Platform },
-        #[error("`{recipe}` was planned for a machine with other compilers, or another FORGE_HOST_ID")]
+        #[error("`{recipe}` was planned for a machine that differs from this one in its {difference}")]
         #[hint("plan and run it on machines that are alike, or build it in a pinned base")]
-        OtherHost { recipe: String },
+        OtherHost { recipe: String, difference: String },
         #[error("`{recipe}` was planned by a forge of builder revision {revision}")]
         #[hint("use one version of forge for both")]
         OtherRevision { recipe: String, revision: u32 },
@@ -71,6 +71,12 @@ errors!(
         #[error("`{recipe}` is built for {platform}, and its build has no cross compiler `{compiler}`")]
         #[hint("install it on this machine or in the base, or add a tool that exports a `toolchain` file")]
         NoCrossCompiler { recipe: String, platform: Platform, compiler: String },
+        /// A build cannot be sliced, or a remote says why its job failed.
+        #[error(transparent)]
+        Refused(Message),
+        /// A remote's job died each time.
+        #[error(transparent)]
+        Lost(Message),
         /// A result has binaries for another platform.
         #[error(transparent)]
         Foreign(Message),

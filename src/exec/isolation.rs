@@ -7,7 +7,7 @@ use crate::report::{Message, Reporter};
 use crate::sandbox::{self, SandboxError, View};
 use crate::store::{Store, StoreError, StoredTree};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Isolation {
     /// Host builds do without namespaces where the machine refuses them, with a warning.
     WherePossible,
@@ -16,7 +16,7 @@ pub enum Isolation {
 }
 
 pub(super) struct Namespaces {
-    wanted: Isolation,
+    pub wanted: Isolation,
     probed: OnceLock<Result<(), Arc<SandboxError>>>,
     overlays: OnceLock<bool>,
     stand_ins: OnceLock<bool>,

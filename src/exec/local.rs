@@ -15,9 +15,9 @@ use crate::sandbox::Gpu;
 use crate::store::Store;
 
 pub struct LocalExecutor {
-    pub(super) store: Arc<Store>,
-    pub(super) host: Arc<Host>,
-    pub(super) reporter: Arc<dyn Reporter>,
+    pub store: Arc<Store>,
+    pub host: Arc<Host>,
+    pub reporter: Arc<dyn Reporter>,
     pub(super) namespaces: Namespaces,
     gpu: OnceLock<Option<Gpu>>,
 }
@@ -25,6 +25,10 @@ pub struct LocalExecutor {
 impl LocalExecutor {
     pub fn new(store: Arc<Store>, host: Arc<Host>, reporter: Arc<dyn Reporter>, isolation: Isolation) -> Self {
         Self { store, host, reporter, namespaces: Namespaces::new(isolation), gpu: OnceLock::new() }
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        self.namespaces.wanted
     }
 
     pub(super) fn gpu(&self) -> Result<Gpu, ExecError> {
@@ -75,14 +79,19 @@ impl Executor for LocalExecutor {
         match &declared.host {
             None => self.namespaces.require(name),
             Some(facts) if *facts == self.host.facts(&declared.passed)? => Ok(()),
-            Some(_) => Err(ExecError::OtherHost { recipe }),
+            Some(facts) => {
+                let compiler = self.host.changed_compiler(facts, &declared.passed)?;
+                let other =
+                    if facts.id.as_deref() == self.host.id() { "files in the passed paths" } else { "FORGE_HOST_ID" };
+                Err(ExecError::OtherHost { recipe, difference: compiler.unwrap_or_else(|| other.to_owned()) })
+            }
         }
     }
 
     fn run(&self, action: &Action, resources: Resources) -> Result<Product, ExecError> {
         let name = resources.name;
         self.admit(&action.declared, name)?;
-        let fresh = |tree| Product { tree, resumed: false, is_unkeyed: false };
+        let fresh = Product::from;
         let product = match &action.declared.task {
             Task::Build(task) => building::run(self, action, task, resources)?,
             Task::Test(script) => fresh(using::test(self, action, script, &resources)?),

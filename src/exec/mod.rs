@@ -22,6 +22,7 @@ mod lost_links;
 mod result;
 mod script;
 mod setup;
+mod slice;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -31,7 +32,7 @@ mod variables;
 mod workspace;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitStatus;
 
 pub use budget::{Budget, Share};
@@ -40,8 +41,10 @@ pub use error::ExecError;
 pub use isolation::Isolation;
 pub use local::LocalExecutor;
 pub use script::quote;
+pub use slice::{SLICE_COMMAND, Slicing};
 
 use crate::action::{Action, Declaration};
+use crate::ccache::{CompilerCache, Timings};
 use crate::digest::Key;
 use crate::recipe::Globs;
 use crate::store::StoredTree;
@@ -66,6 +69,14 @@ pub struct Product {
     pub resumed: bool,
     /// Whether the machine's files changed under the job, so that its keys do not stand for what it saw.
     pub is_unkeyed: bool,
+    /// Of a Ninja build with a compiler cache.
+    pub timings: Timings,
+}
+
+impl From<StoredTree> for Product {
+    fn from(tree: StoredTree) -> Self {
+        Self { tree, resumed: false, is_unkeyed: false, timings: Timings::default() }
+    }
 }
 
 pub struct Resources<'a> {
@@ -78,6 +89,8 @@ pub struct Resources<'a> {
     /// Why a build runs again, or nothing.
     pub reason: String,
     pub jobs: usize,
+    /// For a machine that works out its own number of jobs.
+    pub memory_per_job: Option<u64>,
     /// The part of the budget that the jobs are. It is given back as soon as the commands end.
     pub share: Option<Share<'a>>,
     /// What the log is filed under.
@@ -86,8 +99,10 @@ pub struct Resources<'a> {
     pub workspace: Key,
     /// Go on in that directory, if a build with the same inputs left it.
     pub resume: bool,
-    /// ccache's directory. With none, a build gets an empty one that is thrown away.
-    pub compiler_cache: Option<PathBuf>,
+    /// With none, a build gets an empty one that is thrown away.
+    pub compiler_cache: Option<&'a CompilerCache>,
+    /// With this, a build only fills the compiler cache, and gives the empty tree.
+    pub slicing: Option<Slicing>,
     /// A directory in which the action's needs are composed, for a test or a shell to see them there.
     pub prefix: Option<&'a Path>,
     /// The libraries that a build's result may leave to the machine with no warning.
@@ -118,11 +133,13 @@ impl<'a> Resources<'a> {
             verb: "Building",
             reason: String::new(),
             jobs,
+            memory_per_job: None,
             share: None,
             log: key,
             workspace: key,
             resume: false,
             compiler_cache: None,
+            slicing: None,
             prefix: None,
             from_host: Globs::default(),
         }

@@ -1,5 +1,6 @@
 //! An action holds all that its job needs.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;

@@ -7,9 +7,10 @@ use super::changes::Changes;
 use super::script::{self, JOBSERVER};
 use super::setup::{Attendance, JobSetup, stored_for};
 use super::variables::Access;
-use super::{ExecError, LocalExecutor, Resources, ccache, downloads, first_line};
+use super::{ExecError, LocalExecutor, Resources, ccache, downloads, first_line, slice};
 use crate::action::{Action, BuildTask, key_of};
 use crate::assembly::{Exports, merge_for_build};
+use crate::ccache::CompilerCache;
 use crate::digest::Key;
 use crate::store::{self, Lock, READY, StoredTree};
 use crate::tree::Tree;
@@ -71,7 +72,8 @@ impl Workspace {
         downloads::set_up(store, &mut setup, action)?;
         first_line::set_up(local, &mut setup, action)?;
         if task.ccache {
-            ccache::set_up(store, &mut setup, action, resources.compiler_cache.as_deref())?;
+            ccache::set_up(store, &mut setup, action, resources.compiler_cache.map(CompilerCache::entries))?;
+            slice::set_up(&mut setup, resources.slicing.as_ref())?;
         }
         for (name, script) in script::files(&task.command, &|text| setup.localize(text)) {
             fs_err::write(directory.join(name), script)?;

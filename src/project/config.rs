@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::RemoteConfig;
 use crate::cache::CacheConfig;
 use crate::document::{Diagnostic, Document};
 use crate::net::Mirrors;
@@ -32,6 +33,9 @@ pub struct Config {
     /// The caches to ask, in order.
     #[serde(rename = "cache")]
     pub caches: Vec<CacheConfig>,
+    /// The machines that `--on` can name.
+    #[serde(rename = "remote")]
+    pub remotes: Vec<RemoteConfig>,
 }
 
 impl Config {

@@ -3,6 +3,7 @@
 mod catalog;
 mod config;
 mod new_recipes;
+mod remotes;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 
 pub use config::Config;
 pub use new_recipes::NewRecipes;
+pub use remotes::{Launcher, RemoteConfig};
 
 use crate::document::{Diagnostic, Document};
 use crate::lockfile::{LockfileError, Locking, Pins};

@@ -1,23 +1,24 @@
 //! Pushing results, passes and compiler caches, and the sources that they can be made from again.
 //! Nothing here starts a build.
 
+mod compiler_cache;
 mod sources;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 pub use sources::keys_in_use;
 
 use crate::cache::{Pushed, SigningKey};
-use crate::digest::{Fields, Key, TreeId};
-use crate::engine::{self, CompilerCache, EngineError, Observer, Outcome, QUESTIONS, Services, Stored};
+use crate::digest::{Key, TreeId};
+use crate::engine::{self, Compilation, EngineError, Observer, Outcome, QUESTIONS, Services, SharedCache, Stored};
 use crate::explain::{BORROWS_FROM, CONTENT_KEY, EARLY_KEY};
 use crate::parallel;
 use crate::plan::{Plan, Step};
 use crate::report::{Message, message};
-use crate::store::{Maker, Record, StepKind, StoreError, StoredTree};
+use crate::store::{Maker, Record, StoredTree};
 
 /// What the pushes of a run came to. Results are named by their labels.
 #[derive(Clone, Debug, Default)]
@@ -44,18 +45,23 @@ pub struct Publisher {
     resumed: Resumed,
     log: Mutex<PushLog>,
     sent: Mutex<HashSet<(Key, TreeId)>>,
+    /// Of the builds that are running.
+    compiling: Mutex<Vec<Arc<SharedCache>>>,
+    /// Shared by the pushes that are under way.
+    pushing: RwLock<()>,
 }
 
 impl Publisher {
     pub fn new(services: Arc<Services>, signer: SigningKey, resumed: Resumed) -> Self {
-        Self { services, signer, resumed, log: Mutex::default(), sent: Mutex::default() }
+        let (log, sent, compiling, pushing) = Default::default();
+        Self { services, signer, resumed, log, sent, compiling, pushing }
     }
 
     pub fn log(&self) -> PushLog {
         self.log.lock().clone()
     }
 
-    /// Pushes the plan's results that the store has, and gives the steps of its prefix that have
+    /// Pushes the plan's results and compiler caches that the store has, and gives the steps of its prefix that have
     /// none. If there is no such step, the pass of its test goes too.
     pub fn push_stored<'a>(&self, plan: &'a Plan) -> Result<Vec<&'a Arc<Step>>, EngineError> {
         // The root comes last, so that its needs are the ones that it was built against.
@@ -68,6 +74,12 @@ impl Publisher {
         let (foreign, own): (Vec<_>, Vec<_>) = all.iter().partition(|(_, it)| it.record.maker == Maker::Cache);
         for results in [own, foreign] {
             parallel::map(&results, QUESTIONS, |(step, outcome)| self.result(step, outcome));
+        }
+        for step in steps {
+            if let Some(cache) = SharedCache::open_if_present(&self.services, step)? {
+                cache.read_journals(&self.services);
+                self.save(&cache, Compilation::Ended);
+            }
         }
         let absent: Vec<_> = plan.members().into_iter().filter(|step| report.get(step).is_err()).collect();
         if absent.is_empty() {
@@ -125,6 +137,7 @@ impl Publisher {
         if !self.sent.lock().insert((keys[0], tree.id())) {
             return Vec::new();
         }
+        let _pushing = self.pushing.read_recursive();
         let outcomes = self.services.caches.push(&self.services.store, keys, record, tree, &self.signer);
         for (cache, pushed) in &outcomes {
             if let Pushed::Failed(error) = pushed {
@@ -133,25 +146,6 @@ impl Publisher {
             }
         }
         outcomes
-    }
-
-    fn push_compiler_cache(&self, step: &Step, cache: &CompilerCache) -> Result<(), StoreError> {
-        let (services, label) = (&self.services, &cache.label);
-        let Some(key) = services.shared_key(cache.key, step.host_bound) else { return Ok(()) };
-        // Another runner may have pushed during the build, and its record is about to be replaced.
-        cache.fetch(services, step)?;
-        let tree = cache.copy(&services.store)?;
-        if tree.is_empty() {
-            return Ok(());
-        }
-        let mut record = Record::new(StepKind::CompilerCache, label, tree.id(), Fields::default());
-        record.redistributable = step.redistributable;
-        for (name, pushed) in services.caches.push(&services.store, &[key], &record, &tree, &self.signer) {
-            if let Pushed::Failed(error) = pushed {
-                services.reporter.warn(&Message::of(&error).after(format!("{label} was not pushed to {name}: ")));
-            }
-        }
-        Ok(())
     }
 }
 
@@ -165,10 +159,12 @@ impl Observer for Publisher {
         self.push_outcome(&format!("the test of {}", plan.root.label()), outcome, host_bound, true);
     }
 
-    /// A failure is a warning: the build's result does not need it.
-    fn compiled(&self, step: &Step, cache: &CompilerCache) {
-        if let Err(error) = self.push_compiler_cache(step, cache) {
-            self.services.reporter.warn(&Message::of(&error).after(format!("{} was not pushed: ", cache.label)));
-        }
+    fn compiling(&self, cache: &Arc<SharedCache>) {
+        self.compiling.lock().push(cache.clone());
+    }
+
+    fn compiled(&self, cache: &Arc<SharedCache>, end: Compilation) {
+        self.save(cache, end);
+        self.compiling.lock().retain(|other| !Arc::ptr_eq(other, cache));
     }
 }

@@ -6,7 +6,9 @@ use std::fmt;
 use super::{Failure, causes};
 
 /// A warning, a reason, or an error that needs no type of its own. It displays its text alone.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, thiserror::Error)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, thiserror::Error, serde::Serialize, serde::Deserialize,
+)]
 #[error("{text}")]
 pub struct Message {
     text: String,

@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub use gpu::Gpu;
 pub use overlay::Overlay;
 pub use system::{become_program, supervise_if_asked};
-pub(crate) use system::{is_shortage, start_tied};
+pub(crate) use system::{is_shortage, start_launcher, start_tied};
 pub use view::View;
 
 use crate::report::errors;

@@ -82,6 +82,8 @@ pub fn start_tied(command: &duct::Expression) -> io::Result<duct::Handle> {
 pub fn supervise_if_asked() {}
 
 /// Only the making of a sandbox asks.
+pub use start_tied as start_launcher;
+
 pub fn is_shortage(_: &io::Error) -> bool {
     false
 }

@@ -265,6 +265,10 @@ impl Store {
         Ok((directory, lock))
     }
 
+    pub fn has_compiler_cache(&self, key: Key) -> bool {
+        self.layout.keyed(COMPILER_CACHES, key).exists()
+    }
+
     fn hold(&self, id: TreeId, tree: Tree) -> StoredTree {
         let stored = StoredTree { id, tree: Arc::new(tree) };
         self.held.lock().insert(id, stored.clone());

@@ -50,7 +50,7 @@ pub enum StepKind {
     Recipe,
     /// A test that passed. Its tree is empty.
     Test,
-    /// A copy of a compiler cache. In a cache, a later one replaces it.
+    /// The journal of a compiler cache. In a cache, a later one replaces it.
     CompilerCache,
 }
 

@@ -30,6 +30,7 @@ mod layers;
 mod lockfiles;
 mod long_builds;
 mod manual;
+mod many_machines;
 mod mistakes;
 mod oracle;
 mod origins;

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::likwid;
 use crate::world::World;
 
-const PACKAGES: [&str; 6] = ["cmake", "g++", "hipcc", "libamdhip64-dev", "libonnxruntime-dev", "ninja-build"];
+const PACKAGES: [&str; 7] = ["ccache", "cmake", "g++", "hipcc", "libamdhip64-dev", "libonnxruntime-dev", "ninja-build"];
 
 const KERNEL_PROJECT: &str = "cmake_minimum_required(VERSION 3.21)
 project(kernel HIP)
@@ -95,6 +95,10 @@ fn hip_onnx_runtime_and_likwid_work_in_a_base_that_is_the_same_on_every_machine(
     let targets: Vec<_> = report["gpu"][0]["code"].as_array().unwrap().iter().map(|code| &code["target"]).collect();
     assert_eq!(json!([report["gpu"][0]["path"], targets]), json!(["bin/kernel", ["gfx1030", "gfx1100"]]), "{report}");
     assert_eq!(world.forge("shell kernel -- kernel").success().stdout, "the runtime answered\n");
+
+    let recipe = world.read("recipes/kernel.toml").replace("[build]", "[build]\nccache = true");
+    world.recipe("sliced", recipe).forge("build sliced --shard 1/2").success().says("ccache: 0 hits, 1 miss");
+    world.forge("build sliced").success().says("ccache: 1 hit, 0 misses");
 
     world.write("square.onnx", squaring_model());
     assert_eq!(world.forge("shell infer -- infer square.onnx").success().stdout, "1.21.0: 4 9 36\n");

@@ -156,7 +156,12 @@ impl Sshd {
 
     /// The value of `GIT_SSH_COMMAND` with which 127.0.0.1 is this server.
     pub fn ssh_command(&self) -> String {
-        format!("ssh -F '{}'", self.directory.path().join("ssh_config").display())
+        format!("ssh -F '{}'", self.client_config().display())
+    }
+
+    /// The same, for `ssh -F`.
+    pub fn client_config(&self) -> PathBuf {
+        self.directory.path().join("ssh_config")
     }
 
     /// Gives the server a `git-lfs-authenticate` that prints `answer`.

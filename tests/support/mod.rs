@@ -27,4 +27,6 @@ pub mod server;
 
 pub mod services;
 
+pub mod slurm;
+
 pub mod wine;

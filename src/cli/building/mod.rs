@@ -2,21 +2,25 @@
 
 mod built;
 mod results;
+mod slicing;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 
 pub use built::Built;
 use built::{compose, explain_host_builds, report_finished, test};
 use results::Attempt;
+pub use slicing::warn_of_obstacles;
 
 use super::context::{Context, Selection, Variants};
-use super::{Result, exit_code, print, print_json, push};
-use crate::engine::{AfterFailure, Engine, Observer, Report, Settings};
+use super::stopping::Stopping;
+use super::{Result, exit_code, print, print_json, push, remote, usage};
+use crate::ccache::Slice;
+use crate::engine::{AfterFailure, Division, Engine, Observer, Report, Settings};
 use crate::host::check_compilers;
 use crate::parallel;
 use crate::plan::Plan;
@@ -46,6 +50,21 @@ pub struct Build {
     /// Push each result to the caches as it finishes
     #[arg(long)]
     push: bool,
+    /// Save the work and exit with 75 after so long, such as 5h
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    stop_after: Option<Duration>,
+    /// Only compile this slice of the build into the compiler cache
+    #[arg(long, value_name = "I/N", value_parser = usage::value::<Slice>, conflicts_with_all = ["shards", "matrix", "check", "prefix"])]
+    shard: Option<Slice>,
+    /// Divide the slices by these timings, as `forge plan` names them
+    #[arg(long, hide = true, value_name = "ID", requires = "shard", value_parser = slicing::division)]
+    timings: Option<Division>,
+    /// Run builds and GPU tests on this [[remote]]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    on: Vec<String>,
+    /// With --on, compile each long build as N slices at once
+    #[arg(long, value_name = "N", requires = "on", value_parser = clap::value_parser!(u16).range(1..=i64::from(Slice::MOST)))]
+    shards: Option<u16>,
     /// Start other builds even after one has failed
     #[arg(long)]
     keep_going: bool,
@@ -72,14 +91,23 @@ impl Build {
         let settings = Settings {
             after_failure: if self.keep_going || self.matrix { AfterFailure::KeepGoing } else { AfterFailure::Stop },
             resume: self.resume,
+            slices: self.shards,
             observer: publisher.clone().map(|publisher| publisher as Arc<dyn Observer>),
             ..context.settings()
         };
-        let engine = context.engine_with(services, settings);
+        let engine = context.engine_on(remote::chosen(context, &self.on)?, services, settings);
+        let _stopping = Stopping::arrange(context, publisher.as_ref(), started, self.stop_after)?;
         let pins = context.pins()?;
         self.prefix.as_deref().map(prefix::check_replaceable).transpose()?;
         selections.iter().try_for_each(|selection| check_compilers(&engine.services.host, &selection.graph))?;
         let plans = context.plan(&engine, &pins, &selections)?;
+        if let Some(slice) = self.shard {
+            let division = self.timings.unwrap_or(Division::Latest);
+            let is_done = slicing::compile(context, &engine, publisher.as_deref(), &plans, slice, division)?;
+            self.json.then(|| print("[]\n")).transpose()?;
+            return Ok(exit_code(is_done));
+        }
+        self.shards.inspect(|_| slicing::warn_of_obstacles(context, plans.iter().map(|plan| &*plan.root)));
         let report = engine.realize(&plans.iter().map(|plan| &plan.root).collect::<Vec<_>>())?;
         if plans.iter().all(|plan| report.members([&plan.root]).is_ok()) {
             pins.save(&[])?;
@@ -95,7 +123,7 @@ impl Build {
         if self.matrix {
             context.terminal.line(results::table(&report, &attempts).trim_end());
         }
-        let pushed = publisher.is_none_or(|publisher| push::report_pushes(context, &publisher.log()));
+        let pushed = publisher.is_none_or(|publisher| push::report_pushes(&context.terminal, &publisher.log()));
         let built = attempts.iter().all(|attempt| attempt.path.is_ok());
         if built {
             report_finished(context, &engine, started);

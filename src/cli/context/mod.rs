@@ -13,15 +13,16 @@ use super::{Global, Result, Terminal};
 use crate::cache::Caches;
 use crate::engine::{AfterFailure, Engine, Services, Settings};
 use crate::environment::Environment;
-use crate::exec::{Isolation, LocalExecutor};
+use crate::exec::{Executor, Isolation, LocalExecutor};
 use crate::explain::History;
 use crate::host::Host;
 use crate::lock::{Locker, Refresh};
 use crate::lockfile::{Locking, Pins};
 use crate::net::{Connectivity, Net};
 use crate::plan::Plan;
-use crate::project::Project;
+use crate::project::{Project, RemoteConfig};
 use crate::recipe::{RecipeError, check_compatibility};
+use crate::remote::RemoteExecutor;
 use crate::report::{Reporter, message};
 use crate::source::LocalFiles;
 use crate::store::Store;
@@ -52,16 +53,7 @@ impl Context {
     }
 
     pub fn store_path(&self) -> Result<PathBuf> {
-        let users = || {
-            let cache = self.env.path(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" });
-            Some(cache.or_else(|| Some(self.env.home()?.join(".cache")))?.join("forge"))
-        };
-        let path = match self.env.path("FORGE_STORE").or_else(|| self.project.config.store.clone()) {
-            // Neither TOML nor a CI system's YAML expands it.
-            Some(path) => path.strip_prefix("~").map_or(Some(path.clone()), |rest| Some(self.env.home()?.join(rest))),
-            None => users(),
-        };
-        Ok(path.ok_or(message!("there is no home directory to keep the store in").hint("set FORGE_STORE"))?)
+        store_path(&self.env, self.env.path("FORGE_STORE").or_else(|| self.project.config.store.clone()))
     }
 
     pub fn store(&self) -> Result<Store> {
@@ -74,6 +66,7 @@ impl Context {
             jobs: self.global.jobs.map_or_else(processors, usize::from),
             after_failure: AfterFailure::Stop,
             resume: false,
+            slices: None,
             observer: None,
         }
     }
@@ -93,10 +86,15 @@ impl Context {
     }
 
     pub fn engine_with(&self, services: Arc<Services>, settings: Settings) -> Engine {
+        self.engine_on(Vec::new(), services, settings)
+    }
+
+    pub fn engine_on(&self, remotes: Vec<RemoteConfig>, services: Arc<Services>, settings: Settings) -> Engine {
         let isolation = if self.global.no_sandbox { Isolation::None } else { Isolation::WherePossible };
-        let executor =
-            LocalExecutor::new(services.store.clone(), services.host.clone(), self.terminal.clone(), isolation);
-        Engine::new(services, Box::new(executor), settings)
+        let local = LocalExecutor::new(services.store.clone(), services.host.clone(), self.terminal.clone(), isolation);
+        let executor: Box<dyn Executor> =
+            if remotes.is_empty() { Box::new(local) } else { Box::new(RemoteExecutor::new(local, remotes)) };
+        Engine::new(services, executor, settings)
     }
 
     pub fn pins(&self) -> Result<Pins> {
@@ -154,4 +152,17 @@ impl Context {
         let plan = self.plan(&engine, &self.pins()?, &selections)?.remove(0);
         Ok((engine, plan))
     }
+}
+
+pub fn store_path(env: &Environment, configured: Option<PathBuf>) -> Result<PathBuf> {
+    let users = || {
+        let cache = env.path(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" });
+        Some(cache.or_else(|| Some(env.home()?.join(".cache")))?.join("forge"))
+    };
+    let path = match configured {
+        // Neither TOML nor a CI system's YAML expands it.
+        Some(path) => path.strip_prefix("~").map_or(Some(path.clone()), |rest| Some(env.home()?.join(rest))),
+        None => users(),
+    };
+    Ok(path.ok_or(message!("there is no home directory to keep the store in").hint("set FORGE_STORE"))?)
 }

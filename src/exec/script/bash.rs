@@ -6,6 +6,7 @@ use crate::recipe::CMake;
 /// Ninja takes tokens from 1.13. Older Makes, which its commands may start, stop at a jobserver
 /// that is a FIFO, but pass over what follows `--`.
 const BUILD_AND_INSTALL: &str = r#"
+if declare -F forge_slice >/dev/null; then forge_slice "$BUILD"; fi
 if [[ -f $BUILD/build.ninja && -p $scripts/jobs && $scripts != *[[:space:]]* && $(ninja --version) =~ ^(1\.(1[3-9]|[2-9][0-9])|[2-9]) ]]; then
   (unset CMAKE_BUILD_PARALLEL_LEVEL; MAKEFLAGS=" -- --jobserver-auth=fifo:$scripts/jobs" cmake --build "$BUILD")
 else

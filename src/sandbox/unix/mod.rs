@@ -17,6 +17,7 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
 
+use rustix::process::Signal;
 use walkdir::os::unix::{FileTypeExt, MetadataExt};
 
 pub use spawn::run;
@@ -40,17 +41,30 @@ pub fn become_program(mut command: Command, _prefix: &std::path::Path) -> io::Er
 /// For a program that forge runs as its user would, such as pip. It dies with the thread that
 /// starts it, which must therefore wait for it.
 pub fn start_tied(command: &duct::Expression) -> io::Result<duct::Handle> {
+    tied(command, Signal::KILL).start()
+}
+
+/// The same for `srun` or `ssh`, which is asked to end, so that it cancels its job. The terminal's
+/// signals do not reach it: forge may want to save its work first.
+pub fn start_launcher(command: &duct::Expression) -> io::Result<duct::Handle> {
+    let apart = command.before_spawn(|command| {
+        command.process_group(0);
+        Ok(())
+    });
+    tied(&apart, Signal::TERM).start()
+}
+
+fn tied(command: &duct::Expression, signal: Signal) -> duct::Expression {
     let forge = rustix::process::getpid();
-    let tied = command.before_spawn(move |command| {
+    command.before_spawn(move |command| {
         let follow = move || {
-            rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+            rustix::process::set_parent_process_death_signal(Some(signal))?;
             if rustix::process::getppid() == Some(forge) { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
         };
         // SAFETY: `follow` makes system calls only.
         unsafe { command.pre_exec(follow) };
         Ok(())
-    });
-    tied.start()
+    })
 }
 
 pub fn is_shortage(error: &io::Error) -> bool {
