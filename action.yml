@@ -8,6 +8,10 @@ inputs:
     description: Flags for `forge build` alone, such as --matrix or --keep-going
   plan:
     description: Arguments for `forge plan`, such as `ci --stage 0`
+  shards:
+    description: With `plan`, how many runners share each long build
+  stop-after:
+    description: With `build`, when to save the work and fail, such as 5h30m. Keep it below the job's time limit
   export:
     description: Whether later steps get the prefix's environment
     default: "true"
@@ -40,7 +44,7 @@ inputs:
 outputs:
   prefix:
     description: The prefix's path; with --matrix, one on each line
-    value: ${{ steps.build.outputs.prefix }}
+    value: ${{ steps.export.outputs.prefix }}
   matrix:
     description: What no cache holds, for `strategy.matrix`
     value: ${{ steps.plan.outputs.matrix }}
@@ -149,14 +153,19 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         PLAN: ${{ inputs.plan }}
+        SHARDS: ${{ inputs.shards }}
         CACHE: ${{ inputs.cache }}
         FORGE_SIGNING_KEY: ${{ inputs.signing-key }}
         FORGE_CACHE_TOKEN: ${{ inputs.token }}
         FORGE_CACHE_USERNAME: ${{ inputs.username }}
       run: |
+        if [[ -n $SHARDS && (-z $PLAN || $CACHE == github) ]]; then
+          echo "::error::shards takes a plan, and a cache that runners can fill at once: a registry, a bucket or a web server"
+          exit 1
+        fi
         [[ -n $PLAN ]] || exit 0
         if [[ $CACHE == *\?* ]]; then export FORGE_CACHE=$CACHE; fi
-        matrix=$(xargs forge plan --locked <<<"$PLAN")
+        matrix=$(xargs forge plan --locked ${SHARDS:+"--shards=$SHARDS"} <<<"$PLAN")
         if [[ $matrix == '{"include":[]}' ]]; then missing=false; else missing=true; fi
         printf '%s\n' "matrix=$matrix" "missing=$missing" >>"$GITHUB_OUTPUT"
 
@@ -167,7 +176,7 @@ runs:
       env:
         BUILD: ${{ inputs.build }}
         FLAGS: ${{ inputs.build-flags }}
-        EXPORT: ${{ inputs.export }}
+        STOP_AFTER: ${{ inputs.stop-after }}
         CACHE: ${{ inputs.cache }}
         FORGE_SIGNING_KEY: ${{ inputs.signing-key }}
         FORGE_CACHE_TOKEN: ${{ inputs.token }}
@@ -175,9 +184,30 @@ runs:
       run: |
         [[ -n $BUILD ]] || exit 0
         if [[ $CACHE == *\?* ]]; then export FORGE_CACHE=$CACHE; fi
-        prefix=$(xargs forge build --locked ${FORGE_SIGNING_KEY:+--push} <<<"$BUILD $FLAGS")
+        xargs printf '%s\0' <<<"$BUILD $FLAGS" >"$RUNNER_TEMP/forge-words"
+        mapfile -d '' words <"$RUNNER_TEMP/forge-words"
+        # A cancelled job signals only the step's first process, and forge saves its work on that signal.
+        exec forge build --locked ${FORGE_SIGNING_KEY:+--push} ${STOP_AFTER:+"--stop-after=$STOP_AFTER"} "${words[@]}" \
+          >"$RUNNER_TEMP/forge-prefixes"
+
+    - name: Export the prefix
+      id: export
+      if: inputs.build != ''
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        BUILD: ${{ inputs.build }}
+        EXPORT: ${{ inputs.export }}
+        CACHE: ${{ inputs.cache }}
+        FORGE_SIGNING_KEY: ${{ inputs.signing-key }}
+        FORGE_CACHE_TOKEN: ${{ inputs.token }}
+        FORGE_CACHE_USERNAME: ${{ inputs.username }}
+      run: |
+        if [[ $CACHE == *\?* ]]; then export FORGE_CACHE=$CACHE; fi
+        prefix=$(<"$RUNNER_TEMP/forge-prefixes")
         printf '%s\n' "prefix<<end-of-paths" "$prefix" end-of-paths >>"$GITHUB_OUTPUT"
-        [[ $EXPORT == true && $prefix != *$'\n'* ]] || exit 0
+        # A slice has no prefix, and a matrix has several.
+        [[ $EXPORT == true && -n $prefix && $prefix != *$'\n'* ]] || exit 0
 
         # PATH goes to GITHUB_PATH, last entry first. A container job ignores a PATH in GITHUB_ENV, and on
         # Windows this shell's begins with Git's own programs, whose `link` would hide MSVC's.

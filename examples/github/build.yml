@@ -29,6 +29,7 @@ jobs:
         uses: OWNER/forge@main
         with:
           build: sdk
+          stop-after: 5h30m
           cache: oci://ghcr.io/${{ github.repository }}/forge-cache
           host-id: ubuntu-24.04
           token: ${{ github.token }}

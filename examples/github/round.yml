@@ -16,6 +16,8 @@ jobs:
         uses: OWNER/forge@main
         with:
           plan: sdk --stage 0
+          # Each build that has `ccache = true` is compiled on so many runners, and linked in the next round.
+          shards: 8
           cache: oci://ghcr.io/${{ github.repository }}/forge-cache
           host-id: ubuntu-24.04
           token: ${{ github.token }}
@@ -36,6 +38,7 @@ jobs:
         with:
           build: ${{ matrix.args }}
           export: false
+          stop-after: 5h30m
           cache: oci://ghcr.io/${{ github.repository }}/forge-cache
           host-id: ubuntu-24.04
           token: ${{ github.token }}

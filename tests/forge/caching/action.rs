@@ -67,12 +67,15 @@ fn the_action_fills_a_directory_for_github_s_cache_even_when_a_build_fails() {
 #[ignore = "needs python3-yaml; run scripts/test"]
 fn on_windows_the_action_adds_only_the_prefix_to_the_path() {
     let action = yaml("action.yml");
-    let build = action["runs"]["steps"].as_array().unwrap().iter().find(|step| step["id"] == "build").unwrap();
-    let forge = r#"#!/bin/sh
-        if [ "$1" = build ]; then printf '%s\n' 'D:\p'; else printf '%s\n' A=b 'PATH=D:\p\bin;D:\p\lib;C:\Git\usr\bin'; fi"#;
+    let export = action["runs"]["steps"].as_array().unwrap().iter().find(|step| step["id"] == "export").unwrap();
+    let forge = r"#!/bin/sh
+        printf '%s\n' A=b 'PATH=D:\p\bin;D:\p\lib;C:\Git\usr\bin'";
     let world = World::new();
-    world.write("bin/forge", forge).write("step.sh", build["run"].as_str().unwrap());
-    let run = "chmod +x bin/forge; PATH=$PWD/bin:$PATH RUNNER_OS=Windows BUILD=p EXPORT=true \
+    world
+        .write("bin/forge", forge)
+        .write("step.sh", export["run"].as_str().unwrap())
+        .write("forge-prefixes", "D:\\p\n");
+    let run = "chmod +x bin/forge; PATH=$PWD/bin:$PATH RUNNER_OS=Windows RUNNER_TEMP=. BUILD=p EXPORT=true \
                GITHUB_OUTPUT=output GITHUB_ENV=env GITHUB_PATH=path bash -eo pipefail step.sh; cat env path";
     assert_eq!(world.shell(run).success().stdout, "A=b\nD:\\p\\lib\nD:\\p\\bin\n");
 }

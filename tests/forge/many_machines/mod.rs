@@ -1,5 +1,6 @@
 //! One long build on several machines: saving its work, slicing it, and running it elsewhere.
 
+mod action;
 mod remotes;
 mod slices;
 mod slurm;
