@@ -5,12 +5,13 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use reqwest::StatusCode;
-use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::{self, HeaderValue};
+use reqwest::{Method, StatusCode};
 
-use super::send::{backoff, date, innermost};
-use super::{Net, NetError, header_text, public_url};
+use super::patience::{Trouble, Wait};
+use super::response::date;
+use super::{Net, NetError, Response, header_text, public_url};
 use crate::report::AnyError;
 
 /// A connection that brought this much was not a failed attempt, so a long download on a poor line
@@ -36,9 +37,9 @@ struct Transfer<'a> {
     length: Option<u64>,
     version: Version,
     received: u64,
-    /// What had been received when `failures` was last zero.
+    /// What had been received when `wait` began.
     milestone: u64,
-    failures: u32,
+    wait: Option<Wait>,
     abandoned: bool,
 }
 
@@ -67,7 +68,7 @@ impl Net {
             response,
             received: 0,
             milestone: 0,
-            failures: 0,
+            wait: None,
             abandoned: false,
         };
         Body { length, origin: Origin::Http(Box::new(transfer)) }
@@ -117,35 +118,45 @@ impl Transfer<'_> {
                     }
                     return Ok(count);
                 }
-                Err(error) => self.recover(innermost(&error))?,
+                Err(error) => match NetError::from_read(error) {
+                    NetError::Interrupted { cause, .. } => self.recover(cause)?,
+                    error => return Err(error),
+                },
             }
         }
         Ok(0)
     }
 
     fn recover(&mut self, mut cause: String) -> Result<(), NetError> {
-        if self.received - self.milestone >= PROGRESS_BYTES {
-            (self.milestone, self.failures) = (self.received, 0);
-        }
-        while self.failures < self.net.0.clients.retries()? {
-            std::thread::sleep(backoff(self.failures));
-            self.failures += 1;
-            match self.reconnect() {
+        let mut wait = match self.wait.take() {
+            Some(wait) if self.received - self.milestone < PROGRESS_BYTES => wait,
+            _ => {
+                self.milestone = self.received;
+                self.net.wait()?
+            }
+        };
+        wait.aim_at(self.response.url(), &Method::GET);
+        while wait.outlast(&Trouble::in_connection(&cause)) {
+            match self.reconnect(&mut wait) {
                 Err(NetError::Interrupted { cause: next, .. }) => cause = next,
-                outcome => return outcome,
+                outcome => {
+                    self.wait = Some(wait);
+                    return outcome;
+                }
             }
         }
         Err(self.interrupted(cause))
     }
 
-    fn reconnect(&mut self) -> Result<(), NetError> {
-        let mut response = self.net.send(|client| {
+    fn reconnect(&mut self, wait: &mut Wait) -> Result<(), NetError> {
+        let mut response = self.net.send_within(wait, &|client| {
             let (request, rest) = ((self.request)(client), format!("bytes={}-", self.received));
             match &self.version {
                 Version::Validator(value) => request.header(header::RANGE, rest).header(header::IF_RANGE, value),
                 Version::Unnamed(_) => request,
             }
         })?;
+        response.pace = self.response.pace;
         let changed = || NetError::Changed { url: self.url.clone() };
         let (start, length) = match response.status() {
             StatusCode::OK => (0, response.content_length()),
@@ -166,7 +177,7 @@ impl Transfer<'_> {
         // A server that ignores `Range` sends again what the reader already has.
         let mut repeated = blake3::Hasher::new();
         let skipped = io::copy(&mut (&mut response).take(self.received - start), &mut repeated);
-        if skipped.map_err(|error| self.interrupted(innermost(&error)))? < self.received - start {
+        if skipped.map_err(NetError::from_read)? < self.received - start {
             return Err(changed());
         }
         if matches!(&self.version, Version::Unnamed(first) if first.finalize() != repeated.finalize()) {

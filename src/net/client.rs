@@ -1,21 +1,20 @@
 //! The HTTP clients, set up from the caller's environment when they are first needed.
 
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::blocking::{Client, ClientBuilder};
-use reqwest::{Certificate, NoProxy, Proxy, redirect};
+use reqwest::{NoProxy, Proxy, redirect};
 
-use super::{NetError, public_url};
+use super::{Limits, NetError, public_url, tls};
 use crate::environment::Environment;
 use crate::report::causes;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-const STALL_SECONDS: u16 = 60;
-const RETRIES: u16 = 4;
 
 pub(super) struct Clients {
-    env: Environment,
+    pub env: Environment,
     plain: OnceLock<Client>,
     secure: OnceLock<Client>,
 }
@@ -35,28 +34,14 @@ impl Clients {
         if url.scheme() == "http" && !proxy_is_secure {
             return self.plain();
         }
-        self.build_once(&self.secure, |builder| match self.env.path("SSL_CERT_FILE") {
-            Some(path) => Ok(builder.tls_certs_only(read_certificates(&path)?)),
-            None => Ok(builder),
+        self.build_once(&self.secure, |builder| match self.certificate_file() {
+            Some(path) => tls::trusting_file(builder, &path),
+            None => tls::trusting_system(builder),
         })
     }
 
-    /// How long a server may stay silent.
-    pub(super) fn stall_timeout(&self) -> Result<Duration, NetError> {
-        Ok(Duration::from_secs(self.number("FORGE_HTTP_TIMEOUT", STALL_SECONDS)?.max(1).into()))
-    }
-
-    pub(super) fn retries(&self) -> Result<u32, NetError> {
-        self.number("FORGE_HTTP_RETRIES", RETRIES).map(u32::from)
-    }
-
-    fn number(&self, name: &str, default: u16) -> Result<u16, NetError> {
-        let Some(text) = self.env.get(name) else { return Ok(default) };
-        text.trim().parse().map_err(|_| NetError::Setting {
-            name: name.to_owned(),
-            why: format!("`{text}` is not a whole number up to {}", u16::MAX),
-            hint: "correct it or unset it",
-        })
+    pub(super) fn certificate_file(&self) -> Option<PathBuf> {
+        self.env.path("SSL_CERT_FILE")
     }
 
     fn build_once<'a>(
@@ -67,13 +52,13 @@ impl Clients {
         if let Some(client) = cell.get() {
             return Ok(client);
         }
-        install_tls();
+        tls::install_tls();
         let client = trust(self.builder()?)?.build().map_err(unbuilt)?;
         Ok(cell.get_or_init(|| client))
     }
 
     fn builder(&self) -> Result<ClientBuilder, NetError> {
-        let stall = self.stall_timeout()?;
+        let stall = Limits::new(&self.env, 0)?.stall;
         let mut builder = Client::builder()
             .user_agent(concat!("forge/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
@@ -116,37 +101,12 @@ impl Clients {
     }
 }
 
-/// Must come before any HTTP client is built, a library's too.
-pub fn install_tls() {
-    // It fails only if a provider is installed already.
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-}
-
-/// A client needs a thread and some descriptors, and over HTTPS the system's certificates.
+/// A client needs a thread and some descriptors.
 fn unbuilt(error: reqwest::Error) -> NetError {
-    let is_the_systems = std::error::Error::source(&error).is_some_and(|cause| cause.is::<std::io::Error>());
-    let (name, hint) = match is_the_systems {
-        true => ("the network", "raise the limits on open files and processes, which `ulimit -a` shows"),
-        false => (
-            "this machine's certificates",
-            "install the ca-certificates package, or set SSL_CERT_FILE to a PEM file of authorities",
-        ),
-    };
-    NetError::Setting { name: name.to_owned(), why: causes(&error).join(": "), hint }
+    let hint = "raise the limits on open files and processes, which `ulimit -a` shows";
+    NetError::Setting { name: "the network".to_owned(), why: causes(&error).join(": "), hint }
 }
 
 fn with_scheme(address: &str) -> String {
     if address.contains("://") { address.to_owned() } else { format!("http://{address}") }
-}
-
-fn read_certificates(path: &std::path::Path) -> Result<Vec<Certificate>, NetError> {
-    let refuse = |why| NetError::Setting {
-        name: "SSL_CERT_FILE".to_owned(),
-        why,
-        hint: "set it to a PEM file of certificate authorities, or unset it",
-    };
-    let bytes = fs_err::read(path).map_err(|error| refuse(error.to_string()))?;
-    let certificates = Certificate::from_pem_bundle(encoding_rs::UTF_8.decode(&bytes).0.as_bytes()).ok();
-    certificates.filter(|all| !all.is_empty()).ok_or_else(|| refuse(format!("{} holds no certificate", path.display())))
 }

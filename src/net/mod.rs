@@ -8,29 +8,43 @@
 mod body;
 mod client;
 mod credentials;
+mod limits;
 mod mirrors;
+mod pace;
+mod patience;
+mod response;
 mod send;
 #[cfg(test)]
 mod tests;
+mod tls;
+mod upload;
 
 use std::io::{self, Read};
 use std::sync::Arc;
 
 use reqwest::StatusCode;
-pub use reqwest::blocking::{Client, RequestBuilder, Response};
-use reqwest::header::{AsHeaderName, CACHE_CONTROL, HeaderMap, HeaderValue};
+pub use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::header::{CACHE_CONTROL, HeaderMap, HeaderValue};
 
 pub use body::{Body, content_range};
-pub use client::install_tls;
 pub use credentials::{Omitted, omitted_from, public_url};
+pub use limits::Limits;
 pub use mirrors::Mirrors;
+pub use patience::may_pass;
+pub use response::{Response, header_text};
+pub use tls::install_tls;
+pub use upload::upload_body;
 
 use crate::environment::Environment;
 use crate::parallel::{Permit, Semaphore};
-use crate::report::{AnyError, errors};
+use crate::report::{AnyError, Message, Reporter, Silent, errors};
 
 /// How many downloads run at once.
 pub const DOWNLOADS: usize = 8;
+
+/// In bytes a second. A cache is held to more than an origin, since forge can do without it.
+const MIN_SPEED: u64 = 1 << 10;
+const MIN_CACHE_SPEED: u64 = 8 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Connectivity {
@@ -54,8 +68,7 @@ errors!(
         #[hint("check the address, the network and any proxy; [mirrors] in forge.toml can name another server")]
         Unreachable { url: String, cause: String },
         #[error("the certificate of {url} is not trusted: {cause}")]
-        #[hint("if your network has its own certificate authority, set SSL_CERT_FILE to a PEM file that holds it")]
-        Untrusted { url: String, cause: String },
+        Untrusted { url: String, cause: Message },
         #[error("{url} answered {status}")]
         #[hint("{}", status_hint(*status))]
         Status { url: String, status: StatusCode },
@@ -65,6 +78,9 @@ errors!(
         #[error("the download of {url} broke off after {received} bytes: {cause}")]
         #[hint("run the command again")]
         Interrupted { url: String, received: u64, cause: String },
+        #[error("{url} stayed slower than {} a second", bytesize::ByteSize(*min_speed))]
+        #[hint("try again later; if your link is that slow, lower FORGE_HTTP_MIN_SPEED")]
+        TooSlow { url: String, min_speed: u64 },
         #[error("{url} changed while it was being downloaded")]
         #[hint("run the command again")]
         Changed { url: String },
@@ -111,14 +127,14 @@ impl NetError {
     }
 }
 
-/// A header's first value, if it is text.
-pub fn header_text(response: &Response, name: impl AsHeaderName) -> Option<&str> {
-    response.headers().get(name)?.to_str().ok()
-}
-
 /// The way to the network. Clones share their connections and their download slots.
 #[derive(Clone)]
-pub struct Net(Arc<Shared>);
+pub struct Net {
+    shared: Arc<Shared>,
+    servers: Arc<patience::Servers>,
+    reporter: Arc<dyn Reporter>,
+    usual_min_speed: u64,
+}
 
 struct Shared {
     mirrors: Mirrors,
@@ -131,26 +147,48 @@ struct Shared {
 impl Net {
     pub fn new(env: &Environment, mirrors: Mirrors, connectivity: Connectivity) -> Self {
         let (clients, logins) = (client::Clients::new(env), credentials::Logins::new(env));
-        Self(Arc::new(Shared { mirrors, connectivity, clients, logins, slots: Semaphore::new(DOWNLOADS) }))
+        let shared = Arc::new(Shared { mirrors, connectivity, clients, logins, slots: Semaphore::new(DOWNLOADS) });
+        Self { shared, servers: Arc::default(), reporter: Arc::new(Silent), usual_min_speed: MIN_SPEED }
+    }
+
+    /// Tells `reporter` whenever it waits for a server.
+    #[must_use]
+    pub fn reporting_to(self, reporter: Arc<dyn Reporter>) -> Self {
+        Self { reporter, ..self }
+    }
+
+    /// The same network for one cache, whose servers are judged apart from all others.
+    #[must_use]
+    pub fn for_cache(&self) -> Self {
+        Self { servers: Arc::default(), usual_min_speed: MIN_CACHE_SPEED, ..self.clone() }
+    }
+
+    pub fn limits(&self) -> Result<Limits, NetError> {
+        Limits::new(&self.shared.clients.env, self.usual_min_speed)
+    }
+
+    /// Whether a server has given an answer that asks for a wait, such as 429 or 503.
+    pub fn has_met_busy_server(&self) -> bool {
+        self.servers.has_any_been_busy()
     }
 
     pub fn is_offline(&self) -> bool {
-        self.0.connectivity == Connectivity::Offline
+        self.shared.connectivity == Connectivity::Offline
     }
 
     /// Where `url` is to be fetched from: its mirror, or itself.
     pub fn mirrored(&self, url: &str) -> String {
-        self.0.mirrors.apply(url).unwrap_or_else(|| url.to_owned())
+        self.shared.mirrors.apply(url).unwrap_or_else(|| url.to_owned())
     }
 
     /// The URL, with no slash at its end, of the server that stands in for a registry.
     pub fn registry_mirror(&self, host: &str) -> Option<&str> {
-        self.0.mirrors.of_host(host)
+        self.shared.mirrors.of_host(host)
     }
 
     /// Waits for a turn to download. Whoever holds one must not ask for another.
     pub fn slot(&self) -> Permit<'_> {
-        self.0.slots.acquire()
+        self.shared.slots.acquire()
     }
 
     /// The bytes at `url` or at its mirror. A `file://` URL works offline too.

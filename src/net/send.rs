@@ -1,26 +1,20 @@
 //! One request, through its retries and redirects.
 
-use std::error::Error;
-use std::time::{Duration, SystemTime};
-
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::blocking::{Client, Request, RequestBuilder, Response};
+use reqwest::Method;
+use reqwest::blocking::{Client, Request, RequestBuilder};
 use reqwest::header::{self, HeaderName, HeaderValue};
-use reqwest::{Method, StatusCode};
 use url::Url;
 
-use super::{Net, NetError, header_text, public_url};
+use super::pace::Pace;
+use super::patience::{Trouble, Wait};
+use super::{Limits, Net, NetError, Response, public_url, tls, upload};
 use crate::report::causes;
 
 const MAX_REDIRECTS: usize = 20;
-const FIRST_DELAY: Duration = Duration::from_millis(if cfg!(test) { 1 } else { 100 });
-/// The longest wait between attempts, whatever `Retry-After` asks for.
-const MAX_DELAY: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 30 });
 
 /// A body up to this size is sent well within the stall timeout.
 const SMALL_BODY_BYTES: usize = 64 << 10;
-/// The client cannot see an upload advance, so a stalled one is left to TCP's timeouts.
-const UPLOAD_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 /// All that follows a redirect to another host. Any other may be a credential, as S3's session
 /// token and an LFS server's grants are.
@@ -39,26 +33,36 @@ const FORM: &str = "application/x-www-form-urlencoded";
 impl Net {
     /// Sends the request that `request` makes, and makes it again for each retry and redirect.
     ///
-    /// Connection failures, 408, 429 and 5xx are retried. Whatever status comes last is the
-    /// caller's to judge. Mirrors are not applied: see [`Net::mirrored`].
+    /// Connection failures, 408, 429 and 5xx are retried for a time. Whatever status comes last is
+    /// the caller's to judge. Mirrors are not applied: see [`Net::mirrored`].
     pub fn send(&self, request: impl Fn(&Client) -> RequestBuilder) -> Result<Response, NetError> {
-        let retries = self.0.clients.retries()?;
-        let mut attempt = 0;
+        self.send_within(&mut self.wait()?, &request)
+    }
+
+    pub(super) fn wait(&self) -> Result<Wait, NetError> {
+        Ok(Wait::new(self.servers.clone(), self.reporter.clone(), self.limits()?))
+    }
+
+    pub(super) fn send_within(
+        &self,
+        wait: &mut Wait,
+        request: &dyn Fn(&Client) -> RequestBuilder,
+    ) -> Result<Response, NetError> {
         loop {
-            let delay = match self.follow(&request) {
-                Ok(response) if attempt < retries && is_transient(response.status()) => {
-                    retry_after(&response).unwrap_or_default().max(backoff(attempt))
-                }
-                Err(NetError::Unreachable { .. }) if attempt < retries => backoff(attempt),
-                outcome => return outcome,
+            let outcome = self.follow(wait, request);
+            let trouble = match &outcome {
+                Ok(response) => Trouble::in_response(response),
+                Err(NetError::Unreachable { cause, .. }) => Some(Trouble::in_connection(cause)),
+                Err(_) => None,
             };
-            std::thread::sleep(delay.min(MAX_DELAY));
-            attempt += 1;
+            if !trouble.is_some_and(|trouble| wait.outlast(&trouble)) {
+                return outcome;
+            }
         }
     }
 
-    fn follow(&self, make: &dyn Fn(&Client) -> RequestBuilder) -> Result<Response, NetError> {
-        let build = || make(self.0.clients.plain()?).build().map_err(|error| NetError::BadRequest(cause(error)));
+    fn follow(&self, wait: &mut Wait, make: &dyn Fn(&Client) -> RequestBuilder) -> Result<Response, NetError> {
+        let build = || make(self.shared.clients.plain()?).build().map_err(|error| NetError::BadRequest(cause(error)));
         let mut request = build()?;
         let first = request.url().clone();
         if self.is_offline() {
@@ -67,7 +71,9 @@ impl Net {
         let refuse = |why| NetError::Redirect { url: public_url(first.as_str()), why };
         let mut method = request.method().clone();
         for _ in 0..=MAX_REDIRECTS {
+            wait.aim_at(request.url(), &method);
             let response = self.execute(request)?;
+            wait.note_answer(&response);
             let status = response.status().as_u16();
             let location = response.headers().get(header::LOCATION).filter(|_| matches!(status, 301..=303 | 307 | 308));
             let Some(location) = location else { return Ok(response) };
@@ -97,17 +103,25 @@ impl Net {
         let url = public_url(request.url().as_str());
         self.authorize(&mut request)?;
         request.headers_mut().entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
-        if request.body().is_some_and(|body| body.as_bytes().is_none_or(|bytes| bytes.len() > SMALL_BODY_BYTES)) {
-            request.timeout_mut().get_or_insert(UPLOAD_TIMEOUT);
-        }
-        self.0.clients.for_url(request.url())?.execute(request).map_err(|error| {
-            if error.is_builder() {
-                NetError::BadUrl { url, why: cause(error) }
-            } else if is_about_certificate(&error) {
-                NetError::Untrusted { url, cause: cause(error) }
-            } else {
-                NetError::Unreachable { url, cause: cause(error) }
+        let (clients, Limits { stall, patience, min_speed, .. }) = (&self.shared.clients, self.limits()?);
+        let client = clients.for_url(request.url())?;
+        // The end of an upload drains unseen from the system's buffers, and a server may then be slow to store it.
+        let (for_download, for_upload) = (2 * stall, 2 * stall + patience);
+        let outcome = match request.body().map(|body| body.as_bytes()) {
+            Some(None) => upload::execute(client, request, Pace::new(min_speed, for_upload))?,
+            bytes => {
+                if bytes.flatten().is_some_and(|bytes| bytes.len() > SMALL_BODY_BYTES) {
+                    request.timeout_mut().get_or_insert(for_upload);
+                }
+                client
+                    .execute(request)
+                    .map(|response| Response::new(response, None, Pace::new(min_speed, for_download)))
             }
+        };
+        outcome.map_err(|error| match tls::explain(&error, clients.certificate_file().as_deref()) {
+            Some(cause) => NetError::Untrusted { url, cause },
+            None if error.is_builder() => NetError::BadUrl { url, why: cause(error) },
+            None => NetError::Unreachable { url, cause: cause(error) },
         })
     }
 
@@ -116,7 +130,7 @@ impl Net {
     fn authorize(&self, request: &mut Request) -> Result<(), NetError> {
         let mut value = request.headers().get_all(header::AUTHORIZATION).iter().next_back().cloned();
         if value.is_none()
-            && let Some(entry) = self.0.logins.of_host(request.url().host_str().unwrap_or_default())?
+            && let Some(entry) = self.shared.logins.of_host(request.url().host_str().unwrap_or_default())?
         {
             let encoded = BASE64_STANDARD.encode(format!("{}:{}", entry.login, entry.password));
             value = Some(format!("Basic {encoded}").try_into().expect("base64 is fit for a header"));
@@ -147,39 +161,7 @@ fn redirected(mut request: Request, method: &Method, target: Url) -> Request {
     request
 }
 
-/// 501 and 505 say that the server will never do this.
-fn is_transient(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 408 | 429 | 500 | 502..=504 | 506..)
-}
-
-pub(super) fn backoff(attempt: u32) -> Duration {
-    FIRST_DELAY.saturating_mul(3_u32.saturating_pow(attempt)).min(MAX_DELAY)
-}
-
-/// The header holds seconds, or a time by the server's clock.
-fn retry_after(response: &Response) -> Option<Duration> {
-    match date(response, header::RETRY_AFTER) {
-        Some(then) => then.duration_since(date(response, header::DATE).unwrap_or_else(SystemTime::now)).ok(),
-        None => header_text(response, header::RETRY_AFTER)?.parse().ok().map(Duration::from_secs),
-    }
-}
-
-pub(super) fn date(response: &Response, name: HeaderName) -> Option<SystemTime> {
-    httpdate::parse_http_date(header_text(response, name)?).ok()
-}
-
 /// The innermost message, which says what happened. The outermost would quote the whole URL.
 fn cause(error: reqwest::Error) -> String {
-    innermost(&error.without_url())
-}
-
-pub(super) fn innermost(error: &dyn Error) -> String {
-    causes(error).pop().unwrap_or_default()
-}
-
-fn is_about_certificate(error: &(dyn Error + 'static)) -> bool {
-    // An `io::Error`'s `source` skips the error that it wraps.
-    let wrapped = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref());
-    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
-        || wrapped.map(|inner| inner as &(dyn Error + 'static)).or(error.source()).is_some_and(is_about_certificate)
+    causes(&error.without_url()).pop().unwrap_or_default()
 }

@@ -61,6 +61,28 @@ fn retry_after_is_honoured_up_to_a_cap_and_retries_end() {
 }
 
 #[test]
+fn a_server_gets_the_whole_wait_once_it_has_answered_and_until_it_has_used_it_up() {
+    let server = Server::new(|request| match &*request.target {
+        "/well" => Response::ok(""),
+        "/busy" => Response::status(503),
+        _ => Response::hang_up(),
+    });
+    let net = net_with(&[]);
+    let attempts = |method: &str, path: &str| {
+        let before = server.requests();
+        net.send(|client| client.request(method.parse().unwrap(), server.url(path))).ok();
+        server.requests() - before
+    };
+    assert!(attempts("GET", "gone") <= 5);
+    assert!(attempts("PUT", "busy") > 5);
+    assert_eq!(attempts("GET", "well"), 1);
+    assert!(attempts("PUT", "busy") <= 5);
+    assert!(attempts("GET", "gone") > 5);
+    assert_eq!(attempts("PUT", "well"), 1);
+    assert!(attempts("PUT", "busy") > 5);
+}
+
+#[test]
 fn retry_after_may_be_a_time_by_the_servers_clock() {
     let busy = Response::status(429).header("Date", EARLIER).header("Retry-After", LATER);
     let server = scripted(move |count, _| if count == 0 { busy.clone() } else { Response::ok("") });
@@ -127,8 +149,9 @@ fn a_download_that_never_advances_fails_and_stays_failed() {
     let mut body = net_with(&[]).open(&server.url("a")).unwrap();
     let error = NetError::from_read(body.read_to_end(&mut vec![]).unwrap_err());
     assert!(matches!(error, NetError::Interrupted { received: 10, .. }), "{error}");
+    let requests = server.requests();
     assert!(body.read(&mut [0]).is_err());
-    assert_eq!(server.requests(), 5);
+    assert!(requests > 1 && server.requests() == requests);
 }
 
 #[test]

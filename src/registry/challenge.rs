@@ -1,14 +1,12 @@
 //! What a registry asks for in `WWW-Authenticate`, and how its token service is asked in turn.
 
-use std::io::Read;
-
 use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 use url::Url;
 
 use super::reference::is_loopback;
 use super::{Credentials, MAX_ANSWER_BYTES};
-use crate::net::{Client, RequestBuilder, Response};
+use crate::net::{Client, NetError, RequestBuilder, Response};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Challenge {
@@ -34,6 +32,11 @@ impl Challenge {
     pub fn best<'a>(headers: impl Iterator<Item = &'a str>) -> Option<Self> {
         let challenges = headers.flat_map(|header| http_auth::ChallengeParser::new(header).map_while(Result::ok));
         challenges.filter_map(Self::read).min_by_key(|challenge| *challenge == Self::Basic)
+    }
+
+    /// Whether both send a client to the same place for its token.
+    pub fn has_same_service(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Bearer(a), Self::Bearer(b)) if a.realm == b.realm && a.service == b.service)
     }
 
     fn read(challenge: http_auth::ChallengeRef) -> Option<Self> {
@@ -62,7 +65,12 @@ impl TokenService {
     pub fn request(&self, client: &Client, name: &str, actions: &str, login: Option<&Credentials>) -> RequestBuilder {
         let resource = format!("repository:{name}:");
         let own = format!("{resource}{actions}");
-        let others = self.scope.iter().flat_map(|it| it.split_whitespace()).filter(|it| !it.starts_with(&resource));
+        // Older registries want `*` for a deletion.
+        let is_covered = |scope: &str| {
+            let asked = |action: &str| actions.split(',').any(|own| own == action);
+            scope.strip_prefix(&resource).is_some_and(|named| !asked("delete") || named.split(',').all(asked))
+        };
+        let others = self.scope.iter().flat_map(|it| it.split_whitespace()).filter(|it| !is_covered(it));
         let scopes: Vec<_> = [&*own].into_iter().chain(others).collect();
         let service = self.service.as_deref().map(|service| ("service", service));
         if let Some(Credentials::IdentityToken(token)) = login {
@@ -86,7 +94,7 @@ impl TokenService {
 }
 
 /// The token in a token service's answer.
-pub(super) fn granted_token(response: Response) -> Option<String> {
-    let grant: Grant = serde_json::from_reader(response.take(MAX_ANSWER_BYTES)).ok()?;
-    grant.token.into_iter().chain(grant.access_token).find(|token| !token.is_empty())
+pub(super) fn granted_token(response: Response) -> Result<Option<String>, NetError> {
+    let grant = serde_json::from_slice::<Grant>(&response.read_all(MAX_ANSWER_BYTES)?).ok();
+    Ok(grant.and_then(|grant| grant.token.into_iter().chain(grant.access_token).find(|token| !token.is_empty())))
 }

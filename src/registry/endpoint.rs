@@ -25,6 +25,22 @@ const MAX_CHALLENGES: usize = 2;
 pub(super) enum Access {
     Pull,
     Push,
+    Delete,
+}
+
+impl Access {
+    /// What a token is asked for.
+    fn actions(self) -> &'static str {
+        match self {
+            Self::Pull => "pull",
+            Self::Push => "pull,push",
+            Self::Delete => "pull,delete",
+        }
+    }
+
+    fn verb(self) -> &'static str {
+        self.actions().trim_start_matches("pull,")
+    }
 }
 
 #[derive(Clone)]
@@ -34,8 +50,9 @@ enum Proof {
 }
 
 pub(super) struct Endpoint {
-    net: Net,
-    environment: Environment,
+    pub net: Net,
+    pub environment: Environment,
+    pub reference: Reference,
     host: String,
     name: String,
     /// The path of the API, with a slash at each end.
@@ -51,6 +68,7 @@ impl Endpoint {
         Self {
             net: net.clone(),
             environment: environment.clone(),
+            reference: reference.clone(),
             host: reference.host().to_owned(),
             name: reference.name().to_owned(),
             root: "/v2/".to_owned(),
@@ -96,7 +114,7 @@ impl Endpoint {
     /// Sends a request, answering challenges. A denial is an error; any other status is the caller's.
     pub fn send(&self, access: Access, request: impl Fn(&Client) -> RequestBuilder) -> Result<Response, RegistryError> {
         let mut proof = self.proof.lock().clone();
-        let mut challenges = 0;
+        let (mut challenges, mut has_started_over) = (0, false);
         // A broken helper must not stand in the way of a public image.
         let mut login_failure = None;
         loop {
@@ -108,7 +126,7 @@ impl Endpoint {
                 continue;
             }
             if !is_denial(status) {
-                if challenges > 0 {
+                if challenges > 0 || has_started_over {
                     *self.proof.lock() = proof;
                 }
                 return Ok(response);
@@ -118,11 +136,17 @@ impl Endpoint {
                 return Err(RegistryError::DeniedElsewhere { repository: self.label(), host, status });
             }
             let headers = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|it| it.to_str().ok());
-            // Some registries answer a token that may only pull with a bare 403.
-            let challenge = Challenge::best(headers).or_else(|| match proof.take() {
-                Some(Proof::Token { challenge, .. }) if challenges == 0 => Some(challenge),
-                _ => None,
-            });
+            let challenge = Challenge::best(headers);
+            // nvcr.io sends an expired token to a service that has nothing for anonymous clients, and
+            // some registries answer one that may only pull with a bare 403. Asked with no token,
+            // they name the right service.
+            if let Some(Proof::Token { challenge: answered, .. }) = proof.take()
+                && !has_started_over
+                && !challenge.as_ref().is_some_and(|challenge| challenge.has_same_service(&answered))
+            {
+                (challenges, has_started_over) = (0, true);
+                continue;
+            }
             let Some(challenge) = challenge.filter(|_| challenges < MAX_CHALLENGES) else {
                 return Err(login_failure.unwrap_or_else(|| self.denied(access, response)));
             };
@@ -137,7 +161,8 @@ impl Endpoint {
         }
     }
 
-    /// Reads a response to its end. A download can outlast its token, so it resumes with a new one.
+    /// Reads a response to its end. A download can outlast its token, so it resumes with a new one
+    /// from the service that gave the old.
     pub fn resuming<'a>(
         &'a self,
         response: Response,
@@ -170,11 +195,10 @@ impl Endpoint {
     }
 
     fn denied(&self, access: Access, response: Response) -> RegistryError {
-        let access = if access == Access::Push { "push" } else { "pull" };
         RegistryError::Denied {
             repository: self.label(),
             host: self.host.clone(),
-            access,
+            access: access.verb(),
             said: Complaint::of(response),
         }
     }
@@ -183,7 +207,7 @@ impl Endpoint {
         Url::parse(&self.url("")).is_ok_and(|own| own.origin() == url.origin())
     }
 
-    fn login(&self) -> Result<Option<Credentials>, RegistryError> {
+    pub fn login(&self) -> Result<Option<Credentials>, RegistryError> {
         match &self.credentials {
             Some(given) => Ok(Some(given.clone())),
             None => Credentials::saved_for(&self.host, &self.environment),
@@ -220,12 +244,12 @@ impl Endpoint {
         if self.scheme.get() == Some(&"https") && service.exposes_logins() {
             return Err(self.protocol("names a token service that does not use HTTPS"));
         }
-        let actions = if access == Access::Push { "pull,push" } else { "pull" };
+        let actions = access.actions();
         let response = self.net.send(|client| service.request(client, &self.name, actions, credentials.as_ref()))?;
         if is_denial(response.status()) {
             return Err(self.denied(access, response));
         }
-        let token = granted_token(self.accepted(response)?);
+        let token = granted_token(self.accepted(response)?)?;
         let token = token.ok_or_else(|| self.protocol("has a token service that gave no token"))?;
         Ok(Some(Proof::Token { token, challenge }))
     }

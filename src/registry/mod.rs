@@ -25,7 +25,7 @@ pub use reference::{BadReference, Reference};
 
 use crate::digest::{Algorithm, Checksum};
 use crate::environment::Environment;
-use crate::net::{Body, Client, Net, NetError, Response, header_text};
+use crate::net::{Body, Client, Net, NetError, Response, header_text, upload_body};
 use endpoint::{Access, Endpoint};
 
 /// An upload that breaks leaves its session unusable, so it begins again.
@@ -147,7 +147,7 @@ impl Repository {
             let mut target = self.begin_upload()?;
             target.query_pairs_mut().append_pair("digest", &digest.to_string());
             let sent = self.endpoint.send(Access::Push, |client| {
-                let body = reqwest::blocking::Body::sized(open(), size);
+                let body = upload_body(open(), size);
                 client.put(target.clone()).header(CONTENT_TYPE, "application/octet-stream").body(body)
             });
             let broke = match &sent {

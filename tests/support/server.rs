@@ -51,6 +51,7 @@ pub struct Response {
     chunked: bool,
     cut: Option<usize>,
     pause: Option<(usize, Duration)>,
+    trickle: Option<(usize, Duration)>,
     tunnel: Option<SocketAddr>,
 }
 
@@ -126,6 +127,11 @@ impl Response {
     /// Falls silent for a time after this many bytes of the body.
     pub fn pause_after(self, bytes: usize, time: Duration) -> Self {
         Self { pause: Some((bytes, time)), ..self }
+    }
+
+    /// Sends the body this many bytes at a time, with a pause after each.
+    pub fn trickle(self, bytes: usize, pause: Duration) -> Self {
+        Self { trickle: Some((bytes, pause)), ..self }
     }
 }
 
@@ -302,7 +308,8 @@ fn write_response(stream: &mut impl Write, request: &Request, response: &Respons
     let body = &response.body[..response.cut.unwrap_or(response.body.len())];
     let (before, time) = response.pause.unwrap_or_default();
     let (first, rest) = body.split_at(before.min(body.len()));
-    for (part, pause) in [(first, time), (rest, Duration::ZERO)] {
+    let (step, rest_time) = response.trickle.unwrap_or((usize::MAX, Duration::ZERO));
+    for (part, pause) in [(first, time)].into_iter().chain(rest.chunks(step).map(|part| (part, rest_time))) {
         if response.chunked && !part.is_empty() {
             stream.write_all(&[format!("{:x}\r\n", part.len()).as_bytes(), part, b"\r\n"].concat())?;
         } else {

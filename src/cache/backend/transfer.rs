@@ -10,7 +10,7 @@ use reqwest::header::{CONTENT_TYPE, RANGE};
 use super::Peek;
 use crate::cache::CacheError;
 use crate::cache::pack::PartId;
-use crate::net::{NetError, RequestBuilder, Response, content_range};
+use crate::net::{NetError, RequestBuilder, Response, content_range, upload_body};
 use crate::report::{Message, message};
 
 /// The longest is a page of Azure's listing, with 5,000 blobs in about 4 MB.
@@ -77,7 +77,7 @@ pub(super) fn file_size(path: &Path) -> Result<u64, CacheError> {
 }
 
 pub(super) fn with_file(request: RequestBuilder, path: &Path, range: &Range<u64>) -> RequestBuilder {
-    let body = reqwest::blocking::Body::sized(Upload::open(path, range), range.end - range.start);
+    let body = upload_body(Upload::open(path, range), range.end - range.start);
     request.header(CONTENT_TYPE, "application/octet-stream").body(body)
 }
 

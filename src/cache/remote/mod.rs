@@ -1,5 +1,6 @@
 //! One cache: the records in it, and what this run has learnt about it.
 
+mod delays;
 mod packs;
 
 use std::collections::HashSet;
@@ -21,13 +22,17 @@ use crate::environment::Environment;
 use crate::net::Net;
 use crate::report::{Reporter, message};
 use crate::store::Record;
+use delays::Delays;
 
 /// An object with the public key of whoever pushed last. It is never believed: it only explains
 /// the misses of a runner that trusts the wrong key.
 pub(super) const LAST_SIGNER: &str = "signer";
 
-/// How long a cache may take over its first answer, retries included.
-const PATIENCE: Duration = Duration::from_secs(15);
+/// How long a cache may take over its first answer. Any later one that takes as long is late.
+const ANSWER_TIME: Duration = Duration::from_secs(15);
+
+/// A cache is read no more once its late answers have cost as much as this many outages.
+const OUTAGES: u32 = 5;
 
 /// How long pushes fail at once after the cache was unreachable. They then try it again, as a
 /// build that ends hours later is too dear to lose to an outage that has passed.
@@ -42,7 +47,9 @@ pub(super) struct Remote {
     pub(super) forbidden: bool,
     /// Whether this run has seen to [`LAST_SIGNER`].
     pub(super) announced: AtomicBool,
-    patience: Duration,
+    net: Net,
+    answer_time: Duration,
+    delays: Delays,
     has_answered: AtomicBool,
     outage: Mutex<Option<(Instant, CacheError)>>,
     last_signer: OnceLock<Option<PublicKey>>,
@@ -55,13 +62,19 @@ impl Remote {
     pub(super) fn new(config: CacheConfig, net: &Net, env: &Environment, reporter: Arc<dyn Reporter>) -> Self {
         let warnings = Arc::new(Warnings::new(config.url.to_string(), reporter));
         let timeout = env.get("FORGE_HTTP_TIMEOUT").and_then(|seconds| seconds.trim().parse::<u16>().ok());
+        let answer_time = timeout.map_or(ANSWER_TIME, |seconds| Duration::from_secs(seconds.max(1).into()));
+        // A setting that cannot be read fails the first request.
+        let patience = net.limits().map_or(Duration::MAX, |limits| limits.patience);
+        let net = net.for_cache();
         Self {
             name: config.url.to_string(),
             forbidden: net.is_offline() && config.url.as_directory().is_none(),
-            backend: backend::open(&config, net, env, &warnings),
+            backend: backend::open(&config, &net, env, &warnings),
             config,
             warnings,
-            patience: timeout.map_or(PATIENCE, |seconds| Duration::from_secs(seconds.max(1).into())),
+            net,
+            answer_time,
+            delays: Delays::new(answer_time, patience.saturating_mul(OUTAGES)),
             has_answered: AtomicBool::new(false),
             announced: AtomicBool::new(false),
             outage: Mutex::default(),
@@ -76,7 +89,7 @@ impl Remote {
     }
 
     pub(super) fn is_readable(&self) -> bool {
-        !self.forbidden && self.outage.lock().is_none()
+        !self.forbidden && self.outage.lock().is_none() && !self.delays.are_too_long()
     }
 
     pub(super) fn check_reachable(&self) -> Result<(), CacheError> {
@@ -103,6 +116,17 @@ impl Remote {
         })
     }
 
+    /// Waits for an answer, and gives up reading the cache if too many have been late.
+    fn timed<T>(&self, question: impl FnOnce() -> T) -> T {
+        let asked = Instant::now();
+        let answer = question();
+        if self.delays.note(asked) && self.delays.are_too_long() {
+            let hint = format!("a cache may take {OUTAGES} times FORGE_HTTP_PATIENCE over its late answers");
+            self.warnings.miss(&CacheError::Unreachable(message!("it keeps answering late").hint(hint)));
+        }
+        answer
+    }
+
     /// Asks about one object. Until the cache has answered once, the question runs on a thread
     /// that can be left behind, so a dead server or mount does not cost every retry's timeout.
     fn ask<T: Send + 'static>(
@@ -111,20 +135,20 @@ impl Remote {
         question: impl FnOnce(&dyn Backend, &str) -> Result<T, CacheError> + Send + 'static,
     ) -> Result<T, CacheError> {
         if self.has_answered.load(Ordering::Relaxed) {
-            return question(&*self.backend, name);
+            return self.timed(|| question(&*self.backend, name));
         }
         let (backend, name, (reply, answer)) = (self.backend.clone(), name.to_owned(), mpsc::channel());
         let asking = move || reply.send(question(&*backend, &name)).ok();
         std::thread::Builder::new().spawn(asking).map_err(CacheError::refused)?;
-        let silence = |_| {
+        // A cache that has asked for a wait is alive, and the network's own limits end that wait.
+        let after_wait = || self.net.has_met_busy_server().then(|| answer.recv().ok())?;
+        let silence = || {
             CacheError::Unreachable(
-                message!("it gave no answer in {} s", self.patience.as_secs())
+                message!("it gave no answer in {} s", self.answer_time.as_secs())
                     .hint("check the cache's URL; FORGE_HTTP_TIMEOUT sets how long forge waits"),
             )
         };
-        answer
-            .recv_timeout(self.patience)
-            .map_err(silence)?
+        (answer.recv_timeout(self.answer_time).ok().or_else(after_wait).ok_or_else(silence)?)
             .inspect(|_| self.has_answered.store(true, Ordering::Relaxed))
     }
 

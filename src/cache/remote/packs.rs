@@ -35,7 +35,7 @@ impl Remote {
         spool: &Path,
         abandoned: &AtomicBool,
     ) -> Result<Option<Body<'_>>, CacheError> {
-        let Some(body) = self.backend.get(&id.to_string())? else { return Ok(None) };
+        let Some(body) = self.timed(|| self.backend.get(&id.to_string()))? else { return Ok(None) };
         if self.is_directory() {
             return Ok(Some(body));
         }

@@ -73,7 +73,8 @@ impl Context {
 
     pub fn services(&self) -> Result<Arc<Services>> {
         let connectivity = if self.global.offline { Connectivity::Offline } else { Connectivity::Online };
-        let net = Net::new(&self.env, self.project.config.mirrors.clone(), connectivity);
+        let net =
+            Net::new(&self.env, self.project.config.mirrors.clone(), connectivity).reporting_to(self.terminal.clone());
         let caches = Caches::new(self.caches()?, &net, &self.env, self.terminal.clone());
         let (store, reporter) = (Arc::new(self.store()?), self.terminal.clone());
         let host = Arc::new(Host::new(self.env.clone(), self.project.root().into(), store.clone(), reporter.clone()));

@@ -9,7 +9,7 @@ use super::location::Location;
 use super::program::Program;
 use super::refs::{self, Refs};
 use super::{Failure, transport};
-use crate::net::{NetError, public_url};
+use crate::net::{NetError, may_pass, public_url};
 use crate::report::Progress;
 use crate::source::Fetcher;
 use crate::store::Scratch;
@@ -148,7 +148,8 @@ impl<'a> Remote<'a> {
         match self.transfer(&[&format!("+{source}:refs/pinned")], Depth::Shallow, progress) {
             Ok(()) => self.holding(commit),
             Err(Failure::Git(_) | Failure::Incomplete | Failure::Program { .. }) => Ok(None),
-            Err(Failure::Net(NetError::Status { .. })) => Ok(None),
+            // A server in trouble has refused nothing, and would only be asked for all its history.
+            Err(Failure::Net(NetError::Status { status, .. })) if !may_pass(status) => Ok(None),
             Err(failure) => Err(failure),
         }
     }

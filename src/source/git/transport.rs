@@ -14,8 +14,7 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use url::Url;
 
 use super::Failure;
-use crate::net::{Net, NetError, Response, public_url};
-use crate::report::causes;
+use crate::net::{Net, NetError, Response};
 
 const SCHEME: &str = "forge";
 const LISTING: &str = "/info/refs";
@@ -88,11 +87,7 @@ impl Http {
             }
             base.set_path(path);
         }
-        let mut listing = Vec::new();
-        let read = response.take(MAX_LISTING_BYTES + 1).read_to_end(&mut listing);
-        if read.map_err(|error| interrupted(&base, listing.len() as u64, &error))? as u64 > MAX_LISTING_BYTES {
-            return Err(NetError::TooLong { url: public_url(url.as_str()), limit: MAX_LISTING_BYTES }.into());
-        }
+        let mut listing = response.read_all(MAX_LISTING_BYTES)?;
         drop_shallow_lines(&mut listing);
         mask_invalid_text(&mut listing);
         Ok(listing)
@@ -100,11 +95,12 @@ impl Http {
 
     fn upload_pack(&self, wants: &[u8]) -> Result<Response, Failure> {
         let url = below(&self.0.base.lock(), "/git-upload-pack");
-        success(self.0.net.send(|client| {
+        let response = self.0.net.send(|client| {
             let request = client.post(url.clone()).header(USER_AGENT, AGENT).body(wants.to_vec());
             let request = request.header(CONTENT_TYPE, "application/x-git-upload-pack-request");
             request.header(ACCEPT, "application/x-git-upload-pack-result")
-        })?)
+        })?;
+        success(response).map(Response::slow_to_prepare)
     }
 }
 
@@ -114,7 +110,7 @@ fn success(response: Response) -> Result<Response, Failure> {
 
 impl SmartSubtransport for Http {
     fn action(&self, _: &str, service: Service) -> Result<Box<dyn SmartSubtransportStream>, git2::Error> {
-        Ok(Box::new(Exchange { http: self.clone(), service, request: Vec::new(), answer: None, received: 0 }))
+        Ok(Box::new(Exchange { http: self.clone(), service, request: Vec::new(), answer: None }))
     }
 
     fn close(&self) -> Result<(), git2::Error> {
@@ -128,7 +124,6 @@ struct Exchange {
     service: Service,
     request: Vec<u8>,
     answer: Option<Box<dyn Read + Send>>,
-    received: u64,
 }
 
 impl Exchange {
@@ -138,16 +133,8 @@ impl Exchange {
             empty if self.service == Service::UploadPackLs => empty.insert(Box::new(Cursor::new(self.http.list()?))),
             empty => empty.insert(Box::new(self.http.upload_pack(&self.request)?)),
         };
-        let count =
-            answer.read(buffer).map_err(|error| interrupted(&self.http.0.base.lock(), self.received, &error))?;
-        self.received += count as u64;
-        Ok(count)
+        Ok(answer.read(buffer).map_err(NetError::from_read)?)
     }
-}
-
-fn interrupted(url: &Url, received: u64, error: &io::Error) -> NetError {
-    let cause = causes(error).pop().unwrap_or_default();
-    NetError::Interrupted { url: public_url(url.as_str()), received, cause }
 }
 
 /// A repository that is itself shallow ends its listing with the commits where its history stops.

@@ -4,6 +4,7 @@ mod action;
 mod azure;
 mod gpus;
 pub mod job;
+mod network;
 mod pushing;
 mod roles;
 mod room;
