@@ -34,9 +34,12 @@ errors!(
         #[error("it is past the limits of a cache entry: 2 TiB of files, a manifest of 96 MiB and a record of 4 MiB")]
         #[hint("split the recipe, or leave files out with `exclude`")]
         TooLarge,
-        #[error("only a directory or a bucket can be pruned")]
+        #[error("a web server cannot be pruned, as it lists nothing")]
         #[hint("use the server's own retention rules; deleting any object is safe")]
         NotPrunable,
+        /// It will not delete one object, and may delete others.
+        #[error("{0}")]
+        Undeletable(Message),
         #[error("it is not one of the project's caches")]
         #[hint("name it in forge.toml or FORGE_CACHE")]
         NotConfigured,

@@ -34,6 +34,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub use backend::caution;
 pub use config::{CacheConfig, CacheUrl};
 pub use error::{CacheError, ConfigError};
 pub use prune::{Pruned, Retention};
@@ -137,7 +138,7 @@ impl Caches {
         push::Pusher { caches: self, store, keys, record, tree, signer }.push()
     }
 
-    /// Prunes one of the caches, which must be a directory or a bucket.
+    /// Prunes one of the caches, which must not be a web server.
     pub fn prune(&self, cache: &CacheUrl, retention: &Retention) -> Result<Pruned, CacheError> {
         let remote = self.remotes.iter().find(|remote| remote.config.url == *cache);
         prune::prune(remote.ok_or(CacheError::NotConfigured)?, retention)

@@ -1,14 +1,15 @@
-//! Pruning a directory or a bucket. Records go before packs, so a prune that is cut short leaves
+//! Pruning a cache that can be listed. Records go before packs, so a prune that is cut short leaves
 //! only orphans, and a file that is not forge's is never touched.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
 use super::CacheError;
-use super::backend::{Listed, UNFINISHED};
+use super::backend::{Inventory, Listed, UNFINISHED};
 use super::pack::PartId;
 use super::record::{self, SignedRecord};
 use super::remote::Remote;
+use super::warnings::Cause;
 use crate::digest::{Key, TreeId};
 use crate::parallel;
 use crate::report::message;
@@ -65,13 +66,33 @@ pub(super) fn prune(remote: &Remote, retention: &Retention) -> Result<Pruned, Ca
     remote.check_reachable()?;
     let objects = inventory.list()?;
     let entries = parallel::try_map(&objects.iter().collect::<Vec<_>>(), REQUESTS, |object| entry(remote, object))?;
-    let (pruned, rounds) = choose(&objects, entries.into_iter().flatten().collect(), retention);
+    let (mut pruned, rounds) = choose(&objects, entries.into_iter().flatten().collect(), retention);
     if !retention.dry_run {
-        for round in rounds {
-            parallel::try_map(&round, REQUESTS, |object| inventory.delete(&object.name))?;
-        }
+        let [records, rest] = rounds;
+        let (records, rest) = (delete(remote, inventory, records)?, delete(remote, inventory, rest)?);
+        let packs: HashSet<_> = rest.iter().filter_map(|part| Some(PartId::from_name(&part.name)?.tree)).collect();
+        let bytes = records.iter().chain(&rest).map(|object| object.size).sum::<u64>();
+        (pruned.records, pruned.packs) = (pruned.records - records.len(), pruned.packs - packs.len());
+        (pruned.freed_bytes, pruned.kept_bytes) = (pruned.freed_bytes - bytes, pruned.kept_bytes + bytes);
     }
     Ok(pruned)
+}
+
+/// Gives the objects that the cache would not let go.
+fn delete<'a>(
+    remote: &Remote,
+    inventory: &dyn Inventory,
+    doomed: Vec<&'a Listed>,
+) -> Result<Vec<&'a Listed>, CacheError> {
+    let left = parallel::try_map(&doomed, REQUESTS, |&object| match inventory.delete(&object.name) {
+        Err(CacheError::Undeletable(why)) => {
+            let predicate = why.after(format!("keeps `{}`, and any others like it: ", object.name));
+            remote.warnings.tell(Cause::Undeletable, predicate);
+            Ok(Some(object))
+        }
+        outcome => outcome.map(|()| None),
+    })?;
+    Ok(left.into_iter().flatten().collect())
 }
 
 /// A record of a newer format is an error, as nothing then says which packs it needs.

@@ -18,6 +18,10 @@ pub(super) enum Cause {
     UntrustedPush,
     /// It answers 403, which may or may not mean that an object is absent.
     Forbidden,
+    /// Its service is a poor place for a cache.
+    Unfit,
+    /// A prune had to leave an object.
+    Undeletable,
 }
 
 pub(super) struct Warnings {

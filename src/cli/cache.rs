@@ -45,7 +45,7 @@ pub enum Cache {
     Prune(Prune),
 }
 
-/// Remove old results from a directory or a bucket, keeping those that the project uses
+/// Remove old results from a cache, keeping those that the project uses
 #[derive(Args)]
 #[command(after_help = "Example:\n  forge cache prune --older-than 30d --max-size 200GiB")]
 #[command(group(clap::ArgGroup::new("limit").required(true).multiple(true)))]

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::context::Context;
 use super::wrap::{columns, wrap};
 use super::{Result, exit_code, print, print_json};
-use crate::cache::CacheConfig;
+use crate::cache::{CacheConfig, caution};
 use crate::engine::Services;
 use crate::explain::REVISION;
 use crate::host::WHERE_TO_GET_ONE;
@@ -128,7 +128,9 @@ fn examine_lockfile(context: &Context, store: &Store) -> Option<std::result::Res
 }
 
 fn examine_cache(CacheConfig { url, keys, .. }: &CacheConfig) -> std::result::Result<String, Message> {
-    if keys.is_empty() {
+    if let Some(caution) = caution(url) {
+        Err(caution.after(format!("{url} ")))
+    } else if keys.is_empty() {
         Err(message!("{url} has no trusted key, so nothing is read from it")
             .hint("add `keys`, or set FORGE_CACHE_KEYS"))
     } else if url.as_directory().is_some_and(|directory| !directory.exists()) {

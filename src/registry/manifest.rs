@@ -33,8 +33,6 @@ pub struct Manifest {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub media_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub artifact_type: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<Descriptor>,
     #[serde(default, deserialize_with = "null_as_default")]
     pub layers: Vec<Descriptor>,

@@ -8,11 +8,13 @@ mod challenge;
 mod credentials;
 mod endpoint;
 mod error;
+mod github;
 mod manifest;
 mod reference;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 
 use reqwest::StatusCode;
@@ -20,6 +22,7 @@ use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 
 pub use credentials::Credentials;
 pub use error::RegistryError;
+pub use github::Package;
 pub use manifest::{Descriptor, ImagePlatform, MAX_MANIFEST_BYTES, Manifest, OCI_MANIFEST, RawManifest};
 pub use reference::{BadReference, Reference};
 
@@ -27,11 +30,14 @@ use crate::digest::{Algorithm, Checksum};
 use crate::environment::Environment;
 use crate::net::{Body, Client, Net, NetError, Response, header_text, upload_body};
 use endpoint::{Access, Endpoint};
+use error::Complaint;
 
 /// An upload that breaks leaves its session unusable, so it begins again.
 const UPLOAD_ATTEMPTS: usize = 3;
 /// For a token or a complaint.
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
+/// For a page of a listing. Some registries put every tag on one.
+const MAX_PAGE_BYTES: u64 = 128 << 20;
 
 /// Which manifest of a repository.
 #[derive(Clone, Copy, Debug)]
@@ -118,6 +124,52 @@ impl Repository {
             client.put(self.endpoint.url(&path)).header(CONTENT_TYPE, media_type).body(bytes.clone())
         })?;
         self.endpoint.accepted(response).map(|_| Algorithm::Sha256.hash(&bytes))
+    }
+
+    /// Every tag, or none if there is no such repository.
+    pub fn tags(&self) -> Result<Vec<String>, RegistryError> {
+        #[derive(serde::Deserialize)]
+        struct Page {
+            tags: Option<Vec<String>>,
+        }
+        let (mut tags, mut next) = (BTreeSet::new(), None::<url::Url>);
+        loop {
+            let url = || next.as_ref().map_or_else(|| self.endpoint.url("tags/list"), url::Url::to_string);
+            let response = self.endpoint.send(Access::Pull, |client| client.get(url()))?;
+            let response = match next {
+                None if response.status() == StatusCode::NOT_FOUND => return Ok(Vec::new()),
+                _ => self.endpoint.accepted(response)?,
+            };
+            next = response.next_page();
+            let page: Page = serde_json::from_slice(&response.read_all(MAX_PAGE_BYTES)?)
+                .map_err(|_| self.endpoint.protocol("sent something that is not a list of tags"))?;
+            let (before, page) = (tags.len(), page.tags.unwrap_or_default());
+            let is_empty = page.is_empty();
+            tags.extend(page);
+            if next.is_none() || is_empty {
+                return Ok(tags.into_iter().collect());
+            }
+            if tags.len() == before {
+                return Err(self.endpoint.protocol("lists the same tags again and again"));
+            }
+        }
+    }
+
+    /// Deletes a manifest with all its tags. Deleting what is absent succeeds.
+    pub fn delete_manifest(&self, digest: &Checksum) -> Result<(), RegistryError> {
+        let path = Selector::Digest(digest).path()?;
+        let response = self.endpoint.send(Access::Delete, |client| client.delete(self.endpoint.url(&path)))?;
+        if response.status() == StatusCode::METHOD_NOT_ALLOWED {
+            return Err(RegistryError::NoDeletion { repository: self.to_string(), said: Complaint::of(response) });
+        }
+        self.found(response).map(drop)
+    }
+
+    /// The repository in GitHub's API, if the registry is GitHub's.
+    pub fn github_package(&self) -> Result<Option<Package>, RegistryError> {
+        let Endpoint { net, environment, reference, .. } = &self.endpoint;
+        let api = github::api_for(reference, environment);
+        api.map(|api| Package::new(net, api, reference, self.endpoint.login()?)).transpose()
     }
 
     pub fn has_blob(&self, digest: &Checksum) -> Result<bool, RegistryError> {

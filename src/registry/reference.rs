@@ -51,9 +51,13 @@ impl Reference {
         self.digest.as_ref()
     }
 
+    pub fn is_at_docker_hub(&self) -> bool {
+        self.host == DOCKER_HUB
+    }
+
     /// Every name that the registry goes by.
     pub(super) fn host_names(&self) -> Vec<&str> {
-        if self.host == DOCKER_HUB { DOCKER_HUB_NAMES.into() } else { vec![&self.host] }
+        if self.is_at_docker_hub() { DOCKER_HUB_NAMES.into() } else { vec![&self.host] }
     }
 
     /// Whether the registry is on this machine, where plain HTTP exposes nothing.

@@ -172,6 +172,39 @@ fn a_refusal_is_given_in_the_registrys_words_with_a_hint_for_its_code() {
 }
 
 #[test]
+fn only_githubs_own_registries_are_pruned_through_its_api() {
+    for (host, api, expected) in [
+        ("ghcr.io", "", Some("https://api.github.com/")),
+        ("ghcr.io", "https://git.test/api/v3", Some("https://api.github.com/")),
+        ("containers.git.test", "http://git.test/api/v3", None),
+        ("containers.git.test", "https://git.test/api/v3", Some("https://git.test/api/v3")),
+        ("containers.acme.test", "https://api.acme.test", Some("https://api.acme.test/")),
+        ("registry.test", "https://api.github.com", None),
+        ("git.test", "https://git.test/api/v1", None),
+        ("127.0.0.1:1", "https://api.github.com", None),
+    ] {
+        let environment = [("GITHUB_API_URL", api)].into_iter().collect();
+        let found = github::api_for(&format!("{host}/a/b").parse().unwrap(), &environment);
+        assert_eq!(found.as_ref().map(url::Url::as_str), expected, "{host}");
+    }
+}
+
+#[test]
+fn a_deletion_asks_for_the_scope_that_the_registry_names() {
+    let server = Server::new(|request| match (&*request.path(), request.header("authorization")) {
+        ("/token", _) => Response::ok(json!({"token": request.target.contains("%3A*").to_string()}).to_string()),
+        (_, Some("Bearer true")) => Response::status(202),
+        _ => {
+            let realm = format!("http://{}/token", request.header("host").unwrap());
+            Response::status(401)
+                .header("WWW-Authenticate", format!("Bearer realm=\"{realm}\",scope=\"repository:team/sdk:*\""))
+        }
+    });
+    open(&server).delete_manifest(&Algorithm::Sha256.hash(b"")).unwrap();
+    assert_eq!(server.log()[1].query("scope").unwrap(), "repository:team/sdk:pull,delete");
+}
+
+#[test]
 fn docker_hubs_mirror_may_be_filed_under_any_of_its_names() {
     for name in ["docker.io", "index.docker.io", "https://registry-1.docker.io"] {
         let mirrors = Mirrors::try_from(std::collections::BTreeMap::from([(name.into(), "http://127.0.0.1:1".into())]));

@@ -161,7 +161,7 @@ impl Contents {
         self.set(tag, json!({"schemaVersion": 2, "manifests": manifests}).to_string().as_bytes());
     }
 
-    /// Answers a pull or a push, with no authentication.
+    /// Answers a pull, a push or a deletion, with no authentication. It lists two tags to a page.
     pub fn answer(&self, request: &Request) -> Response {
         let path = request.path();
         let name = path.rsplit('/').next().unwrap();
@@ -170,6 +170,18 @@ impl Contents {
             "PUT" => {
                 self.set(&request.query("digest").unwrap_or_else(|| name.to_owned()), &request.body);
                 Response::status(201)
+            }
+            "DELETE" => {
+                self.0.lock().retain(|_, bytes| sha256(bytes) != name);
+                Response::status(202)
+            }
+            _ if path.ends_with("/tags/list") => {
+                let (all, last) = (self.0.lock(), request.query("last").unwrap_or_default());
+                let tags: Vec<_> = all.keys().filter(|name| !name.contains(':') && **name > last).take(2).collect();
+                let page = Response::ok(json!({"tags": tags}).to_string());
+                tags.get(1)
+                    .iter()
+                    .fold(page, |page, last| page.header("Link", format!("<{path}?last={last}>; rel=\"next\"")))
             }
             _ => self.0.lock().get(name).map_or_else(|| Response::status(404), |bytes| Response::file(request, bytes)),
         }

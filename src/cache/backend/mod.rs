@@ -19,9 +19,10 @@ pub(super) use directory::UNFINISHED;
 
 use super::config::Location;
 use super::warnings::Warnings;
-use super::{CacheConfig, CacheError};
+use super::{CacheConfig, CacheError, CacheUrl};
 use crate::environment::Environment;
 use crate::net::Net;
+use crate::report::Message;
 
 pub type Body<'a> = Box<dyn Read + Send + 'a>;
 
@@ -57,6 +58,11 @@ pub struct Listed {
     pub name: String,
     pub size: u64,
     pub written: SystemTime,
+}
+
+/// What makes the place a poor cache, going on from its name.
+pub fn caution(url: &CacheUrl) -> Option<Message> {
+    if let Location::Oci(reference) = &url.0 { oci::caution(reference) } else { None }
 }
 
 pub(super) fn open(config: &CacheConfig, net: &Net, env: &Environment, warnings: &Arc<Warnings>) -> Arc<dyn Backend> {

@@ -106,7 +106,7 @@ fn what_can_be_listed_can_be_pruned(place: &Place) {
     let (kept, dropped) = (runner.small("own 0"), runner.small("own 1"));
     let retention = Retention { max_size: Some(0), keep: [kept.key].into(), ..Retention::default() };
     let pruned = runner.caches.prune(url, &retention);
-    if matches!(url.0, Location::Http(_)) || url.to_string().starts_with("oci") {
+    if matches!(url.0, Location::Http(_)) {
         return assert!(matches!(pruned, Err(CacheError::NotPrunable)));
     }
     assert_eq!(pruned.unwrap().records, 11);

@@ -143,6 +143,34 @@ fn an_unreachable_cache_is_given_up_on_and_the_next_is_used() {
 }
 
 #[test]
+fn a_cache_that_answers_every_question_late_is_given_up_on_and_still_pushed_to() {
+    let is_late = Arc::new(AtomicBool::new(false));
+    let (is_throttled, has_refused) = (is_late.clone(), AtomicBool::new(false));
+    let server = Objects::default().serve(move |objects, request| {
+        let refuses = is_throttled.load(Ordering::SeqCst) && !has_refused.fetch_not(Ordering::SeqCst);
+        if refuses { Response::status(429).header("Retry-After", 1) } else { objects.web(request) }
+    });
+    let runner = Place::web(&server).with("FORGE_HTTP_TIMEOUT", "1").runner();
+    let built = runner.small("zlib");
+    is_late.store(true, Ordering::SeqCst);
+    assert!((0..50).all(|_| !runner.caches.holds(built.tree.id())));
+    assert!(server.requests() <= 12);
+    runner.assert_warned_once("keeps answering late");
+    is_late.store(false, Ordering::SeqCst);
+    runner.upload(&built);
+}
+
+#[test]
+fn a_cache_on_docker_hub_is_warned_of_once_when_it_is_used() {
+    let runner = Place { connectivity: Connectivity::Offline, ..Place::registry("docker.io") }.runner();
+    runner.assert_quiet();
+    for name in ["one", "two"] {
+        assert!(matches!(runner.caches.remotes[0].backend.get(name), Err(CacheError::Offline)));
+    }
+    runner.assert_warned_once("100 in six hours");
+}
+
+#[test]
 fn a_download_that_breaks_is_resumed() {
     let server = Objects::default().serve(|objects, request| objects.s3(request).cut_after(100_000));
     let first = Place::bucket(&server).runner();

@@ -2,6 +2,8 @@
 
 mod certificates;
 mod outages;
+mod pruning;
+mod registries;
 mod slowness;
 
 use std::path::PathBuf;

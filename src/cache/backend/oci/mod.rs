@@ -1,15 +1,20 @@
-//! A cache in one repository of an OCI registry. An object is an artifact, tagged with its name.
+//! A cache in one repository of an OCI registry. An object is a manifest, tagged with its name.
 //!
 //! The manifest's annotations hold the object's length and its first bytes. For a small object
 //! those are all of it, so it costs one request each way; a larger one is also the only layer.
+//!
+//! GitLab takes only the types on its list, so a manifest has an image's types and no `artifactType`.
+//! Those of the first release have other types and the same annotations, and either reads both.
+
+mod inventory;
 
 use std::io::{Cursor, Read};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use base64::prelude::*;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use reqwest::StatusCode;
 
 use super::transfer::{Upload, by_status, file_size};
@@ -20,15 +25,18 @@ use crate::digest::{Algorithm, Checksum, ChecksumReader};
 use crate::environment::Environment;
 use crate::net::Net;
 use crate::registry::{Credentials, Descriptor, Manifest, Reference, RegistryError, Repository, Selector};
-use crate::report::Message;
+use crate::report::{Message, message};
 
-const ARTIFACT_TYPE: &str = "application/vnd.sdk-forge.cache.v1";
 const LAYER_TYPE: &str = "application/octet-stream";
-const EMPTY_TYPE: &str = "application/vnd.oci.empty.v1+json";
-const EMPTY: &[u8] = b"{}";
+const CONFIG_TYPE: &str = "application/vnd.oci.image.config.v1+json";
+/// Some registries parse an image's config. A manifest needs a layer, so a small object's is this too.
+const CONFIG: &[u8] =
+    br#"{"architecture":"unknown","os":"unknown","config":{},"rootfs":{"type":"layers","diff_ids":[]}}"#;
 
 const SIZE: &str = "sdk-forge.size";
 const START: &str = "sdk-forge.start";
+/// The protocol has no other way to tell when a manifest was pushed.
+const CREATED: &str = "org.opencontainers.image.created";
 
 /// An object up to this long lies in its manifest alone.
 const INLINE_BYTES: u64 = 64 << 10;
@@ -39,7 +47,9 @@ pub struct Oci {
     repository: Repository,
     warnings: Arc<Warnings>,
     /// Whether the blob that every manifest names as its config is known to be there.
-    has_empty_blob: Mutex<bool>,
+    has_config: Mutex<bool>,
+    caution: Option<Message>,
+    listing: RwLock<inventory::Listing>,
 }
 
 struct Artifact {
@@ -47,6 +57,26 @@ struct Artifact {
     start: Vec<u8>,
     /// `None` if `start` is the whole object.
     layer: Option<Checksum>,
+    written: Option<SystemTime>,
+}
+
+impl Artifact {
+    /// `None` if forge did not write the manifest.
+    fn of(manifest: Manifest) -> Option<Self> {
+        let size = manifest.annotations.get(SIZE)?.parse().ok()?;
+        let start = BASE64_STANDARD.decode(manifest.annotations.get(START)?).ok()?;
+        let written = manifest.annotations.get(CREATED).and_then(|time| humantime::parse_rfc3339(time).ok());
+        let layer = (start.len() as u64 != size).then_some(manifest.layers.into_iter().next()?.digest);
+        Some(Self { size, start, layer, written })
+    }
+}
+
+/// What makes a registry a poor cache, going on from its name.
+pub(in crate::cache) fn caution(reference: &Reference) -> Option<Message> {
+    reference.is_at_docker_hub().then(|| {
+        message!("is on Docker Hub, which counts each object read as a pull, and allows as few as 100 in six hours")
+            .hint("use another registry, a bucket or a directory; one build can ask for more objects than that")
+    })
 }
 
 impl Oci {
@@ -62,10 +92,18 @@ impl Oci {
             repository =
                 repository.with_credentials(Credentials::Password { user: user.trim().into(), password: token.into() });
         }
-        Self { repository, warnings: warnings.clone(), has_empty_blob: Mutex::new(false) }
+        let (warnings, caution) = (warnings.clone(), caution(reference));
+        Self { repository, warnings, has_config: Mutex::new(false), caution, listing: RwLock::default() }
+    }
+
+    fn caution(&self) {
+        if let Some(caution) = &self.caution {
+            self.warnings.tell(Cause::Unfit, caution.clone());
+        }
     }
 
     fn artifact(&self, name: &str) -> Result<Option<Artifact>, CacheError> {
+        self.caution();
         let raw = match self.repository.manifest(Selector::Tag(name)) {
             // Some registries say this of a repository that the first push has yet to make.
             Err(error @ RegistryError::Denied { .. }) => {
@@ -75,30 +113,24 @@ impl Oci {
             }
             other => other?,
         };
-        let read = |manifest: Manifest| {
-            let size = manifest.annotations.get(SIZE)?.parse().ok()?;
-            let start = BASE64_STANDARD.decode(manifest.annotations.get(START)?).ok()?;
-            let layer = (start.len() as u64 != size).then_some(manifest.layers.into_iter().next()?.digest);
-            Some(Artifact { size, start, layer })
-        };
         let foreign = || CacheError::damaged(name, "its manifest is not one that forge wrote");
-        raw.map(|raw| self.repository.parse(&raw).ok().and_then(read).ok_or_else(foreign)).transpose()
+        raw.map(|raw| self.repository.parse(&raw).ok().and_then(Artifact::of).ok_or_else(foreign)).transpose()
     }
 
-    fn put_empty_blob(&self) -> Result<Descriptor, CacheError> {
-        let digest = Algorithm::Sha256.hash(EMPTY);
-        let mut is_there = self.has_empty_blob.lock();
+    fn put_config(&self) -> Result<Descriptor, CacheError> {
+        let digest = Algorithm::Sha256.hash(CONFIG);
+        let mut is_there = self.has_config.lock();
         if !*is_there {
             despite_races(|| match self.repository.has_blob(&digest) {
                 Ok(true) => Ok(()),
                 Ok(false) | Err(RegistryError::Denied { .. }) => {
-                    self.repository.put_blob(&digest, EMPTY.len() as u64, || EMPTY)
+                    self.repository.put_blob(&digest, CONFIG.len() as u64, || CONFIG)
                 }
                 Err(error) => Err(error),
             })?;
         }
         *is_there = true;
-        Ok(Descriptor::new(EMPTY_TYPE, digest, EMPTY.len() as u64))
+        Ok(Descriptor::new(CONFIG_TYPE, digest, CONFIG.len() as u64))
     }
 
     /// The layer ends in random bytes. A registry never rewrites a blob that it has, so without
@@ -114,7 +146,7 @@ impl Oci {
     }
 }
 
-/// Docker's registry rewrites its links in place. While one runner uploads the empty blob or
+/// Docker's registry rewrites its links in place. While one runner uploads the config or
 /// moves a tag, another's sound request can be refused as a bad one.
 fn despite_races<T>(request: impl Fn() -> Result<T, RegistryError>) -> Result<T, RegistryError> {
     for pause in [50, 200, 800].map(Duration::from_millis) {
@@ -140,7 +172,7 @@ impl Backend for Oci {
     }
 
     fn peek(&self, name: &str, count: u64) -> Result<Option<Peek>, CacheError> {
-        let Some(Artifact { mut size, mut start, layer }) = self.artifact(name)? else { return Ok(None) };
+        let Some(Artifact { mut size, mut start, layer, .. }) = self.artifact(name)? else { return Ok(None) };
         match layer {
             Some(layer) if count > start.len() as u64 => {
                 let Some(blob) = self.repository.blob(&layer)? else { return Ok(None) };
@@ -156,21 +188,23 @@ impl Backend for Oci {
 
     fn put(&self, name: &str, source: &Path) -> Result<(), CacheError> {
         let size = file_size(source)?;
-        let empty = self.put_empty_blob()?;
-        let (layer, inline) =
-            if size <= INLINE_BYTES { (empty.clone(), size) } else { (self.put_layer(source, size)?, START_BYTES) };
+        let config = self.put_config()?;
+        let (layer, inline) = match size {
+            ..=INLINE_BYTES => (Descriptor::new(LAYER_TYPE, config.digest.clone(), config.size), size),
+            _ => (self.put_layer(source, size)?, START_BYTES),
+        };
         let mut start = Vec::new();
         Upload::open(source, &(0..inline)).read_to_end(&mut start).map_err(CacheError::in_store)?;
-        let manifest = Manifest {
-            artifact_type: Some(ARTIFACT_TYPE.into()),
-            annotations: [(SIZE.into(), size.to_string()), (START.into(), BASE64_STANDARD.encode(start))].into(),
-            ..Manifest::new(empty, vec![layer])
-        };
+        let now = humantime::format_rfc3339_millis(SystemTime::now());
+        let annotations =
+            [(SIZE, size.to_string()), (START, BASE64_STANDARD.encode(start)), (CREATED, now.to_string())];
+        let annotations = annotations.map(|(name, value)| (name.to_owned(), value)).into();
+        let manifest = Manifest { annotations, ..Manifest::new(config, vec![layer]) };
         Ok(despite_races(|| self.repository.put_manifest(name, &manifest)).map(drop)?)
     }
 
     fn inventory(&self) -> Option<&dyn Inventory> {
-        None
+        Some(self)
     }
 }
 
@@ -179,7 +213,7 @@ impl From<RegistryError> for CacheError {
         match error {
             RegistryError::Net(error) => error.into(),
             RegistryError::Refused { ref said, .. } => by_status(said.status, Message::of(&error)),
-            RegistryError::Denied { .. } => {
+            RegistryError::Denied { .. } | RegistryError::NoGithubToken { .. } => {
                 Self::Refused(Message::of(&error).hint("or set both FORGE_CACHE_USERNAME and FORGE_CACHE_TOKEN"))
             }
             _ => Self::refused(error),
