@@ -86,13 +86,14 @@ fn a_sas_is_shown_by_no_failure_and_follows_no_redirect() {
         // Azure's refusals quote what was signed.
         Server::new(|request| Response::new(403, &*request.target).header("x-ms-error-code", "AuthenticationFailed")),
         Server::new(|_| Response::hang_up()),
+        Server::new(|_| Response::status(503).header("x-ms-error-code", "ServerBusy")),
         Server::new(|_| Response::ok("record").cut_after(2)),
         Server::new(|request| Response::redirect(&request.target)),
         Server::new(move |_| Response::redirect(&there)),
     ];
     for server in &servers {
         let (mut world, url) = (pusher(&identities), server.url(&format!("acme/cache?spr=https,http&sig={SECRET}")));
-        world.set("FORGE_HTTP_RETRIES", "0").set("FORGE_CACHE", &url);
+        world.set("FORGE_HTTP_RETRIES", "1").set("FORGE_CACHE", &url);
         for arguments in ["build sdk --push --verbose", "cache prune --max-size 0"] {
             assert_kept(SECRET, &world, &world.forge(arguments).failure());
         }
