@@ -1,6 +1,7 @@
 //! `forge du` and `gc`: what uses the disk, and freeing it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -13,7 +14,15 @@ use serde_json::json;
 use super::context::Context;
 use super::{Result, bytes, print, print_json};
 use crate::report::{Reporter, count};
-use crate::store::{Freed, Garbage, Retention, Store, size_of_directory};
+use crate::store::{Freed, Garbage, Part, Retention, Store, size_of_directory};
+
+const PARTS: [(Part, &str); 5] = [
+    (Part::Results, "results and downloads"),
+    (Part::Builds, "directories of running and failed builds"),
+    (Part::CompilerCaches, "compiler caches"),
+    (Part::Logs, "logs"),
+    (Part::Other, "package indexes, temporary files and forge's own notes"),
+];
 
 /// Show the size of the store, and the prefixes that keep it from `gc`
 #[derive(Args)]
@@ -67,14 +76,16 @@ impl PrefixSize {
 impl Du {
     pub fn run(self, context: &Context) -> Result {
         let store = Store::open_to_collect(&context.store_path()?)?;
-        let unused = garbage(context, &store, Retention::default())?.summary;
+        let unused = Garbage::find(&store, Retention::default())?.summary();
         let mut prefixes: Vec<_> = store.roots()?.iter().filter_map(|root| PrefixSize::of(root)).collect();
         prefixes.sort_by_cached_key(|prefix| (Reverse(prefix.bytes), prefix.path.clone()));
+        let parts = PARTS.map(|(part, name)| (part, name, unused.parts.get(&part).copied().unwrap_or(0)));
         if self.json {
             print_json(&json!({
                 "store": store.root().to_string_lossy(),
                 "used-bytes": unused.kept_bytes,
                 "unused-bytes": unused.bytes,
+                "parts": BTreeMap::from_iter(parts.map(|(part, _, size)| (part, size))),
                 "prefixes": prefixes,
             }))?;
             return Ok(ExitCode::SUCCESS);
@@ -83,6 +94,8 @@ impl Du {
         let mut text = format!("The store, at {}\n", store.root().display());
         text += &row(unused.kept_bytes, "in use; to free it, delete prefixes and run `forge gc`");
         text += &row(unused.bytes, &format!("for `forge gc` to free ({})", contents(&unused)));
+        text += "\nWhat it holds\n";
+        text.extend(parts.iter().filter(|(.., size)| *size > 0).map(|(_, name, size)| row(*size, name)));
         if !prefixes.is_empty() {
             text += "\nPrefixes, which share their files with the store where they can\n";
             text.extend(prefixes.iter().map(|prefix| row(prefix.bytes, &prefix.path.to_string_lossy())));
@@ -95,8 +108,9 @@ impl Du {
 impl Gc {
     pub fn run(self, context: &Context) -> Result {
         let store = Store::open_to_collect(&context.store_path()?)?;
-        let garbage = garbage(context, &store, Retention { max_age: self.older_than, max_size: self.max_size })?;
-        let freed = if self.dry_run { garbage.summary } else { garbage.remove()? };
+        let garbage = Garbage::find(&store, Retention { max_age: self.older_than, max_size: self.max_size })?;
+        let waiting = || context.terminal.status("Waiting", "for another process's import to finish");
+        let freed = if self.dry_run { garbage.summary() } else { garbage.remove(waiting)? };
         if self.json {
             print_json(&json!({
                 "results": freed.results,
@@ -116,12 +130,6 @@ impl Gc {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn garbage(context: &Context, store: &Store, retention: Retention) -> Result<Garbage> {
-    Ok(Garbage::find(store, retention, || {
-        context.terminal.status("Waiting", "for another process's import to finish")
-    })?)
 }
 
 /// "5 results, 2 failed builds".

@@ -9,7 +9,7 @@ use super::setup::JobSetup;
 use super::{ExecError, LocalExecutor};
 use crate::action::Action;
 use crate::sandbox::{Mount, Overlay};
-use crate::store::{Import, Sharing, StoreError, StoredTree, make_for_job, marks_of_change};
+use crate::store::{Import, Sharing, StoreError, make_for_job, marks_of_change};
 use crate::tree::{Entry, Tree, TreePath};
 
 /// In the build's directory: the marks that the copies of its needs began with.
@@ -34,19 +34,20 @@ impl Changes {
         local: &LocalExecutor,
         setup: &mut JobSetup,
         action: &Action,
-        needs: &StoredTree,
+        import: &Import,
+        needs: &Tree,
         resumed: bool,
     ) -> Result<Self, ExecError> {
-        let store = &*local.store;
-        if !needs.is_empty() && local.namespaces.allow_overlays(store) {
-            let (overlay, view) = (Overlay::new(&setup.directory.join("layer"))?, local.namespaces.view(store, needs)?);
+        if !needs.is_empty() && local.namespaces.allow_overlays(&local.store) {
+            let (overlay, view) =
+                (Overlay::new(&setup.directory.join("layer"))?, local.namespaces.view(import, needs)?);
             setup.mount(Mount::View { view, overlay: Some(overlay.clone()), to: setup.prefix.clone().into() });
             return Ok(Self::Overlay(overlay));
         }
         let (prefix, directory) = (setup.own_prefix(), setup.directory.clone());
         if !resumed {
             make_for_job(&prefix)?;
-            store.place(needs, &prefix, Sharing::WritableCopies, &|_| false)?;
+            import.place(needs, &prefix, Sharing::WritableCopies)?;
             if !action.inputs.build_only.is_empty() {
                 save_marks(&marks(&prefix, needs), &directory.join(MARKS))?;
             }

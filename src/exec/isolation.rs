@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 use super::ExecError;
 use crate::report::{Message, Reporter};
 use crate::sandbox::{self, SandboxError, View};
-use crate::store::{Store, StoreError, StoredTree};
+use crate::store::{Import, Store, StoreError};
+use crate::tree::Tree;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Isolation {
@@ -75,8 +76,9 @@ impl Namespaces {
     }
 
     /// `tree` laid out for a sandbox to mount.
-    pub fn view(&self, store: &Store, tree: &StoredTree) -> Result<Arc<View>, StoreError> {
-        let allows_stand_ins = || *self.stand_ins.get_or_init(|| sandbox::probe_stand_ins(store).unwrap_or(false));
-        View::of(store, tree, allows_stand_ins).map(Arc::new)
+    pub fn view(&self, import: &Import, tree: &Tree) -> Result<Arc<View>, StoreError> {
+        let allows_stand_ins =
+            || *self.stand_ins.get_or_init(|| sandbox::probe_stand_ins(import.store()).unwrap_or(false));
+        View::of(import, tree, allows_stand_ins).map(Arc::new)
     }
 }

@@ -50,7 +50,7 @@ struct Gist {
 pub(super) fn run(local: &LocalExecutor, resources: &Resources, logged: Logged) -> Result<(), ExecError> {
     let Logged { what, verb, subject, setup, job } = logged;
     let (name, path) = (resources.name, local.store.log_path(resources.log));
-    let mut log = fs_err::File::create(&path)?;
+    let mut log = local.store.begin_log(resources.log)?;
     let progress = local.reporter.start(verb, subject, Unit::Steps);
     let (mut gist, mut written) = (Gist::default(), Ok(()));
     let status = job.run(|bytes| {

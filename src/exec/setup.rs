@@ -15,8 +15,7 @@ use crate::platform::{Platform, with_slashes};
 use crate::relocate::{self, PREFIX};
 use crate::sandbox::{Gpu, Job, Mount, Network, RootFs, Sandbox, User};
 use crate::source::fetch_content;
-use crate::store::{self, FIXED_MTIME, Sharing, Store, StoredTree};
-use crate::tree::Tree;
+use crate::store::{self, FIXED_MTIME, Sharing, Store};
 
 const INSIDE: &str = "/forge";
 
@@ -119,15 +118,16 @@ impl JobSetup {
         if tools.is_empty() {
             return Ok(());
         }
-        let tree = stored_for(store, merge_members(store, tools)?, &path)?;
+        let import = store.import()?;
+        let tree = patched_for(&import, merge_members(store, tools)?, Path::new(&path))?;
         let exports = Exports::gather(tools, &tree, Platform::HOST)?;
         tools::without_programs(store, recipe, tools, &tree, &exports)?.iter().for_each(|it| local.reporter.warn(it));
         self.tools = exports.at(&path);
         if self.sandbox.is_some() {
-            self.mount(Mount::View { view: local.namespaces.view(store, &tree)?, overlay: None, to: path.into() });
+            self.mount(Mount::View { view: local.namespaces.view(&import, &tree)?, overlay: None, to: path.into() });
         } else {
             // Nothing would keep the job from writing through a hard link.
-            store.place(&tree, &place, Sharing::WritableCopies, &|_| false)?;
+            import.place(&tree, &place, Sharing::WritableCopies)?;
         }
         Ok(())
     }
@@ -231,11 +231,4 @@ fn host_mounts(local: &LocalExecutor, action: &Action) -> impl Iterator<Item = M
     let passed = action.declared.host.iter().flat_map(|host| &host.paths);
     let passed = passed.map(|path| Mount::ReadOnly { from: path.real.clone().into(), to: path.named.clone().into() });
     installations.map(|path| Mount::ReadOnly { from: path.clone(), to: path }).chain(passed)
-}
-
-/// `tree` in the store, with every file that names the prefix patched to name `path`.
-pub(super) fn stored_for(store: &Store, tree: Tree, path: &str) -> Result<StoredTree, ExecError> {
-    let import = store.import()?;
-    let tree = patched_for(&import, tree, Path::new(path))?;
-    Ok(import.commit(tree)?)
 }

@@ -5,11 +5,11 @@ use std::process::ExitStatus;
 
 use super::log::{self, Logged};
 use super::script::runnable;
-use super::setup::{Attendance, JobSetup, stored_for};
+use super::setup::{Attendance, JobSetup};
 use super::variables::Access;
 use super::{ExecError, LocalExecutor, Resources, Visit, downloads};
 use crate::action::Action;
-use crate::assembly::{Exports, merge_members};
+use crate::assembly::{Exports, merge_members, patched_for};
 use crate::platform::{real_path, with_slashes};
 use crate::sandbox::Mount;
 use crate::store::{Sharing, StoredTree};
@@ -77,9 +77,10 @@ fn add_prefix(
         setup.prefix = with_slashes(&from.to_string_lossy());
     } else {
         fs_err::create_dir_all(&from)?;
-        let patched = stored_for(store, merged, &setup.prefix)?;
+        let import = store.import()?;
+        let patched = patched_for(&import, merged, Path::new(&setup.prefix))?;
         let sharing = if setup.sandbox.is_some() { Sharing::ReflinksElseHardLinks } else { Sharing::WritableCopies };
-        store.place(&patched, &from, sharing, &|_| false)?;
+        import.place(&patched, &from, sharing)?;
     }
     setup.mount(Mount::ReadOnly { from, to: setup.prefix.clone().into() });
     setup.point_at_prefix(exports, &action.declared, Access::Read)

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use super::changes::Changes;
 use super::script::{self, JOBSERVER};
-use super::setup::{Attendance, JobSetup, stored_for};
+use super::setup::{Attendance, JobSetup};
 use super::variables::Access;
 use super::{ExecError, LocalExecutor, Resources, ccache, downloads, first_line, slice};
 use crate::action::{Action, BuildTask, key_of};
-use crate::assembly::{Exports, merge_for_build};
+use crate::assembly::{Exports, merge_for_build, patched_for};
 use crate::ccache::CompilerCache;
 use crate::digest::Key;
-use crate::store::{self, Lock, READY, StoredTree};
+use crate::store::{self, Lock, READY};
 use crate::tree::Tree;
 
 /// A file in the directory with the key of the action that last ran there.
@@ -31,9 +31,9 @@ pub(super) enum Purpose {
 /// A build's directory, locked and ready to run in.
 pub(super) struct Workspace {
     pub setup: JobSetup,
-    /// The needs as the store has them, and as the build finds them.
+    /// The needs as the store has them, and as the build finds them. The store may lack the second's files.
     pub merged: Tree,
-    pub needs: StoredTree,
+    pub needs: Tree,
     pub changes: Changes,
     pub resumed: bool,
     _lock: Lock,
@@ -65,8 +65,11 @@ impl Workspace {
         let attendance = if purpose == Purpose::Visit { Attendance::Interactive } else { Attendance::Unattended };
         let mut setup = JobSetup::new(local, action, resources, &directory, attendance)?;
         let merged = merge_for_build(store, &action.inputs.needs)?;
-        let needs = stored_for(store, merged.clone(), &setup.prefix)?;
-        let changes = Changes::watch(local, &mut setup, action, &needs, resumed)?;
+        // It is never committed, or the store would grow with the square of a chain of builds.
+        let import = store.import()?;
+        let needs = patched_for(&import, merged.clone(), Path::new(&setup.prefix))?;
+        let changes = Changes::watch(local, &mut setup, action, &import, &needs, resumed)?;
+        drop(import);
         let exports = Exports::gather(&action.inputs.needs, &needs, action.declared.platform)?;
         setup.point_at_prefix(exports, &action.declared, Access::Install)?;
         downloads::set_up(store, &mut setup, action)?;

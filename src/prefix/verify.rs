@@ -8,6 +8,10 @@ use crate::store::{Audit, Store, StoreError};
 pub fn verify(store: &Store, audit: &mut Audit) -> Result<(), StoreError> {
     for description in store.roots()? {
         let Some(directory) = description.ancestors().nth(2) else { continue };
+        // The lock would hold up builds, or wait for a long test. It only rules out a prefix in the making.
+        if Previous::read(directory).is_none_or(|prefix| audit.changed_files(&prefix.tree, directory).is_empty()) {
+            continue;
+        }
         let _no_composer = store.lock(key_of_path(directory), || ())?;
         if let Some(prefix) = Previous::read(directory) {
             audit.check_placed(&prefix.tree, directory);

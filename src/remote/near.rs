@@ -152,7 +152,7 @@ impl RemoteExecutor {
                 Event::Status { verb, subject } => reporter.status(&verb, &subject),
                 Event::Started { verb, subject } => {
                     progress = reporter.start(&verb, &subject, Unit::Steps);
-                    log = Some(fs_err::File::create(&order.log_path)?);
+                    log = Some(self.local.store.begin_log(order.log).map_err(io::Error::other)?);
                 }
                 Event::Total(total) => progress.set_total(total),
                 Event::Advanced(amount) => progress.advance(amount),

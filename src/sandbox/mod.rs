@@ -26,7 +26,6 @@ pub use view::View;
 
 use crate::report::errors;
 use crate::store::{Store, StoreError};
-use crate::tree::Tree;
 
 /// Longer lines of output are handed on in pieces.
 const MAX_LINE_BYTES: u64 = 1 << 20;
@@ -172,7 +171,7 @@ pub fn probe_namespaces() -> Result<(), SandboxError> {
 
 /// Whether the store's file system can hold an [`Overlay`]. NFS and a container's own root cannot.
 pub fn probe_overlays(store: &Store) -> Result<(), SandboxError> {
-    let (view, changes) = (View::copies(store, &Tree::default(), 0)?, store.scratch()?);
+    let (view, changes) = (View::Copies(store.scratch()?), store.scratch()?);
     let overlay = Some(Overlay::new(changes.path())?);
     probe(vec![Mount::View { view: view.into(), overlay, to: "/probe".into() }], ":").map(drop)
 }
@@ -181,7 +180,7 @@ pub fn probe_overlays(store: &Store) -> Result<(), SandboxError> {
 pub fn probe_stand_ins(store: &Store) -> Result<bool, SandboxError> {
     let directory = store.scratch()?;
     fs_err::write(directory.path().join("file"), "stored\n")?;
-    let view = View::StandIns(directory.path().to_owned()).into();
+    let view = View::StandIns(directory).into();
     probe(
         vec![Mount::View { view, overlay: None, to: "/probe".into() }],
         "read word </probe/file; [ x$word = xstored ]",

@@ -3,9 +3,9 @@
 //! Stored files are read-only, a hard link shares that mode, and `cp` hands it on to its copy. So
 //! each file needs an inode of its own.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crate::store::{Scratch, Sharing, Store, StoreError, StoredTree, open_to_all};
+use crate::store::{Import, Scratch, Sharing, StoreError, open_to_all};
 use crate::tree::Tree;
 
 /// Copying a tree of so few entries and bytes is quicker than asking whether the machine has stand-ins.
@@ -13,37 +13,40 @@ const SMALL_TREE: (usize, u64) = (100, 4 << 20);
 /// The most that is copied for one view.
 const MAX_COPIED_BYTES: u64 = 256 << 20;
 
-/// It must only be mounted, since it may share files with the store.
+/// It must only be mounted, since it may share files with the store. It goes with its job: in a chain
+/// of builds, each has a view of all the earlier ones.
 #[derive(Debug)]
 pub enum View {
-    /// A checkout, which the sandbox shows through stand-ins for its files.
-    StandIns(PathBuf),
+    /// Hard links, which the sandbox shows through stand-ins.
+    StandIns(Scratch),
     /// To bound the copying, the largest files may be read-only links.
     Copies(Scratch),
 }
 
 impl View {
-    pub fn of(store: &Store, tree: &StoredTree, allows_stand_ins: impl FnOnce() -> bool) -> Result<Self, StoreError> {
+    pub fn of(import: &Import, tree: &Tree, allows_stand_ins: impl FnOnce() -> bool) -> Result<Self, StoreError> {
         if (tree.len() > SMALL_TREE.0 || tree.size() > SMALL_TREE.1) && allows_stand_ins() {
-            return Ok(Self::StandIns(store.checkout(tree, "view")?));
+            return lay_out(import, tree, Sharing::HardLinks).map(Self::StandIns);
         }
-        Self::copies(store, tree, MAX_COPIED_BYTES)
+        Self::copies(import, tree, MAX_COPIED_BYTES)
     }
 
-    pub(super) fn copies(store: &Store, tree: &Tree, budget: u64) -> Result<Self, StoreError> {
-        let directory = store.scratch()?;
+    pub(super) fn copies(import: &Import, tree: &Tree, budget: u64) -> Result<Self, StoreError> {
         let largest = largest_within(tree.files().map(|(_, file)| file.size).collect(), budget);
-        store.place(tree, directory.path(), Sharing::WritableCopiesUpTo(largest), &|_| false)?;
-        open_to_all(directory.path())?;
-        Ok(Self::Copies(directory))
+        lay_out(import, tree, Sharing::WritableCopiesUpTo(largest)).map(Self::Copies)
     }
 
     pub(super) fn directory(&self) -> &Path {
-        match self {
-            Self::StandIns(checkout) => checkout,
-            Self::Copies(directory) => directory.path(),
-        }
+        let (Self::StandIns(directory) | Self::Copies(directory)) = self;
+        directory.path()
     }
+}
+
+fn lay_out(import: &Import, tree: &Tree, sharing: Sharing) -> Result<Scratch, StoreError> {
+    let directory = import.store().scratch()?;
+    import.place(tree, directory.path(), sharing)?;
+    open_to_all(directory.path())?;
+    Ok(directory)
 }
 
 /// A limit on size, such that the files within it take at most `budget` together.

@@ -1,11 +1,11 @@
-//! Checkouts: trees laid out inside the store, for jobs to mount.
+//! Checkouts: bases laid out inside the store, for any number of jobs to mount.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
 
-use super::{Sharing, Store, StoreError, StoredTree, disk, is_placed};
+use super::{Store, StoreError, StoredTree, disk, is_placed};
 use crate::digest::Fields;
 
 #[derive(Default)]
@@ -26,10 +26,7 @@ impl Checkouts {
         let key = Fields::default().with("tree", tree.id()).key("checkout");
         let _only_maker = store.lock(key, || ())?;
         if !is_placed(tree, &path, &BTreeMap::new(), &[]) {
-            let (fresh, damaged) = (store.scratch()?, store.presence.unmade_scratch());
-            store.place(tree, fresh.path(), Sharing::HardLinks, &|_| false)?;
-            // As `/` of a sandbox, it must be open to the builder whatever the umask.
-            disk::open_to_all(fresh.path())?;
+            let (fresh, damaged) = (store.temporary_checkout(tree)?, store.presence.unmade_scratch());
             disk::optional(fs_err::rename(&path, damaged.path()))?;
             fs_err::rename(fresh.path(), &path)?;
         }

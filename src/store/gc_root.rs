@@ -19,7 +19,9 @@ pub(super) struct GcRoot {
 impl GcRoot {
     pub fn save(&self, store: &Store) -> io::Result<()> {
         let _paused = CollectionPaused::begin(&store.layout)?;
-        let path = store.layout.keyed("roots", Fields::default().with("witness", self.witness.display()).key("root"));
+        let key = Fields::default().with("witness", self.witness.display()).key("root");
+        store.claim(key)?;
+        let path = store.layout.keyed("roots", key);
         let json = serde_json::to_vec(self).map_err(io::Error::other)?;
         if std::fs::read(&path).is_ok_and(|present| present == json) {
             return Ok(());

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::{CollectionPaused, Contents, Scratch, Store, StoreError, StoredTree, blob_name, disk};
+use super::place::Placer;
+use super::{CollectionPaused, Contents, Scratch, Sharing, Store, StoreError, StoredTree, Tag, blob_name, disk};
 use crate::digest::FileId;
 use crate::platform::with_slashes;
 use crate::tree::{Entry, File, Mode, Tree, TreePath};
@@ -32,8 +33,7 @@ pub struct Import<'a> {
 
 impl Contents for Import<'_> {
     fn path_of(&self, file: &File) -> PathBuf {
-        let staged = self.staged.lock().contains(&(file.id, file.mode));
-        if staged { self.staged_path(file) } else { self.store.path_of(file) }
+        if self.is_staged(file) { self.staged_path(file) } else { self.store.path_of(file) }
     }
 }
 
@@ -131,8 +131,21 @@ impl<'a> Import<'a> {
 
     /// Whether adding this file would be wasted work.
     pub fn has(&self, file: &File) -> bool {
-        let staged = self.staged.lock().contains(&(file.id, file.mode));
-        staged || disk::is_usable(&self.store.path_of(file), file)
+        self.claim(file).unwrap_or(false)
+    }
+
+    /// Keeps `gc` from the file, and says whether it is here.
+    fn claim(&self, file: &File) -> io::Result<bool> {
+        if self.is_staged(file) {
+            return Ok(true);
+        }
+        self.store.presence.claim(&[Tag::of(file.id.as_bytes())])?;
+        Ok(disk::is_usable(&self.store.path_of(file), file))
+    }
+
+    /// Like [`Store::place`], for a tree that is not worth a commit. Its files are those that one would take.
+    pub fn place(&self, tree: &Tree, directory: &Path, sharing: Sharing) -> Result<(), StoreError> {
+        Placer::new(self.store, Some(self), sharing).place(tree, directory, &|_| false)
     }
 
     /// Moves in the files that `tree` names, and drops the rest. Each of its files must come from
@@ -154,8 +167,11 @@ impl<'a> Import<'a> {
         }
         for (shard, files) in shards {
             let name = hex::encode([shard]);
-            if std::fs::rename(self.staging.path().join(&name), self.store.layout.path_in("files", &name)).is_err() {
-                files.iter().try_for_each(|file| self.move_in(file))?;
+            let place = self.store.layout.path_in("files", &name);
+            match std::fs::rename(self.staging.path().join(&name), &place) {
+                Ok(()) => {}
+                Err(error) if !place.exists() => return Err(disk::naming(&place, "create", error).into()),
+                Err(_) => files.iter().try_for_each(|file| self.move_in(file))?,
             }
         }
         let manifest = tree.to_manifest();
@@ -178,13 +194,17 @@ impl<'a> Import<'a> {
             .or_else(|_| if disk::is_usable(&path, file) { Ok(()) } else { disk::rename(&staged, &path) })
     }
 
+    pub(super) fn is_staged(&self, file: &File) -> bool {
+        self.staged.lock().contains(&(file.id, file.mode))
+    }
+
     fn staged_path(&self, file: &File) -> PathBuf {
         self.staging.path().join(blob_name(file))
     }
 
     /// Has `put` make the file, unless the store or another thread has it.
     fn stage(&self, file: File, put: impl Fn(&Path) -> io::Result<()>) -> Result<File, StoreError> {
-        if self.has(&file) || !self.staged.lock().insert((file.id, file.mode)) {
+        if self.claim(&file)? || !self.staged.lock().insert((file.id, file.mode)) {
             return Ok(file);
         }
         let path = self.staged_path(&file);

@@ -12,8 +12,9 @@
 //! memos/KEY              shortcuts, any of which may be deleted
 //! roots/HASH             the prefixes that exist, and what each uses
 //! histories/HASH         what was last composed at a path, which outlives the prefix
-//! locks/                 never deleted
-//! tmp/PROCESS/           one process's unfinished files, and the trees it is using
+//! locks/                 one for each key, and those of the store as a whole
+//! tmp/PROCESS/           one process's unfinished files, and what it is using
+//! trash/                 directories that `gc` is removing
 //! ```
 
 use std::io;
@@ -27,9 +28,10 @@ use crate::tree::{File, Mode};
 pub(super) const FORMAT: u32 = 1;
 const DIRECTORIES: [&str; 10] =
     ["files", "trees", "records", "checkouts", "logs", "builds", "memos", "roots", "locks", "tmp"];
-// These two are made on first use.
+// These are made on first use.
 pub(super) const HISTORIES: &str = "histories";
 pub(super) const COMPILER_CACHES: &str = "ccaches";
+pub(super) const TRASH: &str = "trash";
 
 pub(super) struct Layout {
     root: PathBuf,
@@ -38,7 +40,7 @@ pub(super) struct Layout {
 impl Layout {
     /// Checks the format and makes the directories. It also says whether the marker is still empty.
     pub fn prepare(root: &Path) -> Result<(Self, bool), StoreError> {
-        let layout = Self { root: std::path::absolute(root)? };
+        let layout = Self { root: root.to_owned() };
         let found = disk::optional(fs_err::read_to_string(layout.marker()))?.unwrap_or_default();
         match found.trim() {
             found if found == FORMAT.to_string() => {}
@@ -56,7 +58,7 @@ impl Layout {
     fn claim(&self) -> Result<(), StoreError> {
         let is_filled =
             |name: &&str| std::fs::read_dir(self.root.join(name)).is_ok_and(|mut entries| entries.next().is_some());
-        let filled = DIRECTORIES.into_iter().chain([HISTORIES, COMPILER_CACHES]).find(is_filled);
+        let filled = DIRECTORIES.into_iter().chain([HISTORIES, COMPILER_CACHES, TRASH]).find(is_filled);
         if let Some(name) = filled.filter(|_| !self.marker().exists()) {
             return Err(StoreError::Occupied { root: self.root.clone(), name });
         }
@@ -75,6 +77,21 @@ impl Layout {
 
     pub fn collection_lock(&self) -> PathBuf {
         self.path_in("locks", "collection")
+    }
+
+    /// The first release takes it alone while a process of its own begins.
+    pub fn entry_lock(&self) -> PathBuf {
+        self.path_in("locks", "sessions")
+    }
+
+    /// What `gc` is removing at this moment.
+    pub fn batch(&self) -> PathBuf {
+        self.path_in("locks", "batch")
+    }
+
+    /// Not the batch's own file, because on Windows nobody else can read a locked one.
+    pub fn batch_lock(&self) -> PathBuf {
+        self.path_in("locks", "sweep")
     }
 
     pub fn manifest(&self, id: TreeId) -> PathBuf {

@@ -27,8 +27,16 @@ impl Lock {
     }
 
     pub(super) fn try_exclusive(path: &Path) -> io::Result<Option<Self>> {
+        Self::attempt(path, std::fs::File::try_lock)
+    }
+
+    pub(super) fn try_shared(path: &Path) -> io::Result<Option<Self>> {
+        Self::attempt(path, std::fs::File::try_lock_shared)
+    }
+
+    fn attempt(path: &Path, take: fn(&std::fs::File) -> Result<(), TryLockError>) -> io::Result<Option<Self>> {
         let lock = Self::open(path)?;
-        match lock.0.file().try_lock() {
+        match take(lock.0.file()) {
             Ok(()) => Ok(Some(lock)),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(disk::naming(path, "lock", error)),
@@ -49,7 +57,7 @@ impl Drop for Lock {
     }
 }
 
-/// Proof that `gc` is not running.
+/// Proof that no `gc` is running, but one that heeds claims.
 pub(super) struct CollectionPaused(#[expect(dead_code, reason = "held for its drop")] Lock);
 
 impl CollectionPaused {

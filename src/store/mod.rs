@@ -6,13 +6,14 @@
 //! Whatever is damaged or missing is a miss.
 //!
 //! Locks, in the order they are taken: the keys of steps, a step's before its inputs'; then the
-//! collection lock, which imports share and `gc` takes alone.
+//! collection lock, which imports share. `claims.rs` says how `gc` runs beside them.
 
 mod audit;
 mod checkout;
-mod collect;
+mod claims;
 mod disk;
 mod error;
+mod garbage;
 mod gc_root;
 mod import;
 mod layout;
@@ -21,6 +22,8 @@ mod place;
 mod presence;
 mod record;
 mod room;
+mod survey;
+mod sweep;
 #[cfg(test)]
 pub(crate) mod tests;
 mod writeback;
@@ -33,25 +36,27 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use audit::Audit;
-pub use collect::{Freed, Garbage, Retention};
 pub use disk::FIXED_MTIME;
 pub(crate) use disk::{
     as_placed, discard, exchange, fixed_mtime, is_in_use, make_for_job, make_read_only, make_writable, marks_of_change,
     naming, open_to_all, optional, remove_all, remove_unless_in_use, rename, size_of_directory,
 };
 pub use error::StoreError;
+pub use garbage::{Freed, Garbage, Part};
 pub use import::{FileWriter, Import};
 pub use lock::Lock;
 pub use place::{Sharing, Stamp, is_placed};
 pub use presence::Scratch;
 pub use record::{Maker, Record, StepKind};
 pub use room::{Need, Room};
+pub use survey::Retention;
 
 use crate::digest::{Key, TreeId};
 use crate::parallel;
 use crate::report::Reporter;
 use crate::tree::{File, Tree, TreePath};
 use checkout::Checkouts;
+use claims::Tag;
 use gc_root::GcRoot;
 use layout::{COMPILER_CACHES, HISTORIES, Layout, blob_name, build_name};
 use lock::CollectionPaused;
@@ -124,9 +129,9 @@ impl Store {
         Self::open_with(root, Presence::begin_if_room)
     }
 
-    fn open_with(root: &Path, begin: fn(&Path) -> io::Result<Presence>) -> Result<Self, StoreError> {
-        let (layout, is_new) = Layout::prepare(root)?;
-        let (presence, writeback) = (begin(layout.root())?, writeback::Writeback::new(layout.root())?);
+    fn open_with(root: &Path, begin: fn(&Layout) -> io::Result<Presence>) -> Result<Self, StoreError> {
+        let (layout, is_new) = Layout::prepare(&std::path::absolute(root)?)?;
+        let (presence, writeback) = (begin(&layout)?, writeback::Writeback::new(layout.root())?);
         let blobs = disk::Directory::open(&layout.root().join("files"))?;
         if is_new {
             presence.write_atomically(&layout.marker(), format!("{}\n", layout::FORMAT).as_bytes())?;
@@ -189,12 +194,21 @@ impl Store {
         sharing: Sharing,
         skip: &(dyn Fn(&TreePath) -> bool + Sync),
     ) -> Result<(), StoreError> {
-        place::Placer::new(self, sharing).place(tree, directory, skip)
+        place::Placer::new(self, None, sharing).place(tree, directory, skip)
     }
 
     /// A directory that holds `tree`. It must never be written to: its files are the store's.
     pub fn checkout(&self, tree: &StoredTree, label: &str) -> Result<PathBuf, StoreError> {
         self.checkouts.get(self, tree, label)
+    }
+
+    /// Like [`Store::checkout`], for a tree that only one job will mount.
+    pub fn temporary_checkout(&self, tree: &StoredTree) -> Result<Scratch, StoreError> {
+        let directory = self.scratch()?;
+        self.place(tree, directory.path(), Sharing::HardLinks, &|_| false)?;
+        // As `/` of a sandbox, it must be open to the builder whatever the umask.
+        disk::open_to_all(directory.path())?;
+        Ok(directory)
     }
 
     /// Keeps `trees` from collection for as long as the file `witness` exists.
@@ -207,8 +221,9 @@ impl Store {
         Ok(self.layout.listing("roots")?.iter().filter_map(|(_, path)| Some(GcRoot::if_alive(path)?.witness)).collect())
     }
 
-    /// Claims a step. A second process waits here, and then finds the first one's record.
+    /// Locks a step. A second process waits here, and then finds the first one's record.
     pub fn lock(&self, key: Key, on_wait: impl FnOnce()) -> Result<Lock, StoreError> {
+        self.claim(key)?;
         Ok(Lock::exclusive(&self.layout.keyed("locks", key), on_wait)?)
     }
 
@@ -245,18 +260,26 @@ impl Store {
         self.layout.keyed("logs", key)
     }
 
+    /// An empty log, which `gc` leaves while this process lives.
+    pub fn begin_log(&self, key: Key) -> Result<fs_err::File, StoreError> {
+        self.claim(key)?;
+        Ok(fs_err::File::create(self.log_path(key))?)
+    }
+
     /// Where the step's build runs. `gc` leaves it alone while it is locked.
     pub fn build_directory(&self, key: Key) -> PathBuf {
         self.layout.path_in("builds", &build_name(key))
     }
 
     pub fn lock_build_directory(&self, key: Key, on_wait: impl FnOnce()) -> Result<Lock, StoreError> {
+        self.claim(key)?;
         Ok(Lock::exclusive(&self.layout.path_in("locks", &build_name(key)), on_wait)?)
     }
 
     /// A directory that builds write to, and that outlives them. Any number of builds share one,
     /// and `gc` leaves it for as long as one of them holds the lock.
     pub fn compiler_cache(&self, key: Key) -> Result<(PathBuf, Lock), StoreError> {
+        self.claim(key)?;
         let lock = Lock::shared(&self.layout.keyed("locks", key))?;
         let directory = self.layout.keyed(COMPILER_CACHES, key);
         fs_err::create_dir_all(&directory)?;
@@ -267,6 +290,11 @@ impl Store {
 
     pub fn has_compiler_cache(&self, key: Key) -> bool {
         self.layout.keyed(COMPILER_CACHES, key).exists()
+    }
+
+    /// Keeps `gc` from all that is named by `key`.
+    fn claim(&self, key: Key) -> io::Result<()> {
+        self.presence.claim(&[Tag::of(key.as_bytes())])
     }
 
     fn hold(&self, id: TreeId, tree: Tree) -> StoredTree {

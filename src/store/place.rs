@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rayon::prelude::*;
 
 use super::disk::Directory;
-use super::{Contents, Store, StoreError, blob_name, disk};
+use super::{Contents, Import, Store, StoreError, blob_name, disk};
 use crate::tree::{Entry, File, Mode, Tree, TreePath};
 
 /// Below this many entries, starting threads costs more than it saves.
@@ -101,14 +101,16 @@ type Children<'a> = HashMap<&'a str, Vec<(&'a TreePath, &'a Entry)>>;
 
 pub(super) struct Placer<'a> {
     store: &'a Store,
+    /// Its new files are copied, since the store has none by their names, or a damaged one.
+    import: Option<&'a Import<'a>>,
     sharing: Sharing,
     /// The first failure answers for all the files.
     reflinks: AtomicBool,
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(store: &'a Store, sharing: Sharing) -> Self {
-        Self { store, sharing, reflinks: AtomicBool::new(sharing != Sharing::HardLinks) }
+    pub fn new(store: &'a Store, import: Option<&'a Import<'a>>, sharing: Sharing) -> Self {
+        Self { store, import, sharing, reflinks: AtomicBool::new(sharing != Sharing::HardLinks) }
     }
 
     pub fn place(&self, tree: &Tree, directory: &Path, skip: &dyn Fn(&TreePath) -> bool) -> Result<(), StoreError> {
@@ -152,16 +154,17 @@ impl<'a> Placer<'a> {
 
     fn file(&self, file: &File, parent: &Directory, root: &Path, path: &TreePath) -> io::Result<()> {
         let destination = || root.join(path.as_str());
-        let reflinked =
-            self.reflinks.load(Relaxed) && reflink_copy::reflink(self.store.path_of(file), destination()).is_ok();
+        let staging = self.import.filter(|import| import.is_staged(file));
+        let source = || staging.map_or_else(|| self.store.path_of(file), |import| import.path_of(file));
+        let reflinked = self.reflinks.load(Relaxed) && reflink_copy::reflink(source(), destination()).is_ok();
         if !reflinked {
             self.reflinks.store(false, Relaxed);
             // Another file system, or too many links to one file, are ordinary reasons to copy.
             let link = || parent.make_hard_link(path.file_name(), &self.store.blobs, &blob_name(file));
-            if self.sharing.may_link(file) && link().is_ok() {
+            if staging.is_none() && self.sharing.may_link(file) && link().is_ok() {
                 return Ok(());
             }
-            fs_err::copy(self.store.path_of(file), destination())?;
+            fs_err::copy(source(), destination())?;
         }
         let copy = disk::open_to_mark(&destination())?;
         disk::seal(&copy, file.mode)?;

@@ -1,12 +1,13 @@
 //! Records: which tree a step gave, filed under the step's keys as JSON.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CollectionPaused, Store, StoreError, StoredTree, collect, disk};
+use super::garbage::{Item, Kind};
+use super::{CollectionPaused, Layout, Store, StoreError, StoredTree, disk};
 use crate::digest::{Fields, Key, TreeId};
 use crate::parallel;
 
@@ -147,7 +148,7 @@ impl Store {
 
     /// Every record that can be read, the most recently used first.
     pub fn records(&self) -> Result<Vec<Record>, StoreError> {
-        Ok(collect::by_last_use(&self.layout)?.into_iter().filter_map(|(_, record, _)| record).collect())
+        Ok(by_last_use(&self.layout)?.into_iter().filter_map(|(_, record)| record).collect())
     }
 
     /// The record filed under `key` and its tree, if both are whole.
@@ -158,6 +159,7 @@ impl Store {
 
     /// Files `record` under each key, once it and its committed tree are on the disk.
     pub fn publish(&self, keys: &[Key], record: &Record) -> Result<(), StoreError> {
+        keys.iter().try_for_each(|key| self.claim(*key))?;
         let json = record.to_json();
         let drafts: Vec<_> =
             keys.iter().map(|key| (self.presence.fresh_path(), self.layout.keyed("records", *key))).collect();
@@ -165,4 +167,15 @@ impl Store {
         self.writeback.sync()?;
         Ok(drafts.iter().try_for_each(|(draft, path)| disk::rename(draft, path))?)
     }
+}
+
+/// Every record's file, with the record if it can be read, the most recently used first.
+pub(super) fn by_last_use(layout: &Layout) -> io::Result<Vec<(Item, Option<Record>)>> {
+    let mut records = Vec::new();
+    for item in layout.listing("records")?.into_iter().filter_map(|(name, path)| Item::of(Kind::Record, &name, path)) {
+        let json = disk::optional(fs_err::read(&item.path))?;
+        records.extend(json.map(|json| (item, Record::from_json(&json))));
+    }
+    records.sort_by_key(|(item, _)| std::cmp::Reverse(item.modified));
+    Ok(records)
 }

@@ -140,7 +140,20 @@ fn a_directory_is_imported_with_its_links_and_empty_directories() {
     assert_eq!(tree, crate::tree::tests::tree(&["a = text", "b -> a", "empty/"]));
 }
 
-fn publish(store: &TestStore, name: &str, lines: &[&str]) -> (Key, TreeId) {
+#[test]
+fn an_import_places_its_own_copy_of_a_file_that_is_damaged_in_the_store() {
+    let store = TestStore::default();
+    let tree = store.add(&["a = right"]);
+    let stored = store.path_of(tree.files().next().unwrap().1);
+    disk::remove_file(&stored).unwrap();
+    fs_err::write(stored, "wrong").unwrap();
+    let (import, directory) = (store.import().unwrap(), store.scratch().unwrap());
+    import.add_bytes(b"right", Mode::Plain).unwrap();
+    import.place(&tree, directory.path(), Sharing::HardLinks).unwrap();
+    assert_eq!(fs_err::read_to_string(directory.path().join("a")).unwrap(), "right");
+}
+
+pub(super) fn publish(store: &TestStore, name: &str, lines: &[&str]) -> (Key, TreeId) {
     let fields = crate::digest::Fields::default().with("name", name);
     let (key, tree) = (fields.key("test"), store.add(lines).id());
     store.publish(&[key], &Record::new(StepKind::Recipe, name, tree, fields)).unwrap();
@@ -148,7 +161,7 @@ fn publish(store: &TestStore, name: &str, lines: &[&str]) -> (Key, TreeId) {
 }
 
 /// Ends the process that made the store, which lets go of its trees.
-fn restart(store: TestStore) -> TestStore {
+pub(super) fn restart(store: TestStore) -> TestStore {
     TestStore { store: store.reopen(), directory: store.directory }
 }
 
@@ -175,9 +188,9 @@ fn collection_keeps_what_prefixes_and_processes_use() {
     let builder = store.reopen();
     builder.tree(in_use).unwrap().unwrap();
 
-    let collect = || Garbage::find(&store, Retention::default(), || ()).unwrap().remove().unwrap();
+    let collect = || Garbage::find(&store, Retention::default()).unwrap().remove(|| ()).unwrap();
     let freed = collect();
-    assert_eq!((freed.results, freed.bytes, store.stored_files()), (vec!["unused".to_owned()], 6, 2));
+    assert_eq!((freed.results, freed.files, store.stored_files()), (vec!["unused".to_owned()], 1, 2));
     assert_eq!(store.record(unused).unwrap(), None);
     drop(builder);
     fs_err::remove_file(store.beside("prefix")).unwrap();
@@ -187,17 +200,18 @@ fn collection_keeps_what_prefixes_and_processes_use() {
 #[test]
 fn a_budget_spares_the_most_recently_used() {
     let store = TestStore::default();
-    let (old, _) = publish(&store, "old", &["a = 12345"]);
-    publish(&store, "new", &["a = 67890"]);
+    let (old, _) = publish(&store, "old", &[&format!("a = {}", "1".repeat(5000))]);
+    publish(&store, "new", &[&format!("a = {}", "2".repeat(5000))]);
     let day = std::time::Duration::from_secs(86_400);
     std::fs::File::open(store.layout.keyed("records", old))
         .unwrap()
         .set_modified(std::time::SystemTime::now() - 2 * day)
         .unwrap();
     let store = restart(store);
-    for retention in [Retention { max_size: Some(7), max_age: None }, Retention { max_size: None, max_age: Some(day) }]
+    for retention in
+        [Retention { max_size: Some(7000), max_age: None }, Retention { max_size: None, max_age: Some(day) }]
     {
-        assert_eq!(Garbage::find(&store, retention, || ()).unwrap().summary.results, ["old"]);
+        assert_eq!(Garbage::find(&store, retention).unwrap().summary().results, ["old"]);
     }
 }
 

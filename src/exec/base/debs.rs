@@ -101,9 +101,10 @@ pub fn install(store: &Store, reporter: &dyn Reporter, action: &Action, debs: &[
     };
     let changes = store.scratch()?;
     let overlay = Overlay::new(changes.path())?;
+    let (root, archives) = (store.temporary_checkout(&lower)?, store.temporary_checkout(&files)?);
     let sandbox = Sandbox {
-        root: RootFs::Changing { lower: store.checkout(&lower, "base")?, overlay: overlay.clone() },
-        mounts: vec![Mount::ReadOnly { from: store.checkout(&files, "debs")?, to: DEBS.into() }],
+        root: RootFs::Changing { lower: root.path().to_owned(), overlay: overlay.clone() },
+        mounts: vec![Mount::ReadOnly { from: archives.path().to_owned(), to: DEBS.into() }],
         user: User::Root,
         network: Network::None,
     };

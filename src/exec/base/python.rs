@@ -73,15 +73,18 @@ pub fn run(
     let (temporary, facts, changes) = (store.scratch()?, store.scratch()?, store.scratch()?);
     fs_err::write(facts.path().join("task.json"), serde_json::to_vec(task).map_err(io::Error::from)?)?;
     fs_err::write(facts.path().join("in_base.py"), IN_BASE)?;
-    let files = store.checkout(&store.require(action.inputs.sources)?, "python")?;
+    let files = store.temporary_checkout(&store.require(action.inputs.sources)?)?;
     let mounts = vec![
         Mount::Writable { from: temporary.path().to_owned(), to: "/tmp".into() },
         Mount::Writable { from: facts.path().to_owned(), to: "/tmp/facts".into() },
-        Mount::ReadOnly { from: files, to: "/tmp/files".into() },
+        Mount::ReadOnly { from: files.path().to_owned(), to: "/tmp/files".into() },
     ];
-    let (checkout, overlay) = (super::checkout(store, base)?, Overlay::new(changes.path())?);
-    let root =
-        if installs { RootFs::Changing { lower: checkout, overlay: overlay.clone() } } else { RootFs::Base(checkout) };
+    let overlay = Overlay::new(changes.path())?;
+    let changing = installs.then(|| store.temporary_checkout(&lower)).transpose()?;
+    let root = match &changing {
+        Some(lower) => RootFs::Changing { lower: lower.path().to_owned(), overlay: overlay.clone() },
+        None => RootFs::Base(super::checkout(store, base)?),
+    };
     // An image's settings for pip, such as a constraints file, would overrule the pin.
     let inherited = env.iter().filter(|(name, _)| !name.starts_with("PIP_"));
     let job = Job {

@@ -74,7 +74,7 @@ fn an_overlay_holds_what_was_added_changed_and_removed() {
     let store = TestStore::default();
     let lower = store.add(&["kept = 1", "gone = 2", "remade/old = 3", "changed = 4"]);
     let overlay = Overlay::new(&store.beside("a,b:c")).unwrap();
-    let view = crate::sandbox::View::of(&store, &lower, || false).unwrap().into();
+    let view = crate::sandbox::View::of(&store.import().unwrap(), &lower, || false).unwrap().into();
     let mount = Mount::View { view, overlay: Some(overlay.clone()), to: "/p".into() };
     let script = "cd /p; rm -rf gone remade changed; mkdir remade; printf 5 >remade/new; printf 6 >changed";
     assert_eq!(run(script, Some(sandbox(vec![mount]))), (Some(0), String::new()));
@@ -87,7 +87,7 @@ fn past_its_budget_a_view_s_largest_files_are_shared_and_still_safe_from_a_job()
     crate::needs_namespaces!();
     let store = TestStore::default();
     let tree = store.add(&["small = 1", "large = 1234"]);
-    let view = crate::sandbox::View::copies(&store, &tree, 4).unwrap().into();
+    let view = crate::sandbox::View::copies(&store.import().unwrap(), &tree, 4).unwrap().into();
     let mount = Mount::View { view, overlay: Some(Overlay::new(&store.beside("o")).unwrap()), to: "/p".into() };
     let script = "cd /p; stat -c %a small; chmod u+w large; echo 5 >>large; cat large";
     assert_eq!(run(script, Some(sandbox(vec![mount]))), (Some(0), "644\n12345\n".to_owned()));

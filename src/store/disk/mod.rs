@@ -6,6 +6,7 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
+use std::fs::Metadata;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -21,6 +22,12 @@ pub const FIXED_MTIME: u64 = 315_619_200;
 
 /// A device, and a file's number on it.
 pub(super) type Inode = (u64, u64);
+
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub user: u32,
+    pub group: u32,
+}
 
 pub(crate) fn fixed_mtime() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(FIXED_MTIME)
@@ -80,8 +87,25 @@ pub(super) fn unless_in_use(error: io::Error) -> io::Result<()> {
 
 /// The bytes of the files in `directory` that can be read.
 pub(crate) fn size_of_directory(directory: &Path) -> u64 {
-    let files = walkdir::WalkDir::new(directory).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
-    files.filter(|metadata| metadata.is_file()).map(|metadata| metadata.len()).sum()
+    files_in(directory).map(|metadata| metadata.len()).sum()
+}
+
+/// The same without hard links, whose bytes are counted where they are stored.
+pub(super) fn size_of_unshared(directory: &Path) -> u64 {
+    files_in(directory).filter(is_only_link).map(|metadata| metadata.len()).sum()
+}
+
+fn files_in(directory: &Path) -> impl Iterator<Item = Metadata> {
+    let files = walkdir::WalkDir::new(directory).into_iter().flatten().filter(|found| found.file_type().is_file());
+    files.filter_map(|found| found.path().symlink_metadata().ok())
+}
+
+/// Turns a full disk into `None`.
+pub(super) fn if_room<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 /// Turns "not found" into `None`.

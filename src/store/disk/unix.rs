@@ -13,7 +13,7 @@ pub use fs_err::{remove_file, rename};
 use rustix::fs::{AtFlags, OFlags};
 use walkdir::os::unix::DirEntryExt;
 
-use super::{FIXED_MTIME, Inode, naming, optional};
+use super::{FIXED_MTIME, Inode, Owner, naming, optional};
 use crate::tree::{File, Mode, Tree, TreeError};
 
 /// The file that a process keeps locked in its directory.
@@ -55,6 +55,25 @@ pub fn inode(metadata: &Metadata) -> Option<Inode> {
 /// From the listing alone, which spares a call for each file.
 pub fn inode_below((device, _): Inode, found: &walkdir::DirEntry) -> Inode {
     (device, found.ino())
+}
+
+/// Whether the file is known to have no other name.
+pub fn is_only_link(metadata: &Metadata) -> bool {
+    metadata.nlink() == 1
+}
+
+/// `None` on a system where a directory's owner can always remove what is in it.
+pub fn owner(metadata: &Metadata) -> Option<Owner> {
+    Some(Owner { user: metadata.uid(), group: metadata.gid() })
+}
+
+pub fn this_user() -> Option<Owner> {
+    Some(Owner { user: rustix::process::geteuid().as_raw(), group: rustix::process::getegid().as_raw() })
+}
+
+/// It follows no symlink.
+pub fn give(path: &Path, owner: Owner) -> io::Result<()> {
+    std::os::unix::fs::lchown(path, Some(owner.user), Some(owner.group))
 }
 
 /// Opens a file or a directory, to read it and to set its times and permissions.

@@ -19,7 +19,7 @@ use windows_sys::Win32::Storage::FileSystem::{
     FILE_WRITE_ATTRIBUTES, FileBasicInfo, GetDiskFreeSpaceExW, GetFileInformationByHandleEx,
 };
 
-use super::{naming, optional};
+use super::{Owner, naming, optional};
 use crate::tree::{Mode, Tree, TreeError};
 
 /// Not the list of trees, because nobody else can read a locked file.
@@ -143,6 +143,22 @@ pub fn inode(_: &std::fs::Metadata) -> Option<super::Inode> {
 
 pub fn inode_below(top: super::Inode, _: &walkdir::DirEntry) -> super::Inode {
     top
+}
+
+pub fn is_only_link(_: &Metadata) -> bool {
+    false
+}
+
+pub fn owner(_: &Metadata) -> Option<Owner> {
+    None
+}
+
+pub fn this_user() -> Option<Owner> {
+    None
+}
+
+pub fn give(_: &Path, _: Owner) -> io::Result<()> {
+    Ok(())
 }
 
 pub fn view(_: &fs_err::File, _: u64, _: usize) -> Option<Vec<u8>> {

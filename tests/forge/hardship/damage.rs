@@ -1,5 +1,8 @@
 use super::Project;
+use crate::support::archives::tar;
 use crate::support::material::bash;
+use crate::support::registry::Contents;
+use crate::support::repository::ARCHITECTURE;
 
 /// Changes `$f`, and leaves its size, mode and mtime as they were.
 const FLIP: &str = "touch -r $f ../time; chmod u+w $f; printf 12345 1<>$f; chmod u-w $f; touch -r ../time $f";
@@ -53,13 +56,15 @@ fn a_repair_reaches_a_flipped_bit_in_a_prefix_whether_or_not_the_store_shares_it
 
 #[test]
 fn a_repair_reaches_a_flipped_bit_in_what_builds_are_shown() {
-    crate::needs_namespaces!();
-    let project = Project::new();
-    let world = &project.world;
-    world.shell(&format!("forge build app; f=$(ls ../store/checkouts/*/include/0/0.h); {UNLINK}; {FLIP}")).success();
-    assert!(world.forge("verify").failure().stdout.contains("include/0/0.h"));
+    let (world, images) = (crate::world::World::new(), Contents::default());
+    let right = "right".repeat(1000);
+    images.image("1", &format!("linux/{ARCHITECTURE}"), &[&tar(&[&format!("etc/a = {right}")])]);
+    let registry = images.serve();
+    world.recipe("base", format!("base.image = '{}/base:1'", registry.host()));
+    world.shell(&format!("f=$(forge build base)/etc/a; {UNLINK}; {FLIP}")).success();
+    assert!(world.forge("verify").failure().stdout.contains("etc/a"));
     world.forge("verify --repair").success();
-    project.assert_prefix_is_right(&world.edit("recipes/app.toml", "cat ", "cat  ").build("app"));
+    assert_eq!(world.read(world.build("base").join("etc/a")), right);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod action;
 mod azure;
+mod collecting;
 mod gpus;
 pub mod job;
 mod network;
