@@ -71,7 +71,8 @@ impl Terminal {
     }
 
     fn labelled(&self, label: &str, color: AnsiColor, message: &str, hints: &[String]) {
-        let hints = hints.iter().map(|hint| labelled_text("hint", AnsiColor::Cyan, hint));
+        let of_owner = hint_of_denial(message);
+        let hints = of_owner.iter().chain(hints).map(|hint| labelled_text("hint", AnsiColor::Cyan, hint));
         self.line(&Vec::from_iter([labelled_text(label, color, message)].into_iter().chain(hints)).join("\n"));
     }
 
@@ -81,6 +82,13 @@ impl Terminal {
             None => write_line(line),
         }
     }
+}
+
+/// Any call on a file may meet what root left there, and each names its paths in quotes.
+fn hint_of_denial(message: &str) -> Option<String> {
+    let is_denied = ["Permission denied", "Operation not permitted"].iter().any(|cause| message.contains(cause));
+    let mut paths = message.split(['`', '"']).skip(1).step_by(2).filter(|_| is_denied);
+    paths.find_map(|path| crate::store::hint_of_owner(&std::path::absolute(path).ok()?))
 }
 
 impl Reporter for Terminal {

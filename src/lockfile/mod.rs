@@ -12,12 +12,15 @@ use std::path::{Path, PathBuf};
 pub use file::{BUILDER, Lockfile};
 pub use pins::{Freshness, LockfileError, Locking, Pins};
 
+use crate::store::{hand_over, make_directories};
+
 /// A project's `.forge`, made if need be, and kept out of git.
 pub(crate) fn state_directory(project: &Path) -> io::Result<PathBuf> {
     let directory = project.join(".forge");
     if !directory.join(".gitignore").exists() {
-        fs_err::create_dir_all(&directory)?;
+        make_directories(&directory)?;
         fs_err::write(directory.join(".gitignore"), "*\n")?;
+        hand_over(&directory.join(".gitignore"));
     }
     Ok(directory)
 }

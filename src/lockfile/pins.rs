@@ -13,7 +13,7 @@ use crate::document::Diagnostic;
 use crate::platform::Platform;
 use crate::report::errors;
 use crate::source::{Fetcher, Origin, Pin, SourceError};
-use crate::store::Lock;
+use crate::store::{Lock, hand_over};
 
 errors!(
     #[derive(Debug, thiserror::Error)]
@@ -182,7 +182,9 @@ impl Pins {
         }
         let failed = |source| LockfileError::Write { path: self.path.clone(), source };
         let state = super::state_directory(self.path.parent().unwrap_or(Path::new("."))).map_err(failed)?;
-        let _writer = Lock::exclusive(&state.join(".lockfile.lock"), || ()).map_err(failed)?;
+        let lock = state.join(".lockfile.lock");
+        let _writer = Lock::exclusive(&lock, || ()).map_err(failed)?;
+        hand_over(&lock);
         let before = Lockfile::read(&self.path)?;
         let mut lockfile = before.clone();
         let dropped: BTreeSet<_> = dropped.iter().map(|pin| pin.request()).collect();
@@ -197,6 +199,7 @@ impl Pins {
             let draft = self.path.with_file_name(".lockfile.toml.new");
             let _cleanup = tempfile::TempPath::try_from_path(&draft)?;
             let mut file = fs_err::File::create(&draft)?;
+            hand_over(&draft);
             file.write_all(lockfile.to_text().as_bytes())?;
             file.sync_all()?;
             drop(file);

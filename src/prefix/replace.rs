@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use super::{DESCRIPTION, MANIFEST, PrefixError};
 use crate::digest::{Fields, Key};
 use crate::platform::real_path;
-use crate::store::{exchange, is_in_use, optional, remove_all, remove_unless_in_use, rename};
+use crate::store::{
+    exchange, hand_over, is_in_use, make_directories, optional, remove_all, remove_unless_in_use, rename,
+};
 
 /// The absolute path with no symlink in it, since files that name the prefix must agree on one.
 pub(super) fn settle_path(directory: &Path) -> Result<String, PrefixError> {
@@ -14,7 +16,7 @@ pub(super) fn settle_path(directory: &Path) -> Result<String, PrefixError> {
     let absolute = std::path::absolute(directory)?;
     let path = match (optional(real_path(&absolute))?, absolute.parent(), absolute.file_name()) {
         (Some(real), ..) => real,
-        (None, Some(parent), Some(name)) => fs_err::create_dir_all(parent).and_then(|()| real_path(parent))?.join(name),
+        (None, Some(parent), Some(name)) => make_directories(parent).and_then(|()| real_path(parent))?.join(name),
         _ => return Err(refuse("it names no directory")),
     };
     match path.into_os_string().into_string() {
@@ -75,6 +77,7 @@ impl Replacement {
     }
 
     pub fn commit(self) -> Result<(), PrefixError> {
+        hand_over(&self.draft);
         if exchange(&self.draft, &self.prefix) {
             return Ok(());
         }

@@ -8,6 +8,7 @@ use include_dir::{Dir, DirEntry, include_dir};
 
 use crate::document::Document;
 use crate::lockfile::Lockfile;
+use crate::store::{hand_over, make_directories};
 
 static RECIPES: Dir = include_dir!("$CARGO_MANIFEST_DIR/recipes");
 static LOCKFILE: &[u8] = include_bytes!("../../lockfile.toml");
@@ -31,7 +32,7 @@ pub(super) fn lockfile() -> Lockfile {
 
 /// The recipe comes last, so a copy that is cut short is taken up again.
 pub(super) fn copy(name: &str, recipes: &Path) -> io::Result<()> {
-    fs_err::create_dir_all(recipes.join(name).parent().unwrap_or(recipes))?;
+    make_directories(recipes.join(name).parent().unwrap_or(recipes))?;
     let entries = [name.to_owned(), format!("{name}.toml")].map(|path| RECIPES.get_entry(path));
     entries.into_iter().flatten().try_for_each(|entry| copy_entry(entry, recipes))
 }
@@ -41,13 +42,14 @@ fn copy_entry(entry: &DirEntry, recipes: &Path) -> io::Result<()> {
     let path = recipes.join(entry.path());
     match entry {
         DirEntry::Dir(directory) => {
-            fs_err::create_dir_all(path)?;
+            make_directories(&path)?;
             directory.entries().iter().try_for_each(|entry| copy_entry(entry, recipes))
         }
         DirEntry::File(_) if path.exists() => Ok(()),
         DirEntry::File(file) => {
             let draft = path.with_added_extension(format!("{}.new", std::process::id()));
             fs_err::write(&draft, file.contents())?;
+            hand_over(&draft);
             fs_err::rename(draft, path)
         }
     }

@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use super::{Project, ProjectError, is_name};
+use crate::store::{hand_over, make_directories};
 
 /// Recipes' files, removed when this is dropped.
 pub struct NewRecipes<'a> {
@@ -40,18 +41,19 @@ impl<'a> NewRecipes<'a> {
     /// Makes `recipes/` at once, since the relative paths of a recipe that is only tried start there too.
     pub fn of(project: &'a Project) -> Result<Self, ProjectError> {
         let directory = Some(project.recipes()).filter(|recipes| !recipes.exists());
-        fs_err::create_dir_all(project.recipes())?;
+        make_directories(&project.recipes())?;
         Ok(Self { project, files: Vec::new(), directory })
     }
 
     pub fn write(&mut self, name: &str, text: &str) -> Result<(), ProjectError> {
         self.project.check_vacant(name)?;
-        fs_err::create_dir_all(self.project.recipes())?;
+        make_directories(&self.project.recipes())?;
         let path = self.project.recipe_path(name);
         let mut file = fs_err::File::create_new(&path).map_err(|error| match error.kind() {
             ErrorKind::AlreadyExists => ProjectError::Taken(name.to_owned()),
             _ => error.into(),
         })?;
+        hand_over(&path);
         self.files.push(path);
         Ok(file.write_all(text.as_bytes())?)
     }

@@ -29,6 +29,9 @@ errors!(
         #[error("{} is not a store, and forge would remove what its `{name}` holds", root.display())]
         #[hint("give the store a directory of its own, with FORGE_STORE or `store` in forge.toml")]
         Occupied { root: PathBuf, name: &'static str },
+        #[error("the store at {} belongs to user {user}, who could not use what root wrote there", root.display())]
+        #[hint("run forge as that user, or set FORGE_STORE to a directory of root's own")]
+        Foreign { root: PathBuf, user: u32 },
         #[error("{} does not hold a store's version", .0.display())]
         #[hint("if it is damaged, empty it; if the directory is not a store, set FORGE_STORE to another")]
         Marker(PathBuf),

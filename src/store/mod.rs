@@ -18,6 +18,7 @@ mod gc_root;
 mod import;
 mod layout;
 mod lock;
+mod owner;
 mod place;
 mod presence;
 mod record;
@@ -45,6 +46,9 @@ pub use error::StoreError;
 pub use garbage::{Freed, Garbage, Part};
 pub use import::{FileWriter, Import};
 pub use lock::Lock;
+#[cfg(unix)]
+pub(crate) use owner::closed_to_root;
+pub(crate) use owner::{hand_over, hint_of_owner, make_directories};
 pub use place::{Sharing, Stamp, is_placed};
 pub use presence::Scratch;
 pub use record::{Maker, Record, StepKind};
@@ -130,7 +134,7 @@ impl Store {
     }
 
     fn open_with(root: &Path, begin: fn(&Layout) -> io::Result<Presence>) -> Result<Self, StoreError> {
-        let (layout, is_new) = Layout::prepare(&std::path::absolute(root)?)?;
+        let (layout, is_new) = Layout::prepare(&owner::store_for_this_user(std::path::absolute(root)?)?)?;
         let (presence, writeback) = (begin(&layout)?, writeback::Writeback::new(layout.root())?);
         let blobs = disk::Directory::open(&layout.root().join("files"))?;
         if is_new {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Backend, Body, Inventory, Listed, Peek};
 use crate::cache::CacheError;
 use crate::report::message;
+use crate::store::{hand_over, make_directories};
 
 /// Begins the name of an object that is still being written, or whose writer was killed.
 pub const UNFINISHED: &str = ".forge-unfinished-";
@@ -22,12 +23,13 @@ impl Directory {
     }
 
     fn write(&self, name: &str, source: &Path) -> io::Result<()> {
-        fs_err::create_dir_all(&self.0)?;
+        make_directories(&self.0)?;
         let create = |path: &Path| fs_err::File::create_new(path);
         let (mut draft, path) =
             tempfile::Builder::new().prefix(UNFINISHED).rand_bytes(16).make_in(&self.0, create)?.into_parts();
         io::copy(fs_err::File::open(source)?.file_mut(), draft.file_mut())
             .map_err(|error| io::Error::new(error.kind(), format!("failed to write `{}`: {error}", path.display())))?;
+        hand_over(&path);
         share(&draft, &self.0)?;
         draft.sync_all()?;
         drop(draft);

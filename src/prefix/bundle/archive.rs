@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use super::BundleError;
-use crate::store::{Contents, FIXED_MTIME};
+use crate::store::{Contents, FIXED_MTIME, hand_over};
 use crate::tree::{Entry, Mode, Tree};
 
 #[derive(Clone, Copy)]
@@ -58,6 +58,7 @@ impl<'a> Format<'a> {
     pub fn write(&self, contents: &dyn Contents, tree: &Tree, path: &Path) -> io::Result<()> {
         let draft = tempfile::TempPath::try_from_path(path.with_added_extension("partial"))?;
         let file = BufWriter::new(fs_err::File::create(&draft)?);
+        hand_over(&draft);
         let mut file = match self.kind {
             Kind::Tar => self.tar(contents, tree, file)?,
             Kind::TarGzip => self

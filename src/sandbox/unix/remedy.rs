@@ -5,8 +5,16 @@ use std::path::Path;
 
 const ALLOW_IN_APPARMOR: &str = "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`";
 
-pub(super) fn for_this_machine(cause: &io::Error) -> String {
-    remedy(cause, Path::new("/"))
+pub(super) fn for_this_machine(action: &str, cause: &io::Error) -> String {
+    let mounted = action.strip_prefix("mount ").filter(|_| cause.kind() == io::ErrorKind::PermissionDenied);
+    match mounted.and_then(|path| crate::store::closed_to_root(Path::new(path))) {
+        Some(closed) => format!(
+            "in a sandbox, root cannot enter another user's private directory, as {} is; run forge as that user, \
+             or set FORGE_STORE to a directory of root's own",
+            closed.display()
+        ),
+        None => remedy(cause, Path::new("/")),
+    }
 }
 
 /// `root` is where the machine's `/proc` and container markers are.

@@ -53,7 +53,9 @@ impl Failure {
         let cause = self.cause.map_or_else(io::Error::other, io::Error::from_raw_os_error);
         match self.stage {
             Stage::Supervisor => unsupervised(job, cause),
-            Stage::Sandbox(action) => SandboxError::Setup { action, remedy: remedy::for_this_machine(&cause), cause },
+            Stage::Sandbox(action) => {
+                SandboxError::Setup { remedy: remedy::for_this_machine(&action, &cause), action, cause }
+            }
             Stage::Program => job.not_started(cause),
         }
     }

@@ -6,6 +6,7 @@ mod collecting;
 mod gpus;
 pub mod job;
 mod network;
+mod owners;
 mod pushing;
 mod roles;
 mod room;
