@@ -58,6 +58,7 @@ def main() -> None:
     with corpus.registry(staged) as registry:
         everything = rows.imports(staged.directory, registry) + rows.stored(staged.directory)
         everything += [*rows.graphs(), rows.resolving(staged.directory), *rows.growth(), rows.large_file()]
+        everything.append(rows.beside_gc())
         for number, row in enumerate(everything):
             if arguments.only and not any(word.lower() in row.name.lower() for word in arguments.only):
                 continue

@@ -247,3 +247,27 @@ def large_file() -> Row:
     ]
     recipe = "echo \"source = { url = 'file://$PWD/big', unpack = false }\" >recipes/sdk.toml"
     return Row("One file of 5 GB", f"mkdir recipes; {recipe}; {setup}", sides, compares=False)
+
+
+def beside_gc() -> Row:
+    """Twenty builds with nothing to do, while `gc` removes 200,000 files and while it does not."""
+    setup = """
+        mkdir -p litter/recipes litter/files; cd litter
+        (cd files; seq 200000 | split -l1 -a4); tar -cf files.tar files; rm -r files
+        echo "source.url = 'file://$PWD/files.tar'" >recipes/litter.toml
+        cd ..; forge build r0"""
+    # gc is stopped at its first file, and goes on when the clock starts.
+    begin = """
+        rm -f litter/lockfile.toml ended; forge -C litter lock; sync -f .; touch begun
+        (forge gc --json >freed & echo $! >pid; wait; touch ended) >/dev/null 2>&1 &
+        until [ -e ended ] || [ -n "$(find store/files -maxdepth 1 -newer begun)" ]; do sleep 0.01; done
+        kill -STOP $(cat pid)"""
+    end = """
+        test ! -e ended; until [ -e ended ]; do sleep 0.1; done
+        grep -q '"files": 2000[0-9][0-9]' freed"""
+    builds = "for i in $(seq 20); do forge build r0; done"
+    sides = [
+        Side("forge, beside gc", f"kill -CONT $(cat pid); {builds}", begin, end),
+        Side("forge, alone", builds, target=1 / 1.5),
+    ]
+    return Row("Nothing to do, beside gc", setup, sides, writes=False, files=small_recipes(1))
