@@ -25,7 +25,7 @@ pub struct Fetcher<'a> {
     pub reporter: &'a dyn Reporter,
     fallback: Option<Fallback<'a>>,
     /// Whether it asks the origin even for what it has.
-    is_anew: bool,
+    pub(super) is_anew: bool,
     used: Mutex<BTreeSet<Key>>,
     skipped: Mutex<Vec<SkippedLinks>>,
 }

@@ -98,10 +98,14 @@ impl<'a> Servers<'a> {
         };
         let failure = Message::of(&error);
         match error {
-            AptError::Net(NetError::Unreachable { .. }) => drop(self.outages.lock().insert(host, failure.clone())),
+            AptError::Net(NetError::Unreachable { .. } | NetError::TooSlow { .. }) => {
+                drop(self.outages.lock().insert(host, failure.clone()))
+            }
             AptError::Net(NetError::Status { status, .. }) if status.is_server_error() || status == 429 => {
                 self.outages.lock().insert(host, failure.clone());
             }
+            // The question is then whether this very address gives other files.
+            changed @ AptError::ChangedDeb { .. } if self.fetcher.is_anew => return Err(changed),
             AptError::Net(_) | AptError::Apt { .. } | AptError::ChangedDeb { .. } | AptError::Malformed { .. } => {}
             other => return Err(other),
         }

@@ -208,6 +208,20 @@ fn any_mirror_is_known_by_its_signer_and_its_login_stays_with_it() {
 
 #[test]
 #[ignore = "needs gpg and reprepro; run scripts/test"]
+fn a_snapshot_does_not_hide_that_another_login_gets_other_bytes() {
+    let archive = Archive::new("Ubuntu", "pool", Some(UBUNTUS_KEY));
+    let services = archive.services("/snapshot.ubuntu.com/ubuntu");
+    let mut world = archive.locked(&format!("http://ann:hunter2@{}", archive.server.host()), &services);
+    world.shell("sed -i /hunter2/d forge.toml; rm lockfile.toml").success();
+    world.unset("FORGE_SNAPSHOTS").build("sdk");
+    archive.repository.write(&archive.file, "another edition");
+    world.edit("recipes/sdk.toml", "ann:hunter2", "bob:hunter3");
+    world.forge("build sdk --locked").failure().says("does not match lockfile.toml");
+    assert_eq!(services.requests(), 0);
+}
+
+#[test]
+#[ignore = "needs gpg and reprepro; run scripts/test"]
 fn a_private_repository_that_copies_ubuntus_origin_is_never_named_to_a_service() {
     let archive = Archive::new("Ubuntu", "pool", None);
     let services = archive.services("/snapshot.ubuntu.com/ubuntu");
