@@ -11,6 +11,9 @@ use crate::document::{Diagnostic, Document};
 use crate::report::message;
 
 const MAX_VARIANTS: usize = 4096;
+const MAX_AXES: usize = 64;
+/// Each variant is a copy of the recipe.
+const MAX_MIB: usize = 256;
 
 /// One value for each option of a matrix.
 pub type Variant = BTreeMap<String, Value>;
@@ -61,15 +64,10 @@ impl<'de> Visitor<'de> for MatrixTable {
 
 impl MatrixTable {
     pub fn expand(&self, document: &Document) -> Result<Matrix, Diagnostic> {
+        self.check_size(document)?;
         let mut variants = vec![Variant::new()];
         for (name, values) in &self.axes {
-            if variants.len() * values.get_ref().len() > MAX_VARIANTS {
-                let message =
-                    message!("the matrix has more than {MAX_VARIANTS} variants").hint("split it among recipes");
-                return Err(document.error(values.span(), message));
-            }
-            variants =
-                variants.iter().flat_map(|variant| with_each(variant, name.get_ref(), values.get_ref())).collect();
+            variants = variants.into_iter().flat_map(|it| with_each(it, name.get_ref(), values.get_ref())).collect();
         }
         for (name, value) in self.exclude.iter().flatten() {
             if !self.axes.iter().any(|(axis, values)| axis == name && values.get_ref().contains(value)) {
@@ -84,8 +82,30 @@ impl MatrixTable {
         variants.retain(|variant| !self.exclude.iter().any(|rule| matches(variant, rule)));
         Ok(Matrix { variants })
     }
+
+    fn check_size(&self, document: &Document) -> Result<(), Diagnostic> {
+        let (mut count, bytes) = (1, document.files().map(|file| file.text().len()).sum::<usize>());
+        for (number, (_, values)) in self.axes.iter().enumerate() {
+            count *= values.get_ref().len().max(1);
+            let message = if number == MAX_AXES {
+                message!("a matrix can have at most {MAX_AXES} options").hint("move those with one value to [options]")
+            } else if count > MAX_VARIANTS {
+                message!("the matrix has more than {MAX_VARIANTS} variants").hint("split it among recipes")
+            } else if count * bytes > MAX_MIB << 20 {
+                message!("{count} variants of a recipe of {bytes} bytes pass the limit of {MAX_MIB} MiB")
+                    .hint("move long text to a file of its own, or split the matrix among recipes")
+            } else {
+                continue;
+            };
+            return Err(document.error(values.span(), message));
+        }
+        Ok(())
+    }
 }
 
-fn with_each(variant: &Variant, name: &str, values: &[Value]) -> impl Iterator<Item = Variant> {
-    values.iter().map(move |value| variant.clone().into_iter().chain([(name.to_owned(), value.clone())]).collect())
+fn with_each(variant: Variant, name: &str, values: &[Value]) -> impl Iterator<Item = Variant> {
+    std::iter::repeat_n(variant, values.len()).zip(values).map(move |(mut variant, value)| {
+        variant.insert(name.to_owned(), value.clone());
+        variant
+    })
 }

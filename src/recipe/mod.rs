@@ -6,6 +6,7 @@
 mod compatibility;
 mod extends;
 mod graph;
+mod jinja;
 mod keys;
 mod layers;
 mod loader;

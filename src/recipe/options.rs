@@ -10,6 +10,8 @@ use super::{RecipeError, Value};
 use crate::document::{Diagnostic, Document};
 use crate::report::{Message, message, suggestion};
 
+const MAX_OPTIONS: usize = 1000;
+
 /// Templates and `[matrix]` have their own uses for these.
 const TAKEN: [&str; 4] = ["build_platform", "exclude", "platform", "version"];
 /// In capitals, these are variables that forge, the shell or the loader relies on.
@@ -119,6 +121,10 @@ pub(super) fn declare(
         let first = matrix.variants().first().ok_or_else(|| document.error(values.span(), message))?;
         let default = Spanned::new(values.span(), first[name.get_ref()].clone());
         options.entry(name).or_insert(default);
+    }
+    if let Some(name) = options.keys().nth(MAX_OPTIONS) {
+        let message = message!("a recipe can have at most {MAX_OPTIONS} options").hint("join some of them in a list");
+        return Err(document.error(name.span(), message));
     }
     for name in options.keys() {
         check_name(name.get_ref()).map_err(|message| document.error(name.span(), message))?;

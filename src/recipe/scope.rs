@@ -1,19 +1,27 @@
 //! MiniJinja templates and conditions, worked out on the parsed TOML itself, so that every value
 //! keeps its place in its file.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use minijinja::value::ValueKind;
 use toml::Spanned;
 use toml::de::{DeArray, DeTable, DeValue};
 
 use super::Value;
+use super::jinja::{self, Form, MAX_STEPS, Program, SIMPLIFY, plain_text};
 use super::keys::Keys;
 use super::layers::Key;
 use crate::document::{Diagnostic, Document, Span};
 use crate::platform::Platform;
-use crate::report::{message, suggestion};
+use crate::report::{Message, message, suggestion};
+
+/// A recipe is rendered for each variant and platform. It may take this many steps each time,
+const ORDINARY_STEPS: u64 = 10_000;
+/// and this many more in all.
+const MAX_EXTRA_STEPS: u64 = 10_000_000;
 
 /// What `prefix`, `src` and `tools` render as.
 #[derive(Clone, Copy)]
@@ -49,30 +57,13 @@ fn jinja_value(value: &Value) -> minijinja::Value {
     }
 }
 
-/// As a script would see the same option.
-fn plain_text(value: &minijinja::Value) -> Result<String, minijinja::Error> {
-    Ok(match value.kind() {
-        ValueKind::Seq | ValueKind::Iterable => {
-            value.try_iter()?.map(|item| plain_text(&item)).collect::<Result<Vec<_>, _>>()?.join(";")
-        }
-        ValueKind::Bool => value.is_true().to_string(),
-        _ => value.to_string(),
-    })
-}
-
-static JINJA: LazyLock<minijinja::Environment> = LazyLock::new(|| {
-    let mut jinja = minijinja::Environment::new();
-    let syntax = minijinja::syntax::SyntaxConfig::builder().keep_trailing_newline(true).build();
-    jinja.set_syntax(syntax.expect("the default delimiters are valid"));
-    jinja.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
-    jinja.set_formatter(|output, _, value| Ok(output.write_str(&plain_text(value)?)?));
-    jinja
-});
-
 /// The names that a recipe's templates and conditions can use.
 pub(super) struct Scope<'a> {
     document: &'a Document,
-    names: BTreeMap<String, minijinja::Value>,
+    names: Arc<BTreeMap<String, minijinja::Value>>,
+    steps: Cell<u64>,
+    /// Of all the recipe's renderings.
+    extra_steps: &'a AtomicU64,
 }
 
 impl<'a> Scope<'a> {
@@ -81,6 +72,7 @@ impl<'a> Scope<'a> {
         options: &BTreeMap<String, Value>,
         [platform, build_platform]: [Platform; 2],
         places: Places,
+        extra_steps: &'a AtomicU64,
     ) -> Self {
         let given = [
             ("platform", &*platform.to_string()),
@@ -91,7 +83,7 @@ impl<'a> Scope<'a> {
         ];
         let given = given.into_iter().map(|(name, text)| (name.to_owned(), text.into()));
         let options = options.iter().map(|(name, value)| (name.clone(), jinja_value(value)));
-        Self { document, names: given.chain(options).collect() }
+        Self { document, names: Arc::new(given.chain(options).collect()), steps: Cell::new(0), extra_steps }
     }
 
     pub fn learn_version(&mut self, table: &DeTable) -> Result<(), Diagnostic> {
@@ -102,15 +94,14 @@ impl<'a> Scope<'a> {
             DeValue::Float(number) => number.to_string(),
             _ => return Ok(()),
         };
-        self.names.insert("version".to_owned(), text.trim().into());
+        Arc::make_mut(&mut self.names).insert("version".to_owned(), text.trim().into());
         Ok(())
     }
 
     pub fn holds(&self, condition: &Key) -> Result<bool, Diagnostic> {
-        let fail = |error| self.explain(&error, condition.span());
-        let expression = JINJA.compile_expression_owned(condition.get_ref().to_string()).map_err(fail)?;
-        self.check_names(expression.undeclared_variables(false), condition.span())?;
-        Ok(expression.eval(self.names.clone()).map_err(fail)?.is_true())
+        let span = condition.span();
+        let program = Program::new(condition.get_ref(), Form::Expression).map_err(self.at(&span))?;
+        Ok(self.run(&program, &span)?.is_true())
     }
 
     /// `None` for text that is no template.
@@ -118,10 +109,9 @@ impl<'a> Scope<'a> {
         if !is_template(text) {
             return Ok(None);
         }
-        let fail = |error| self.explain(&error, span.clone());
-        let template = JINJA.template_from_str(text).map_err(fail)?;
-        self.check_names(template.undeclared_variables(false), span.clone())?;
-        template.render(self.names.clone()).map(Some).map_err(fail)
+        let rendered = self.run(&Program::new(text, Form::Template).map_err(self.at(&span))?, &span)?.to_string();
+        self.spend(rendered.len().saturating_sub(text.len()) as u64, &span)?;
+        Ok(Some(rendered))
     }
 
     pub fn render_table<'i>(&self, table: DeTable<'i>, keys: Keys) -> Result<DeTable<'i>, Diagnostic> {
@@ -160,32 +150,49 @@ impl<'a> Scope<'a> {
     /// The items that a list's item stands for, if it is one `{{ expression }}` that gives a list.
     fn spread(&self, item: &Spanned<DeValue>) -> Result<Option<std::vec::IntoIter<String>>, Diagnostic> {
         let inside = item.get_ref().as_str().and_then(|text| text.strip_prefix("{{")?.strip_suffix("}}"));
-        let Some(Ok(expression)) = inside.map(|text| JINJA.compile_expression_owned(text.to_owned())) else {
-            return Ok(None);
-        };
-        self.check_names(expression.undeclared_variables(false), item.span())?;
-        let fail = |error| self.explain(&error, item.span());
-        let value = expression.eval(self.names.clone()).map_err(fail)?;
+        let Some(Ok(program)) = inside.map(|text| Program::new(text, Form::Expression)) else { return Ok(None) };
+        let span = item.span();
+        let value = self.run(&program, &span)?;
         if !matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable) {
             return Ok(None);
         }
-        let texts: Result<Vec<_>, _> = value.try_iter().map_err(fail)?.map(|item| plain_text(&item)).collect();
-        Ok(Some(texts.map_err(fail)?.into_iter()))
+        let fail = |error| self.document.error(span.clone(), jinja::explain(error));
+        let text_of = |item| {
+            let text = plain_text(&item).map_err(fail)?;
+            self.spend(text.len() as u64 + 1, &span).map(|()| text)
+        };
+        Ok(Some(value.try_iter().map_err(fail)?.map(text_of).collect::<Result<Vec<_>, _>>()?.into_iter()))
     }
 
-    /// Also finds a misspelling in a branch that is not taken.
-    fn check_names(&self, used: impl IntoIterator<Item = String>, span: Span) -> Result<(), Diagnostic> {
-        let is_known =
-            |name: &String| self.names.contains_key(name) || JINJA.globals().any(|(global, _)| global == name);
-        let Some(unknown) = used.into_iter().filter(|name| !is_known(name)).min() else { return Ok(()) };
-        let hint =
-            suggestion(&unknown, self.names.keys()).unwrap_or_else(|| "declare it in this recipe's [options]".into());
-        Err(self.document.error(span, message!("`{unknown}` is not defined").hint(hint)))
+    fn run(&self, program: &Program, span: &Span) -> Result<minijinja::Value, Diagnostic> {
+        // This also finds a misspelling in a branch that is not taken.
+        if let Some(unknown) = program.names.iter().filter(|name| !self.names.contains_key(*name)).min() {
+            let hint = suggestion(unknown, self.names.keys());
+            let hint = hint.unwrap_or_else(|| "declare it in this recipe's [options]".into());
+            return Err(self.document.error(span.clone(), message!("`{unknown}` is not defined").hint(hint)));
+        }
+        let (value, steps) =
+            program.run(&minijinja::Value::from_dyn_object(self.names.clone())).map_err(self.at(span))?;
+        self.spend(steps, span).map(|()| value)
     }
 
-    fn explain(&self, error: &minijinja::Error, span: Span) -> Diagnostic {
-        let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
-        let hint = "templates are MiniJinja; write {{ '{{' }} for the braces themselves";
-        self.document.error(span, message!("{}{detail}", error.kind()).hint(hint))
+    /// Each byte that a template adds to the recipe is a step too.
+    fn spend(&self, steps: u64, span: &Span) -> Result<(), Diagnostic> {
+        let total = self.steps.get() + steps;
+        self.steps.set(total);
+        if total > MAX_STEPS {
+            return Err(self.document.error(span.clone(), jinja::too_many_steps()));
+        }
+        let extra = steps.min(total.saturating_sub(ORDINARY_STEPS));
+        if extra > 0 && self.extra_steps.fetch_add(extra, Ordering::Relaxed) + extra > MAX_EXTRA_STEPS {
+            let message =
+                message!("the recipe's variants together take more than {MAX_EXTRA_STEPS} steps, which is the limit");
+            return Err(self.document.error(span.clone(), message.hint(SIMPLIFY)));
+        }
+        Ok(())
+    }
+
+    fn at(&self, span: &Span) -> impl Fn(Message) -> Diagnostic {
+        move |message| self.document.error(span.clone(), message)
     }
 }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use serde::Deserialize;
 use toml::Spanned;
@@ -17,6 +18,9 @@ use super::tables::{RecipeTable, SourceTables};
 use super::{Recipe, Value, options};
 use crate::document::{Diagnostic, Document, Span};
 use crate::platform::Platform;
+use crate::report::message;
+
+const MAX_CONDITIONS: usize = 1000;
 
 /// A recipe file, read but not rendered.
 pub struct Template {
@@ -31,6 +35,8 @@ pub struct Template {
     /// With no template and no condition, what every rendering gives but for the options' values.
     /// Such a file is parsed once.
     plain: Option<Result<Arc<Recipe>, Diagnostic>>,
+    /// What its renderings so far have taken beyond the ordinary.
+    extra_steps: AtomicU64,
 }
 
 #[derive(Default, Deserialize)]
@@ -67,6 +73,7 @@ impl Template {
             platforms,
             wording,
             plain: None,
+            extra_steps: AtomicU64::new(0),
         };
         if when.is_empty() && !may_have_templates(&table) {
             template.plain = Some(template.recipe(table, BTreeMap::new()));
@@ -88,7 +95,10 @@ impl Template {
         match self.plain.clone().transpose()? {
             Some(recipe) if options.is_empty() => Ok(recipe),
             Some(recipe) => Ok(Arc::new(Recipe { options, ..Recipe::clone(&recipe) })),
-            None => self.recipe(self.rendered(Scope::new(&self.document, &options, platforms, places))?, options),
+            None => {
+                let scope = Scope::new(&self.document, &options, platforms, places, &self.extra_steps);
+                self.recipe(self.rendered(scope)?, options)
+            }
         }
     }
 
@@ -96,7 +106,12 @@ impl Template {
         let Layers { mut table, when } = Layers::of(&self.document)?;
         scope.learn_version(&table)?;
         let conditions: Result<Vec<_>, _> = when.iter().map(|when| layers::conditions(when, &self.document)).collect();
-        for (condition, changes) in conditions?.concat() {
+        let conditions = conditions?.concat();
+        if let Some((condition, _)) = conditions.get(MAX_CONDITIONS) {
+            let message = message!("a recipe can have at most {MAX_CONDITIONS} conditions").hint("join some of them");
+            return Err(self.document.error(condition.span(), message));
+        }
+        for (condition, changes) in conditions {
             if scope.holds(condition)? {
                 layers::merge(&mut table, changes.clone());
                 scope.learn_version(&table)?;

@@ -43,10 +43,10 @@ impl Context {
 
     /// The variants of a recipe's matrix. Those that `--with` contradicts become the same as others.
     pub fn variants(&self, name: &str) -> Result<Vec<Variant>> {
-        let mut variants = Vec::new();
+        let (mut variants, mut seen) = (Vec::new(), BTreeSet::new());
         for mut variant in self.project.template(name)?.matrix.variants().iter().cloned() {
             variant.retain(|option, _| self.global.with.iter().all(|(chosen, _)| chosen != option));
-            if !variants.contains(&variant) {
+            if seen.insert(variant.clone()) {
                 variants.push(variant);
             }
         }

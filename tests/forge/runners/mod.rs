@@ -11,3 +11,4 @@ mod pushing;
 mod roles;
 mod room;
 mod snapshots;
+mod templates;
