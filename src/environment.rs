@@ -23,7 +23,12 @@ impl Environment {
 
     /// Finds a program on this environment's `PATH`.
     pub fn which(&self, program: &str) -> Option<PathBuf> {
-        which::which_in_global(program, self.get_os("PATH")).ok()?.next()
+        self.which_all(program).next()
+    }
+
+    /// Each program of this name on `PATH`, in order.
+    pub fn which_all(&self, program: &str) -> impl Iterator<Item = PathBuf> {
+        which::which_in_global(program, self.get_os("PATH")).into_iter().flatten()
     }
 
     /// Every variable, for a program that acts on the user's behalf, such as pip or git.

@@ -8,10 +8,12 @@ mod layout;
 mod name;
 mod origin;
 mod pin;
+mod placeholder;
 mod root;
 mod target;
 #[cfg(test)]
 mod tests;
+mod uv;
 
 use std::io;
 use std::path::Path;
@@ -20,7 +22,8 @@ use super::Pinned;
 use super::{Download, Fetcher};
 use crate::archive::{self, ArchiveError};
 use crate::digest::{Algorithm, Checksum, ChecksumReader, Fields};
-use crate::net::public_url;
+use crate::document::Diagnostic;
+use crate::net::{NetError, public_url};
 use crate::parallel;
 use crate::platform::Platform;
 use crate::report::errors;
@@ -37,6 +40,10 @@ use target::Target;
 /// How many wheels are handled at once. Each pip is a Python process of about 80 MB.
 const WIDTH: usize = 4;
 
+/// What pip says before a requirement that no index satisfies.
+const NOT_FOUND: &str = "No matching distribution found for ";
+const OWN_INDEX: &str = "some makers keep their wheels on an index of their own, as NVIDIA does TensorRT's";
+
 errors!(
     #[derive(Debug, thiserror::Error)]
     pub enum PipError {
@@ -46,6 +53,12 @@ errors!(
         #[error("{0} has no pip")]
         #[hint("install it, as with `apt install python3-pip` or `python3 -m ensurepip`")]
         NoPip(String),
+        #[error("pinning {0} needs pip, and no Python on PATH has one; with uv alone, forge only fetches pinned files")]
+        #[hint("run `uv run --no-project --with pip forge lock`, where pip uses its own index settings")]
+        OnlyUv(String),
+        #[error("no Python on PATH has pip, and uv could not provide one to get {file}:\n  {error}")]
+        #[hint("install pip, or name your index in UV_DEFAULT_INDEX, which forge can ask with no Python")]
+        NoPipFromUv { file: String, error: io::Error },
         #[error("forge cannot drive the pip of {python}: {why}")]
         #[hint("put another first on PATH, as with `python3 -m venv v && v/bin/pip install pip==26.3.1`")]
         UnfitPip { python: String, why: String },
@@ -56,8 +69,17 @@ errors!(
         #[hint("run the command once without --offline")]
         Offline(String),
         #[error("pip could not get {wanted}:\n{output}")]
-        #[hint("{hint}")]
+        #[hints(failure_hints(hint, output))]
         Failed { wanted: String, output: String, hint: &'static str },
+        #[error("pip's indexes have no wheel of {wanted}, only a source archive or a placeholder")]
+        #[hints(hints)]
+        SourceOnly { wanted: String, hints: Vec<String> },
+        #[error("no index in uv's settings has {file}{asked}")]
+        #[hints([
+            format!("{OWN_INDEX}; add such an index with UV_INDEX"),
+            "if the index has dropped the file, run `forge update`".to_owned(),
+        ])]
+        NotListed { file: String, asked: String },
         #[error("`{0}` is not a requirement on a package by name")]
         #[hint(
             "write one such as `ninja==1.13.0`; a wheel's address is a `url` source, and pip's options belong in \
@@ -85,9 +107,27 @@ errors!(
         #[error(transparent)]
         Archive(#[from] ArchiveError),
         #[error(transparent)]
+        Net(#[from] NetError),
+        #[error(transparent)]
+        Settings(#[from] Diagnostic),
+        #[error(transparent)]
         Store(#[from] StoreError),
     }
 );
+
+impl PipError {
+    fn is_for_want_of_pip(&self) -> bool {
+        matches!(self, Self::NoPython | Self::NoPip(_) | Self::UnfitPip { .. } | Self::Start { .. })
+    }
+}
+
+fn failure_hints(first: &str, output: &str) -> Vec<String> {
+    [first.to_owned()].into_iter().chain(output.contains(NOT_FOUND).then(own_index_hint)).collect()
+}
+
+fn own_index_hint() -> String {
+    format!("{OWN_INDEX}; add such an index with PIP_EXTRA_INDEX_URL")
+}
 
 /// What the lockfile is asked for.
 pub fn request(source: &PipSource, platform: Platform) -> Fields {

@@ -41,9 +41,13 @@ impl<'a> FileName<'a> {
 
     /// The project's name as indexes spell it.
     pub fn project(&self) -> String {
-        let words: Vec<_> = self.name.split(['_', '.', '-']).filter(|word| !word.is_empty()).collect();
-        words.join("-").to_ascii_lowercase()
+        project_name(self.name)
     }
+}
+
+pub(super) fn project_name(name: &str) -> String {
+    let words: Vec<_> = name.split(['_', '.', '-']).filter(|word| !word.is_empty()).collect();
+    words.join("-").to_ascii_lowercase()
 }
 
 fn is_plain(part: &str) -> bool {

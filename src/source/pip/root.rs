@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use super::client::{Pip, Saved};
+use super::placeholder::Placeholder;
 use super::{Libc, PipError, Target, WIDTH, check_requirements, pinned_file, unanswered};
 use crate::digest::Fields;
 use crate::parallel;
@@ -65,7 +66,16 @@ impl<'a> Chooser<'a> {
             Pip { fetcher, target: &self.target, directory: directory.path(), facts }.resolve(requirements, true)?
         };
         Ok(match saved {
-            Saved::Archive(path) => Choice::Unexamined(self.keep(&path)?),
+            Saved::Archive(path) => {
+                let (archive, placeholder) = (self.keep(&path)?, Placeholder::of(fetcher.store, &path));
+                // Its build would download the wheel, and the sandbox has no network.
+                if placeholder.only_downloads {
+                    return Err(
+                        placeholder.refusal(&format!("{} {} for {}", archive.name, archive.version, self.target))
+                    );
+                }
+                Choice::Unexamined(archive)
+            }
             Saved::All(paths) => {
                 let mut files = parallel::try_map(&paths, WIDTH, |path| self.keep(path))?;
                 files.sort_by(|a, b| a.name.cmp(&b.name));

@@ -9,6 +9,7 @@ The arguments are MARKERS FACTS ARCHIVES, then pip's. pip has no option for any 
 - The packages whose metadata is in FACTS/installed/ count as installed.
 
 So parts of pip are replaced. If one is not where it is expected, pip is not started.
+ARCHIVES is made only if it is, which tells a Python that cannot run pip from a pip that fails.
 """
 import sys
 
@@ -89,4 +90,5 @@ replace("_internal.cli.cmdoptions", "check_dist_restriction", by=lambda *_args, 
 replace("_internal.distributions.sdist", "SourceDistribution", "prepare_distribution_metadata", by=recall_metadata)
 if (facts / "installed").exists():
     construct = replace("_internal.resolution.resolvelib.factory", "Factory", "__init__", by=construct_with_installed)
+Path(archives).mkdir()
 runpy.run_module("pip", run_name="__main__", alter_sys=True)

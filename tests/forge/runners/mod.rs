@@ -12,3 +12,4 @@ mod roles;
 mod room;
 mod snapshots;
 mod templates;
+mod wheels;
