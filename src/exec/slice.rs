@@ -57,11 +57,8 @@ pub(super) fn share(setup: &JobSetup, recipe: &str) -> Result<usize, ExecError> 
 pub(super) fn warning(label: &str, objects: usize, cached: usize) -> Option<Message> {
     let lost = objects.checked_sub(cached).filter(|lost| *lost > 0)?;
     Some(
-        message!(
-            "ccache did not keep {} of {label}, so the whole build will compile them again",
-            count(lost, "object")
-        )
-        .hint("precompiled headers, C++ modules and a compiler launcher of the project's own are the usual causes"),
+        message!("ccache did not keep {} of {label}, which the whole build will compile again", count(lost, "object"))
+            .hint("precompiled headers, C++ modules and a compiler launcher of the project's own are the usual causes"),
     )
 }
 

@@ -14,7 +14,9 @@ forge_slice() {
 
   # The graph has only what the default targets need.
   ninja -C "$1" -t graph | sed -n 's/^"[^"]*" \[label="\(.*\)"\]$/\1/p' >"$own/needed" || exit
-  ninja -C "$1" -t targets all | sed -En 's/^(.*\.(o|obj)): [A-Za-z]+_COMPILER.*/\1/p' >"$own/objects" || exit
+  # CMake's and Meson's rules for the languages that go through ccache. Assembly does not.
+  ninja -C "$1" -t targets all |
+    sed -En 's/^(.*\.(o|obj)): (C|CXX|CUDA|HIP|c|cpp|cuda)_COMPILER.*/\1/p' >"$own/objects" || exit
   while IFS= read -r object; do
     owner=${owners[/$object]-}
     # Neighbours tend to cost alike, so objects with no timing are dealt out in turn.

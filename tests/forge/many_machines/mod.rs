@@ -20,7 +20,7 @@ const APP: &str = "source = [{ path = '../code' }]\n[build]\nccache = true\n[bui
 
 /// With `--jobs 3`, which is in no key, the build hangs between its two libraries.
 const PROJECT: &str = r#"cmake_minimum_required(VERSION 3.20)
-project(app C)
+project(app C ASM)
 file(GLOB early early/*.c)
 file(GLOB late late/*.c)
 add_library(early STATIC ${early})
@@ -30,12 +30,12 @@ if("$ENV{JOBS}" STREQUAL 3)
   add_custom_target(gate COMMAND echo half-way COMMAND sleep 3600 DEPENDS early USES_TERMINAL)
   add_dependencies(late gate)
 endif()
-add_executable(app "the main.c")
+add_executable(app "the main.c" plain.S)
 target_link_libraries(app late early)
 install(TARGETS app)
 "#;
 
-/// A CMake project of [`OBJECTS`] files, a signing key and a cache.
+/// A CMake project of [`OBJECTS`] C files and one of assembly, a signing key and a cache.
 struct Fleet {
     source: World,
     cache: String,
@@ -46,6 +46,7 @@ impl Fleet {
     fn new() -> Self {
         let source = World::new();
         source.recipe("app", APP).write("code/CMakeLists.txt", PROJECT).write("code/never built.c", "#error no");
+        source.write("code/plain.S", ".section .note.GNU-stack, \"\", %progbits\n");
         let mut sum = String::new();
         for (library, index) in ["early", "late"].into_iter().flat_map(|it| (0..FILES).map(move |index| (it, index))) {
             source.write(format!("code/{library}/{index}.c"), format!("int {library}{index}(void) {{ return 1; }}\n"));
