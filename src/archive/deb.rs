@@ -3,13 +3,19 @@
 use std::io::{self, BufRead, Read};
 
 use super::stream::Exactly;
-use super::{Fault, Format, Unpacked, compression, members, tar};
+use super::{Fault, Format, Sieve, Unpacked, compression, members, tar};
 use crate::store::{Contents, Import, Need};
 use crate::tree::{Entry, Links, Tree, TreeError, TreePath};
 
 pub(super) const MAGIC: &[u8] = b"!<arch>\n";
 
-pub(super) fn read(import: &Import, input: &mut (impl BufRead + Send), deb: &str) -> Result<Unpacked, Fault> {
+/// `sieve` is for the payload.
+pub(super) fn read(
+    import: &Import,
+    sieve: &Sieve,
+    input: &mut (impl BufRead + Send),
+    deb: &str,
+) -> Result<Unpacked, Fault> {
     Exactly::new(&mut *input, MAGIC.len() as u64).skip()?;
     let (name, size) = member_header(input)?;
     if name != "debian-binary" {
@@ -22,10 +28,10 @@ pub(super) fn read(import: &Import, input: &mut (impl BufRead + Send), deb: &str
         return Err(Fault::Unsupported { entry: name, what: "states a deb format other than 2".to_owned() });
     }
     version.skip()?;
-    let control = part(import, input, "control.tar")?;
+    let control = part(import, &Sieve::All, input, "control.tar")?;
     let room = |bytes| import.store().require_room(deb, Need::about(bytes));
-    let _room = installed_size(import, &control).map(room).transpose()?;
-    Ok(Unpacked { tree: part(import, input, "data.tar")?, format: Format::Deb, control })
+    let _room = installed_size(import, &control).filter(|_| matches!(sieve, Sieve::All)).map(room).transpose()?;
+    Ok(Unpacked { tree: part(import, sieve, input, "data.tar")?, format: Format::Deb, control })
 }
 
 /// In bytes. Debian's policy calls it an estimate, and some vendors leave it out.
@@ -36,7 +42,7 @@ fn installed_size(import: &Import, control: &Tree) -> Option<u64> {
 }
 
 /// The next member's tree. The format lets members whose names begin with `_` come between.
-fn part(import: &Import, input: &mut (impl BufRead + Send), wanted: &str) -> Result<Tree, Fault> {
+fn part(import: &Import, sieve: &Sieve, input: &mut (impl BufRead + Send), wanted: &str) -> Result<Tree, Fault> {
     loop {
         let (name, size) = member_header(input)?;
         if name.starts_with('_') {
@@ -49,8 +55,8 @@ fn part(import: &Import, input: &mut (impl BufRead + Send), wanted: &str) -> Res
         let data = Exactly::new(&mut *input, size);
         let members = match name.strip_prefix(wanted) {
             // The one compression that has no magic number.
-            Some(".lzma") => tar::read_rooted(import, compression::legacy_lzma(data)?),
-            _ => tar::read_rooted(import, data),
+            Some(".lzma") => tar::read_rooted(import, sieve, compression::legacy_lzma(data)?),
+            _ => tar::read_rooted(import, sieve, data),
         };
         let members = members.map_err(|fault| match fault {
             Fault::Unknown(_) => Fault::Unsupported { entry: name, what: "has an unknown compression".to_owned() },

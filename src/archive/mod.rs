@@ -9,6 +9,7 @@ mod deb;
 mod error;
 mod members;
 mod postinst;
+mod sieve;
 mod stream;
 mod tar;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub use deb::install;
 pub use error::{ArchiveError, Fault};
 pub use members::{Member, MemberKind};
 pub use postinst::{POSTINST, ScriptedLink, scripted_links};
+pub use sieve::Sieve;
 
 use crate::store::Import;
 use crate::tree::Tree;
@@ -94,14 +96,27 @@ pub fn unpack_file(import: &Import, path: &Path, name: &str) -> Result<Unpacked,
 /// The members of an image layer, compressed or not, in order and as the tar states them: no
 /// parent is implied and no link is followed. The caller checks the layer's digest, because a
 /// layer need not mark its end.
-pub fn tar_members(import: &Import, input: impl Read + Send, name: &str) -> Result<Vec<Member>, ArchiveError> {
-    watching(input, name, |input| stream::read_ahead(input, |input| tar::read_rooted(import, input)))
+pub fn tar_members(
+    import: &Import,
+    sieve: &Sieve,
+    input: impl Read + Send,
+    name: &str,
+) -> Result<Vec<Member>, ArchiveError> {
+    watching(input, name, |input| stream::read_ahead(input, |input| tar::read_rooted(import, sieve, input)))
+}
+
+/// A deb's payload. The caller checks the deb's hash, which may take reading on.
+pub fn deb_payload(import: &Import, sieve: &Sieve, input: impl Read + Send, name: &str) -> Result<Tree, ArchiveError> {
+    watching(input, name, |input| stream::read_ahead(input, |input| Ok(deb::read(import, sieve, input, name)?.tree)))
+}
+
+pub fn begins_as_deb(input: impl Read + Send) -> io::Result<bool> {
+    Ok(stream::peek(input, deb::MAGIC.len())?.0.starts_with(deb::MAGIC))
 }
 
 /// Whether the file at `path` is a deb, by its first bytes.
 pub fn is_deb(path: &Path) -> bool {
-    let head = fs_err::File::open(path).and_then(|file| Ok(stream::peek(file, deb::MAGIC.len())?.0));
-    head.is_ok_and(|head| head.starts_with(deb::MAGIC))
+    fs_err::File::open(path).and_then(begins_as_deb).unwrap_or(false)
 }
 
 /// Tells a failure of the input, which a retry may mend, from the damage that it looks like to
@@ -133,7 +148,7 @@ fn unpack_any(
     }
     stream::read_ahead(input, |input| {
         if head.starts_with(deb::MAGIC) {
-            let unpacked = deb::read(import, input, name)?;
+            let unpacked = deb::read(import, &Sieve::All, input, name)?;
             io::copy(input, &mut io::sink())?;
             return Ok(unpacked);
         }

@@ -4,6 +4,7 @@
 //! record-KEY-SIGNER   the tree that a step gave, signed; SIGNER is the public key's first 8 bytes
 //! pack-TREE-0         the tree's manifest, and the contents too if they come to 32 MiB or less
 //! pack-TREE-1 …       the contents of a larger tree
+//! files-KEY-SIGNER    for a result that the cache may not hold: its files' hashes and where they come from, signed
 //! signer              who pushed last, to explain misses; never believed
 //! ```
 //!
@@ -14,7 +15,9 @@
 mod backend;
 mod config;
 mod container;
+mod envelope;
 mod error;
+mod file_list;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod lookup;
@@ -37,6 +40,7 @@ use parking_lot::Mutex;
 pub use backend::caution;
 pub use config::{CacheConfig, CacheUrl};
 pub use error::{CacheError, ConfigError};
+pub use file_list::{FileList, ListPush, ListedSource};
 pub use prune::{Pruned, Retention};
 pub use push::Pushed;
 pub use signing::{PublicKey, SigningKey};
@@ -45,7 +49,7 @@ use crate::digest::{Key, TreeId};
 use crate::environment::Environment;
 use crate::net::Net;
 use crate::parallel::Semaphore;
-use crate::report::Reporter;
+use crate::report::{Message, Reporter};
 use crate::store::{Record, Store, StoreError, StoredTree};
 use remote::Remote;
 
@@ -96,6 +100,11 @@ impl Caches {
         lookup::records(self, key)
     }
 
+    /// The trusted file lists for `key`, in the same order.
+    pub fn lists(&self, key: Key) -> Vec<FileList> {
+        file_list::lookup(self, key)
+    }
+
     /// Whether some cache has every part of the tree's pack, at its full length. Only the parts'
     /// headers are downloaded.
     pub fn holds(&self, tree: TreeId) -> bool {
@@ -136,6 +145,15 @@ impl Caches {
         signer: &SigningKey,
     ) -> Vec<(String, Pushed)> {
         push::Pusher { caches: self, store, keys, record, tree, signer }.push()
+    }
+
+    /// Gives a file list to the caches that are not private. `make` is called only if one lacks it.
+    pub fn push_list(
+        &self,
+        push: &ListPush,
+        make: impl FnOnce() -> Result<FileList, Message>,
+    ) -> Result<Vec<(String, Pushed)>, Message> {
+        push.push(self, make)
     }
 
     /// Prunes one of the caches, which must not be a web server.

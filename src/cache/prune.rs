@@ -4,12 +4,12 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
-use super::CacheError;
 use super::backend::{Inventory, Listed, UNFINISHED};
 use super::pack::PartId;
 use super::record::{self, SignedRecord};
 use super::remote::Remote;
 use super::warnings::Cause;
+use super::{CacheError, file_list};
 use crate::digest::{Key, TreeId};
 use crate::parallel;
 use crate::report::message;
@@ -52,6 +52,8 @@ struct Entry<'a> {
     trees: Vec<TreeId>,
     /// The recipe, if it records a test.
     tested: Option<String>,
+    /// Whether it is a file list, which needs no pack.
+    is_list: bool,
 }
 
 #[derive(Default)]
@@ -97,11 +99,14 @@ fn delete<'a>(
 
 /// A record of a newer format is an error, as nothing then says which packs it needs.
 fn entry<'a>(remote: &Remote, object: &'a Listed) -> Result<Option<Entry<'a>>, CacheError> {
+    if let Some(key) = file_list::ENVELOPE.key_in(&object.name) {
+        return Ok(Some(Entry { object, key, trees: Vec::new(), tested: None, is_list: true }));
+    }
     let Some(key) = record::key_in(&object.name) else { return Ok(None) };
     // It was listed just now. If it is being withheld, its packs must not pass for orphans.
     let withheld = || CacheError::Refused(message!("`{}` cannot be read", object.name).hint("prune again"));
     let bytes = remote.read(&object.name, record::MAX_BYTES)?.ok_or_else(withheld)?;
-    let mut entry = Entry { object, key, trees: Vec::new(), tested: None };
+    let mut entry = Entry { object, key, trees: Vec::new(), tested: None, is_list: false };
     match SignedRecord::parse(&object.name, &bytes).and_then(|signed| signed.unverified()) {
         Ok(record) => {
             entry.trees = [record.tree].into_iter().chain(record.needs.into_values()).collect();
@@ -151,7 +156,7 @@ fn choose<'a>(objects: &'a [Listed], entries: Vec<Entry<'a>>, retention: &Retent
     pruned.kept_bytes = packs.values().map(|pack| size(&pack.parts)).sum::<u64>()
         + entries.iter().map(|entry| entry.object.size).sum::<u64>();
 
-    let is_useless = |entry: &Entry| entry.trees.first().is_none_or(|tree| !packs.contains_key(tree));
+    let is_useless = |entry: &Entry| !entry.is_list && entry.trees.first().is_none_or(|tree| !packs.contains_key(tree));
     let mut entries: Vec<_> =
         dispensable(entries, retention).into_iter().map(|entry| (is_useless(&entry), entry)).collect();
     entries.sort_by_key(|(useless, entry)| (!useless, entry.object.written, entry.trees.first().copied()));

@@ -242,7 +242,7 @@ fn still_serves(remote: &Remote, store: &Store, old: &Record, new: &Record) -> R
     Ok(true)
 }
 
-fn put_bytes(remote: &Remote, store: &Store, name: &str, bytes: &[u8]) -> Result<(), CacheError> {
+pub(super) fn put_bytes(remote: &Remote, store: &Store, name: &str, bytes: &[u8]) -> Result<(), CacheError> {
     let spool = store.scratch()?;
     let path = spool.path().join(name);
     fs_err::write(&path, bytes).map_err(CacheError::in_store)?;
@@ -250,7 +250,7 @@ fn put_bytes(remote: &Remote, store: &Store, name: &str, bytes: &[u8]) -> Result
 }
 
 /// Tells this user and later readers, once in a run, of a signer that they may not trust.
-fn announce(remote: &Remote, store: &Store, signer: &PublicKey) {
+pub(super) fn announce(remote: &Remote, store: &Store, signer: &PublicKey) {
     if !remote.config.keys.contains(signer) {
         let predicate = message!("does not trust the key of the records that are copied to it")
             .hint(format!("its readers need \"{signer}\" among the cache's `keys`"));

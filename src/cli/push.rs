@@ -78,6 +78,8 @@ fn as_json(log: &PushLog) -> Value {
         "uploaded-bytes": log.bytes,
         "present": log.present,
         "held-back": groups(&log.held_back),
+        "listed": log.listed,
+        "unlisted": groups(&log.unlisted),
         "failed": groups(&log.failed),
     })
 }
@@ -86,6 +88,13 @@ fn as_json(log: &PushLog) -> Value {
 pub fn report_pushes(terminal: &Terminal, log: &PushLog) -> bool {
     for (reason, labels) in &log.held_back {
         terminal.warn(&reason.clone().after(format!("held back {}: ", listed(labels))));
+    }
+    for (reason, labels) in &log.unlisted {
+        terminal.warn(&reason.clone().after(format!("no file list was pushed for {}: ", listed(labels))));
+    }
+    if !log.listed.is_empty() {
+        let note = format!("the files of {}, for runners to take from the vendor", listed(&log.listed));
+        terminal.status("Listed", &note);
     }
     for (cause, labels) in &log.failed {
         terminal.error(&cause.clone().after(format!("could not push {} to ", listed(labels))));

@@ -1,6 +1,6 @@
 //! Holding the versions that a recipe claims against what its tree really has.
 
-use super::{Engine, EngineError, inputs};
+use super::{Engine, EngineError, Outcome, inputs};
 use crate::action::{Action, Base, Declaration, Task, Trees};
 use crate::exec::ExecError;
 use crate::plan::Step;
@@ -15,14 +15,15 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 /// The text that should hold a version, or what is wrong with its place.
 type Shown = Result<String, String>;
 
-pub(super) fn check(engine: &Engine, step: &Step, tree: &StoredTree) -> Result<(), EngineError> {
+/// With no `outcome`, only the claims that need no file are checked.
+pub(super) fn check(engine: &Engine, step: &Step, outcome: Option<&Outcome>) -> Result<(), EngineError> {
     // The layers of a base share its recipe, which speaks of the last that it declares.
     if step.layer().is_some_and(|layer| !layer.completes(&step.recipe)) {
         return Ok(());
     }
     for (name, evidence) in &step.recipe.confirm {
         let claim = &step.recipe.provides[name.get_ref()];
-        let (place, shown) = read_evidence(engine, step, tree, evidence)?;
+        let Some((place, shown)) = read_evidence(engine, step, outcome, evidence)? else { continue };
         let problem = match shown.map(|text| version_in(&text)) {
             Ok(Some(real)) if Version::find(claim).is_some_and(|claimed| agree(&claimed, &real)) => continue,
             Ok(Some(real)) => message!("{place} says {real}").hint("correct the recipe's version, or its source"),
@@ -41,31 +42,34 @@ pub(super) fn check(engine: &Engine, step: &Step, tree: &StoredTree) -> Result<(
 fn read_evidence(
     engine: &Engine,
     step: &Step,
-    tree: &StoredTree,
+    outcome: Option<&Outcome>,
     evidence: &Evidence,
-) -> Result<(String, Shown), EngineError> {
-    let read = |path: &str| -> Result<Shown, EngineError> {
-        Ok(match tree.follow_file(path.trim().trim_start_matches('/'), Links::Rooted) {
+) -> Result<Option<(String, Shown)>, EngineError> {
+    let read = |outcome: &Outcome, path: &str| -> Result<Shown, EngineError> {
+        Ok(match outcome.entries().follow_file(path.trim().trim_start_matches('/'), Links::Rooted) {
             None => Err("is not among its files".to_owned()),
             Some(file) if file.size > MAX_FILE_BYTES => Err("is larger than 16 MiB".to_owned()),
             Some(file) => Ok(String::from_utf8_lossy(&engine.services.store.read(file)?).into_owned()),
         })
     };
-    Ok(match evidence {
-        Evidence::File(file) => (format!("`{file}`"), read(file)?),
-        Evidence::Macros { file, names } => {
+    Ok(Some(match (evidence, outcome) {
+        (Evidence::File(file), Some(outcome)) => (format!("`{file}`"), read(outcome, file)?),
+        (Evidence::Macros { file, names }, Some(outcome)) => {
             let join = |text: String| {
                 let values = names.iter().map(|it| macro_value(&text, it).ok_or(format!("gives {it} no number")));
                 Ok(values.collect::<Result<Vec<_>, _>>()?.join("."))
             };
-            (format!("`{file}`"), read(file)?.and_then(join))
+            (format!("`{file}`"), read(outcome, file)?.and_then(join))
         }
-        Evidence::Variable(name) => {
+        (Evidence::Variable(name), _) => {
             let value = inputs::image_env(engine, step)?.0.remove(name);
             (format!("its image's {name}"), value.ok_or("is not set".to_owned()))
         }
-        Evidence::Script(script) => (format!("`{}`", script.trim()), ask_base(engine, step, tree, script)?),
-    })
+        (Evidence::Script(script), Some(outcome)) => {
+            (format!("`{}`", script.trim()), ask_base(engine, step, &outcome.tree, script)?)
+        }
+        (_, None) => return Ok(None),
+    }))
 }
 
 fn ask_base(engine: &Engine, step: &Step, tree: &StoredTree, script: &str) -> Result<Shown, EngineError> {

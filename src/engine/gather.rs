@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Engine, EngineError, Outcome, QUESTIONS, Report, inputs};
+use super::{Engine, EngineError, Outcome, QUESTIONS, Report, inputs, wanted};
 use crate::assembly::{self, Part, number_notices};
 use crate::digest::Key;
 use crate::parallel;
@@ -12,8 +12,8 @@ use crate::recipe::Recipe;
 use crate::relocate::InstallRoot;
 use crate::report::{AnyError, Message};
 use crate::source::reshape::Reshaped;
-use crate::source::{Fetcher, SkippedLinks, Taken, prefetch};
-use crate::store::{Import, StoredTree};
+use crate::source::{Fetcher, Selected, SkippedLinks, Taken, prefetch};
+use crate::store::StoredTree;
 use crate::tree::{Links, Tree, TreePath};
 
 /// A recipe's sources as one tree, and the directories of a root file system that it was cut from.
@@ -23,8 +23,11 @@ pub(super) struct Gathered {
 }
 
 /// A source's files before reshaping, unless it is a cut, and those that it lists.
+#[derive(Default)]
 pub(super) struct Fetched {
     own: Option<(Tree, Links)>,
+    /// What a file list says that it takes, in place of its files or the cut.
+    selected: Option<Selected>,
     listed: Option<Tree>,
     skipped: Vec<SkippedLinks>,
 }
@@ -49,15 +52,42 @@ pub(super) fn all(
     merge(engine, recipe, sources, fetch(engine, recipe, sources)?, report)
 }
 
+/// The step's sources, of which those with a selection have their files in the store.
+pub(super) fn from_selections(
+    engine: &Engine,
+    step: &Step,
+    selections: Vec<Option<Selected>>,
+) -> Result<Gathered, EngineError> {
+    let mut fetched = Vec::new();
+    for (source, selected) in step.sources.iter().zip(selections) {
+        match selected {
+            None => fetched.extend(fetch(engine, &step.recipe, std::slice::from_ref(source))?),
+            selected => fetched.push(Fetched { selected, ..Fetched::default() }),
+        }
+    }
+    merge(engine, &step.recipe, &step.sources, fetched, &Report::default())
+}
+
 pub(super) fn fetch(engine: &Engine, recipe: &Recipe, sources: &[PinnedSource]) -> Result<Vec<Fetched>, EngineError> {
     parallel::try_map(sources, sources.len(), |source| {
         let _open = source.pin().map(|_| engine.open_steps.acquire());
-        engine.services.fetching(|fetcher| fetch_one(fetcher, recipe, source)).0
+        engine.wanted.note_source(source);
+        let image = source.pin().and_then(|_| wanted::image_of(source));
+        let sifted = image.map(|pin| wanted::sift(engine, &pin, "fetch a source", &recipe.name)).transpose()?;
+        let outline = sifted.flatten().map(|sifted| sifted.outline);
+        engine.services.fetching(|fetcher| fetch_one(fetcher, recipe, source, outline)).0
     })
 }
 
-fn fetch_one(fetcher: &Fetcher, recipe: &Recipe, source: &PinnedSource) -> Result<Fetched, EngineError> {
+/// `outline` has the entries of an image, if the files that the source takes from it are here already.
+fn fetch_one(
+    fetcher: &Fetcher,
+    recipe: &Recipe,
+    source: &PinnedSource,
+    outline: Option<Tree>,
+) -> Result<Fetched, EngineError> {
     let own = match &source.material {
+        _ if outline.is_some() => Ok(outline.map(|outline| (outline, Links::Rooted))),
         Material::Pinned(pin) => source.source.origin.fetch(fetcher, pin).map(Some).map_err(AnyError::from),
         Material::Local => Ok(source.loaded.files().map(|(tree, links)| (Tree::clone(tree), *links))),
         Material::Cut(_) => Ok(None),
@@ -68,6 +98,7 @@ fn fetch_one(fetcher: &Fetcher, recipe: &Recipe, source: &PinnedSource) -> Resul
     let skipped = fetcher.skipped_links().into_iter().chain(source.loaded.skipped_links().cloned()).collect();
     Ok(Fetched {
         own,
+        selected: None,
         skipped,
         listed: listed.map_err(EngineError::of_source("fetch the listed downloads", &recipe.name))?,
     })
@@ -83,15 +114,17 @@ pub(super) fn merge(
 ) -> Result<Gathered, EngineError> {
     let import = engine.services.store.import()?;
     let (mut trees, mut roots) = (Vec::new(), Vec::new());
-    for (source, Fetched { own, listed, skipped }) in sources.iter().zip(fetched) {
-        let (own, own_links) = own.unwrap_or((Tree::default(), Links::Contained));
-        let mut reshaped = match source.cut() {
-            None => reshape(&import, recipe, source, &own, own_links, &mut roots)?,
-            Some(whole) => {
-                let links = if whole.layer().is_some() { Links::Rooted } else { Links::Contained };
-                reshape(&import, recipe, source, &report.get(whole)?.tree, links, &mut roots)?
-            }
+    for (source, Fetched { own, selected, listed, skipped }) in sources.iter().zip(fetched) {
+        let (own, links) = own.unwrap_or((Tree::default(), links_of(source)));
+        let reshaped = match (selected, source.cut()) {
+            (Some(selected), _) => source.loaded.reshape_selection(&import, selected),
+            (None, Some(whole)) => source.loaded.reshape(&import, report.get(whole)?.entries(), links),
+            (None, None) => source.loaded.reshape(&import, &own, links),
         };
+        let mut reshaped = reshaped.map_err(|error| recipe.error(error.span(), Message::of(&error)))?;
+        if links == Links::Rooted {
+            roots.extend(install_roots(&reshaped));
+        }
         let taken = Taken { loaded: &source.loaded, payload: &own, reshaped: &reshaped, relocated: &recipe.relocate };
         skipped.iter().filter_map(|deb| deb.warning(&taken)).for_each(|it| engine.services.reporter.warn(&it));
         listed.iter().try_for_each(|listed| reshaped.tree.graft(&TreePath::ROOT, listed))?;
@@ -104,22 +137,16 @@ pub(super) fn merge(
     Ok(Gathered { tree: import.commit(assembly::merge(&parts)?)?, roots })
 }
 
-fn reshape(
-    import: &Import,
-    recipe: &Recipe,
-    source: &PinnedSource,
-    tree: &Tree,
-    links: Links,
-    roots: &mut Vec<InstallRoot>,
-) -> Result<Reshaped, EngineError> {
-    let reshaped = source.loaded.reshape(import, tree, links);
-    let reshaped = reshaped.map_err(|error| recipe.error(error.span(), Message::of(&error)))?;
-    if links == Links::Rooted {
-        let whole = reshaped.roots.is_empty().then_some(TreePath::ROOT);
-        let root = |path: &TreePath| InstallRoot { path: format!("/{}", path.as_str()), into: reshaped.into.clone() };
-        roots.extend(reshaped.roots.iter().chain(&whole).map(root));
-    }
-    Ok(reshaped)
+/// For a cut, or a source that a file list describes. Images, debs and bases are root file systems.
+pub(super) fn links_of(source: &PinnedSource) -> Links {
+    if source.cut().is_none_or(|whole| whole.layer().is_some()) { Links::Rooted } else { Links::Contained }
+}
+
+/// The directories of a root file system that were cut out of it.
+fn install_roots(reshaped: &Reshaped) -> Vec<InstallRoot> {
+    let whole = reshaped.roots.is_empty().then_some(TreePath::ROOT);
+    let root = |path: &TreePath| InstallRoot { path: format!("/{}", path.as_str()), into: reshaped.into.clone() };
+    reshaped.roots.iter().chain(&whole).map(root).collect()
 }
 
 /// What the plan's downloads belong to: each source with its step, and each layer of a base.
@@ -139,7 +166,7 @@ pub(super) fn downloads<'a>(engine: &Engine, plan: &'a Plan) -> Result<Vec<Downl
         let (root, keys, is_public) = match source {
             None => (Some(engine.base(step)?), inputs::image_env(engine, step)?.1, step.redistributable),
             Some(source) => {
-                let (fetched, keys) = engine.services.fetching(|fetcher| fetch_one(fetcher, recipe, source));
+                let (fetched, keys) = engine.services.fetching(|fetcher| fetch_one(fetcher, recipe, source, None));
                 (fetched.map(|_| None)?, keys, recipe.redistributable.unwrap_or(source.is_redistributable()))
             }
         };

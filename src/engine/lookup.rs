@@ -1,10 +1,12 @@
 //! Answering the chooser's questions from the store and the caches. No pack is downloaded.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::choose::{Candidate, Choice, Knowledge, Question, Witness, choose};
 use super::slots::Slots;
-use super::{Outcome, Provenance, QUESTIONS, Report, Services, marks};
+use super::{Outcome, Provenance, QUESTIONS, Report, Services, lists, marks};
+use crate::cache::FileList;
 use crate::digest::{Key, TreeId};
 use crate::parallel;
 use crate::plan::Step;
@@ -23,13 +25,15 @@ pub(super) struct Lookup<'a, 's> {
     reach: Reach,
     pub slots: Slots<'a>,
     pub known: Knowledge,
+    /// By the recipe key and the tree that each makes.
+    pub lists: HashMap<(Key, TreeId), FileList>,
 }
 
 impl<'a, 's> Lookup<'a, 's> {
     /// `steps` are all that may be asked for.
     pub fn new(services: &'s Services, reach: Reach, steps: &[&'a Arc<Step>]) -> Self {
         let known = Knowledge { checks_trees: reach != Reach::Both, ..Knowledge::default() };
-        Self { services, reach, slots: Slots::new(steps), known }
+        Self { services, reach, slots: Slots::new(steps), known, lists: HashMap::new() }
     }
 
     /// All that is open is asked at once, so the number of rounds is that of the levels of tools.
@@ -76,10 +80,21 @@ impl<'a, 's> Lookup<'a, 's> {
         let stored = in_store.into_iter().zip(stored).filter_map(|(place, record)| Some((place, record?)));
         self.add(stored.collect(), Witness::Store);
         let ask = |&(slot, key): &(usize, Key)| {
-            let records = self.services.ask_caches(key, self.slots.steps[slot].host_bound);
-            Vec::from_iter(records.into_iter().map(|record| ((slot, key), record)))
+            let step = self.slots.steps[slot];
+            let records = self.services.ask_caches(key, step.host_bound);
+            let wants_list = records.is_empty() && key == step.key && lists::is_listable(step);
+            (records, if wants_list { self.services.caches.lists(key) } else { Vec::new() })
         };
-        self.add(parallel::map(&in_caches, QUESTIONS, ask).into_iter().flatten().collect(), Witness::Cache);
+        let mut cached = Vec::new();
+        for ((records, lists), (slot, key)) in parallel::map(&in_caches, QUESTIONS, ask).into_iter().zip(in_caches) {
+            cached.extend(records.into_iter().map(|record| ((slot, key), record)));
+            for list in lists {
+                cached.push(((slot, key), lists::record(self.slots.steps[slot], &list)));
+                self.known.available.insert(list.tree, true);
+                self.lists.entry((key, list.tree)).or_insert(list);
+            }
+        }
+        self.add(cached, Witness::Cache);
         Ok(())
     }
 
@@ -117,7 +132,7 @@ pub fn stored<'a>(services: &Services, steps: &[&'a Arc<Step>]) -> Result<Stored
             let Some(tree) = services.store.tree(record.tree)?.filter(|_| fits) else { continue };
             let inputs = bindings.iter().filter_map(|(input, _)| report.get(lookup.slots.steps[*input]).ok());
             let record = marks::completed(decision.steps[0], *key, record, inputs);
-            let outcome = Outcome { tree, record, key: *key, provenance: Provenance::Stored };
+            let outcome = Outcome::new(tree, record, *key, Provenance::Stored);
             report.0.entry(decision.steps[0].identity()).or_insert_with(|| Ok(outcome.clone()));
             all.push((decision.steps[0], outcome));
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::compiling::{self, Purpose};
 use super::gather::{self, Fetched, Gathered};
-use super::{Engine, EngineError, Outcome, Provenance, Report, inputs, marks};
+use super::{Engine, EngineError, Outcome, Provenance, Report, inputs, marks, wanted};
 use crate::action::{Action, Declaration, Trees};
 use crate::digest::Key;
 use crate::exec::Product;
@@ -12,6 +12,7 @@ use crate::explain::{BORROWS_FROM, CONTENT_KEY, EARLY_KEY, explanation};
 use crate::plan::{Layer, Stage, Step, Work};
 use crate::relocate::{self, InstallRoot};
 use crate::report::{AnyError, message};
+use crate::source::parts::Sifted;
 use crate::source::{apt, image, pip};
 use crate::store::{Lock, Maker, Record, StoredTree};
 
@@ -117,7 +118,7 @@ fn file(engine: &Engine, step: &Step, report: &Report, made: Made) -> Result<Out
     marks::lender(step, &tree, &seen).into_iter().for_each(|name| record.fields.set(BORROWS_FROM, name));
     let key = marks::inherit(&mut record, step.key, is_unkeyed, &seen).unwrap_or(step.key);
     engine.services.store.publish(&Vec::from_iter(keys.iter().map(|(_, key)| *key).chain([key])), &record)?;
-    Ok(Outcome { tree, record: Arc::new(record), key, provenance })
+    Ok(Outcome::new(tree, Arc::new(record), key, provenance))
 }
 
 /// A second process waits here, and then finds the first one's record.
@@ -140,7 +141,11 @@ fn recall(engine: &Engine, step: &Step, key: Key) -> Result<Option<Made>, Engine
     Ok(Some(Made { tree, maker: earlier.maker, provenance, keys: vec![(CONTENT_KEY, content_key)], is_unkeyed: false }))
 }
 
-fn relocated(engine: &Engine, step: &Step, Gathered { tree, mut roots }: Gathered) -> Result<StoredTree, EngineError> {
+pub(super) fn relocated(
+    engine: &Engine,
+    step: &Step,
+    Gathered { tree, mut roots }: Gathered,
+) -> Result<StoredTree, EngineError> {
     roots.extend(InstallRoot::declared(&step.recipe.relocate));
     let import = engine.services.store.import()?;
     let relocated = relocate::vendor(&import, &tree, &roots)?;
@@ -185,7 +190,16 @@ fn build(
 fn make_layer(engine: &Engine, step: &Step, layer: &Layer) -> Result<Outcome, EngineError> {
     let _claim = claim(engine, step, step.key)?;
     if let Some((record, tree)) = engine.services.store.result(step.key)? {
-        return Ok(Outcome { tree, record: Arc::new(record), key: step.key, provenance: Provenance::Stored });
+        return Ok(Outcome::new(tree, Arc::new(record), step.key, Provenance::Stored));
+    }
+    if let Layer::Image(pin) = layer
+        && let Some(Sifted { outline, kept }) = wanted::sift(engine, pin, "fetch the base", step.name())?
+    {
+        let record = Arc::new(Record::new(step.kind(), step.name(), outline.id(), explanation(step)));
+        return Ok(Outcome {
+            outline: Some(outline.into()),
+            ..Outcome::new(kept, record, step.key, Provenance::Fetched)
+        });
     }
     let made = match layer_action(engine, step, layer)? {
         (files, None) => Made::here(files),

@@ -8,6 +8,7 @@ mod confirm;
 mod error;
 mod gather;
 mod inputs;
+mod lists;
 mod lookup;
 mod make;
 mod marks;
@@ -19,6 +20,7 @@ mod slots;
 mod testing;
 #[cfg(test)]
 pub(crate) mod tests;
+mod wanted;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
@@ -31,6 +33,7 @@ pub use compiler_cache::{Compilation, SharedCache, latest_timings};
 pub use compiling::{Division, obstacle_to_slicing};
 pub use error::EngineError;
 pub use gather::{Downloads, holders};
+pub use lists::{file_list, is_listable};
 pub use lookup::{Stored, stored};
 pub use missing::{Missing, missing_from_caches};
 pub use report::{Outcome, Provenance, Report};
@@ -43,7 +46,7 @@ use crate::digest::Key;
 use crate::exec::{Budget, ExecError, Executor, Resources, Visit};
 use crate::host;
 use crate::parallel::Semaphore;
-use crate::plan::{PinnedSource, Plan, Step};
+use crate::plan::{PinnedSource, Plan, Step, TestStep};
 use crate::platform::Platform;
 use crate::recipe::Recipe;
 use crate::store::StoredTree;
@@ -101,6 +104,7 @@ pub struct Engine {
     first_failure: OnceLock<Arc<EngineError>>,
     /// The most work that each step has taken.
     provenances: Mutex<HashMap<Key, Provenance>>,
+    wanted: wanted::Wanted,
 }
 
 impl Engine {
@@ -112,6 +116,7 @@ impl Engine {
             failures: Mutex::default(),
             first_failure: OnceLock::new(),
             provenances: Mutex::default(),
+            wanted: wanted::Wanted::default(),
             services,
             executor,
             settings,
@@ -122,6 +127,11 @@ impl Engine {
     pub fn realize(&self, roots: &[&Arc<Step>]) -> Result<Report, EngineError> {
         let is_result = |step: &Step| step.layer().is_none() || roots.iter().any(|root| root.key == step.key);
         realize::run(self, roots, &is_result)
+    }
+
+    /// Learns, before [`Engine::realize`], that the plan's test may run, so that its base is pulled only once.
+    pub fn expect_test(&self, plan: &Plan) {
+        plan.test.iter().flat_map(TestStep::inputs).for_each(|(_, input)| self.wanted.note_test(input));
     }
 
     /// Runs the plan's `[test]` against its prefix, composed at `prefix`, unless it has passed on those trees.

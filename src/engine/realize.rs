@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use super::choose::{Candidate, Choice, Decision, Witness};
 use super::gather::Fetched;
 use super::lookup::{Lookup, Reach};
-use super::{Engine, EngineError, Outcome, Provenance, QUESTIONS, Report, SPARE_STEPS, confirm, make, marks};
+use super::{Engine, EngineError, Outcome, Provenance, QUESTIONS, Report, SPARE_STEPS, confirm, lists, make, marks};
+use crate::cache::FileList;
 use crate::digest::{Key, TreeId};
 use crate::lockfile::BUILDER;
 use crate::parallel;
@@ -50,6 +51,7 @@ pub(super) fn run(
     is_result: &(dyn Fn(&Step) -> bool + Sync),
 ) -> Result<Report, EngineError> {
     let mut lookup = Lookup::new(&engine.services, Reach::Both, roots);
+    roots.iter().for_each(|root| engine.wanted.note_root(root));
     let mut earlier_ends = HashSet::new();
     loop {
         let choice = lookup.choose(roots)?;
@@ -59,6 +61,8 @@ pub(super) fn run(
             let (key, taken) = (lookup.slots.steps[slot].identity(), &choice[&slot].take);
             lookup.known.settled.remove(&slot);
             match state {
+                // A later round may want other files of it.
+                State::Settled(outcome) if outcome.outline.is_some() => {}
                 State::Settled(outcome) => {
                     let Outcome { record, key: filed, .. } = outcome.clone();
                     let bindings =
@@ -80,7 +84,7 @@ pub(super) fn run(
         // Each round learns something. If one did not, the report would say which steps are unsettled.
         let learned = || {
             let settled: Vec<_> = lookup.known.settled.iter().map(|(slot, it)| (*slot, it.record.tree)).collect();
-            (settled, lookup.known.available.values().filter(|available| !**available).count())
+            (settled, lookup.known.available.values().filter(|available| !**available).count(), lookup.lists.len())
         };
         if is_done || !earlier_ends.insert(learned()) {
             let used = lookup.known.settled.iter().map(|(slot, it)| (lookup.slots.steps[*slot].name(), it.key));
@@ -105,6 +109,7 @@ impl<'a> Round<'a> {
     /// Each slot has two tasks. Preparing starts at once, and settling follows it and the slot's inputs.
     fn run(self, is_result: &(dyn Fn(&Step) -> bool + Sync)) -> BTreeMap<usize, State> {
         self.announce_builds();
+        self.announce_downloads();
         let slots: Vec<_> = self.choice.keys().copied().collect();
         let mut settling = vec![0; self.states.len()];
         slots.iter().enumerate().for_each(|(place, slot)| settling[*slot] = 2 * place + 1);
@@ -161,12 +166,34 @@ impl<'a> Round<'a> {
         }
     }
 
+    /// Says what the round will take from images and debs.
+    fn announce_downloads(&self) {
+        for decision in self.choice.values() {
+            match self.list_for(decision) {
+                Some(list) => self.engine.wanted.note_list(list),
+                None if decision.take.is_none() => {
+                    decision.steps.iter().for_each(|it| self.engine.wanted.note_step(it))
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// The file list of the tree that was taken, if a cache gave one.
+    fn list_for(&self, decision: &Decision) -> Option<&FileList> {
+        self.lookup.lists.get(&(decision.steps[0].key, decision.take.as_ref()?.record.tree))
+    }
+
     fn prepare(&self, decision: &Decision) -> Result<Prepared, EngineError> {
         let (engine, step) = (self.engine, decision.steps[0]);
         let Some(taken) = &decision.take else { return make::prepare(engine, step).map(Prepared::Sources) };
         let (services, id) = (&engine.services, taken.record.tree);
         if let Some(tree) = services.store.tree(id)? {
             return Ok(Prepared::Tree(tree, Provenance::Stored));
+        }
+        if let Some(list) = self.list_for(decision).filter(|_| !services.caches.holds(id)) {
+            let followed = engine.alone(step.key, || lists::follow(engine, step, list))?;
+            return Ok(followed.map_or(Prepared::Lost(id), |tree| Prepared::Tree(tree, Provenance::Fetched)));
         }
         if !step.redistributable && taken.witness == Witness::Dependent {
             services.caches.note_withheld(id);
@@ -203,12 +230,7 @@ impl<'a> Round<'a> {
             (Prepared::Tree(tree, provenance), Some(taken)) if self.misfit(taken).is_none() => {
                 self.adopt(step, taken)?;
                 let inputs = self.awaited[&slot].iter().filter_map(|input| self.outcome(*input));
-                Outcome {
-                    tree,
-                    record: marks::completed(step, taken.key, &taken.record, inputs),
-                    key: taken.key,
-                    provenance,
-                }
+                Outcome::new(tree, marks::completed(step, taken.key, &taken.record, inputs), taken.key, provenance)
             }
             (Prepared::Sources(fetched), None) => {
                 self.explain_ignored(slot);
@@ -223,7 +245,7 @@ impl<'a> Round<'a> {
             explain_resumed(engine, step, &outcome);
         }
         outcome.provenance = self.count(step, outcome.provenance, Provenance::Stored);
-        steps.iter().try_for_each(|step| confirm::check(engine, step, &outcome.tree))?;
+        steps.iter().try_for_each(|step| confirm::check(engine, step, Some(&outcome)))?;
         Ok(State::Settled(outcome))
     }
 
@@ -242,7 +264,7 @@ impl<'a> Round<'a> {
 
     /// A slot whose result is not the tree that `candidate` is bound to.
     fn misfit(&self, candidate: &Candidate) -> Option<usize> {
-        let differs = |(slot, tree): &&(usize, TreeId)| self.outcome(*slot).is_some_and(|it| it.tree.id() != *tree);
+        let differs = |(slot, tree): &&(usize, TreeId)| self.outcome(*slot).is_some_and(|it| it.record.tree != *tree);
         candidate.bindings.iter().find(differs).map(|(slot, _)| *slot)
     }
 

@@ -8,6 +8,7 @@ use crate::action::Member;
 use crate::digest::Key;
 use crate::plan::{Step, closure};
 use crate::store::{Record, StoredTree};
+use crate::tree::Tree;
 
 /// The results of some steps and of all they need, or why each has none. They agree with each
 /// other: every one was made from the very trees that the others are.
@@ -22,6 +23,20 @@ pub struct Outcome {
     /// The recipe key that it is filed under, which for a result of the first release is the former one.
     pub key: Key,
     pub provenance: Provenance,
+    /// Set for an image that was only cut, and is filed nowhere. It has all the image's entries, and
+    /// `tree` only the files that were taken. It never leaves the engine.
+    pub(super) outline: Option<Arc<Tree>>,
+}
+
+impl Outcome {
+    pub(super) fn new(tree: StoredTree, record: Arc<Record>, key: Key, provenance: Provenance) -> Self {
+        Self { tree, record, key, provenance, outline: None }
+    }
+
+    /// All its entries, to cut from.
+    pub(super) fn entries(&self) -> &Tree {
+        self.outline.as_deref().unwrap_or(&self.tree)
+    }
 }
 
 /// How this run came by a result, from the most work to the least.

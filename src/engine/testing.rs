@@ -45,7 +45,7 @@ pub(super) fn test(engine: &Engine, plan: &Plan, report: &Report, prefix: &Path)
 pub fn recorded_pass(services: &Services, plan: &Plan, report: &Report) -> Result<Option<Outcome>, EngineError> {
     for key in keys(plan, report)? {
         if let Some((record, tree)) = services.store.result(key)? {
-            return Ok(Some(Outcome { tree, record: Arc::new(record), key, provenance: Provenance::Stored }));
+            return Ok(Some(Outcome::new(tree, Arc::new(record), key, Provenance::Stored)));
         }
     }
     Ok(None)
@@ -70,7 +70,7 @@ fn find_pass(services: &Services, test: &TestStep, keys: &[Key]) -> Result<Optio
         |pass: &Record| here.iter().all(|(field, tree)| pass.fields.get(field).is_none_or(|ran_on| ran_on == tree));
     for &key in keys {
         if let Some((record, tree)) = services.recall(key, test.is_host_bound(), &is_for_these)? {
-            return Ok(Some(Outcome { tree, record: Arc::new(record), key, provenance: Provenance::Stored }));
+            return Ok(Some(Outcome::new(tree, Arc::new(record), key, Provenance::Stored)));
         }
     }
     Ok(None)
@@ -118,5 +118,5 @@ fn run(
     let unkeyed = marks::inherit(&mut record, key, is_unkeyed, &inputs::seen(test.inputs(), &own)?);
     let keys = unkeyed.map_or_else(|| vec![key, content_key], |key| vec![key]);
     services.store.publish(&keys, &record)?;
-    Ok(Outcome { tree, record: Arc::new(record), key: keys[0], provenance: Provenance::Built })
+    Ok(Outcome::new(tree, Arc::new(record), keys[0], Provenance::Built))
 }

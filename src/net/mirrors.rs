@@ -28,6 +28,10 @@ impl Mirrors {
         Some(format!("{mirror}{}", &parsed[Position::BeforePath..]))
     }
 
+    pub(super) fn without_logins(&self) -> Self {
+        Self(self.0.iter().map(|(origin, mirror)| (origin.clone(), public_url(mirror))).collect())
+    }
+
     pub(super) fn of_host(&self, host: &str) -> Option<&str> {
         let whole_host = || self.0.get(&format!("https://{host}/")).or_else(|| self.0.get(&format!("https://{host}")));
         self.0.get(&host.to_ascii_lowercase()).or_else(whole_host).map(|mirror| mirror.trim_end_matches('/'))

@@ -172,6 +172,16 @@ impl Net {
         self.servers.has_any_been_busy()
     }
 
+    /// The same network as a stranger on this machine has it, and that stranger's environment.
+    pub fn without_logins(&self, env: &Environment) -> (Self, Environment) {
+        // Whatever leads to a login, such as HOME, is left out.
+        let is_kept =
+            |name: &str| name.ends_with("_PROXY") || name.starts_with("SSL_CERT_") || name.starts_with("FORGE_");
+        let env = env.iter().filter(|(name, _)| is_kept(&name.to_string_lossy().to_ascii_uppercase())).collect();
+        let net = Self::new(&env, self.shared.mirrors.without_logins(), self.shared.connectivity);
+        (net.reporting_to(self.reporter.clone()), env)
+    }
+
     pub fn is_offline(&self) -> bool {
         self.shared.connectivity == Connectivity::Offline
     }

@@ -2,6 +2,7 @@
 //! Nothing here starts a build.
 
 mod compiler_cache;
+mod lists;
 mod sources;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -28,6 +29,10 @@ pub struct PushLog {
     pub present: BTreeSet<String>,
     /// By the reason.
     pub held_back: BTreeMap<Message, BTreeSet<String>>,
+    /// Those held back whose file lists the public caches have.
+    pub listed: BTreeSet<String>,
+    /// Those that could have had a list, by why they got none.
+    pub unlisted: BTreeMap<Message, BTreeSet<String>>,
     /// By the cache and the cause.
     pub failed: BTreeMap<Message, BTreeSet<String>>,
 }
@@ -139,19 +144,24 @@ impl Publisher {
         }
         let _pushing = self.pushing.read_recursive();
         let outcomes = self.services.caches.push(&self.services.store, keys, record, tree, &self.signer);
-        for (cache, pushed) in &outcomes {
+        self.log_failures(label, &outcomes);
+        outcomes
+    }
+
+    fn log_failures(&self, label: &str, outcomes: &[(String, Pushed)]) {
+        for (cache, pushed) in outcomes {
             if let Pushed::Failed(error) = pushed {
                 let cause = Message::of(error).after(format!("{cache}: "));
                 self.log.lock().failed.entry(cause).or_default().insert(label.to_owned());
             }
         }
-        outcomes
     }
 }
 
 impl Observer for Publisher {
     fn result(&self, step: &Step, outcome: &Outcome) {
         self.push_outcome(&step.label(), outcome, step.host_bound, step.redistributable);
+        lists::push(self, step, outcome);
     }
 
     fn pass(&self, plan: &Plan, outcome: &Outcome) {

@@ -120,7 +120,7 @@ impl<'a> Fetcher<'a> {
         self.used.lock().iter().copied().collect()
     }
 
-    fn claim(&self, download: &Download) -> Result<crate::store::Lock, StoreError> {
+    pub(super) fn claim(&self, download: &Download) -> Result<crate::store::Lock, StoreError> {
         let waiting = || self.reporter.status("Waiting", &format!("for another download of {}", download.name));
         self.store.lock(download.key(), waiting)
     }
@@ -133,7 +133,7 @@ impl<'a> Fetcher<'a> {
         Ok(self.store.result(download.key())?.map(|(_, tree)| tree))
     }
 
-    fn stored_or_cached(&self, download: &Download) -> Result<Option<StoredTree>, StoreError> {
+    pub(super) fn stored_or_cached(&self, download: &Download) -> Result<Option<StoredTree>, StoreError> {
         Ok(self.stored(download)?.or_else(|| self.fallback?(download.key())))
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 
 use super::doubt::Doubt;
+use super::parts::Parts;
 use super::table::Place;
 use super::{Fetcher, Package, Pin};
 use crate::digest::{Checksum, Fields};
@@ -64,6 +65,9 @@ pub trait Pinnable: Kind {
 
     /// The pinned files, which are then in the store.
     fn fetch(&self, fetcher: &Fetcher, pin: &Self::Pin) -> Result<(Tree, Links), Self::Error>;
+
+    /// The downloads that its files come in, if a file list can name them. It must if its pins may be held back.
+    fn parts<'a>(&'a self, fetcher: &'a Fetcher<'a>, pin: &'a Self::Pin) -> Result<Parts<'a>, Self::Error>;
 }
 
 /// One kind of lockfile entry: a question, and the answer that is pinned.

@@ -7,6 +7,7 @@ use toml::Spanned;
 
 use super::doubt::{Doubt, DoubtError};
 use super::kind::{Kind, Packaging, Pinnable, Pinned};
+use super::parts::Parts;
 use super::path::PathSource;
 use super::recipe::RecipeSource;
 use super::table::Reader;
@@ -79,6 +80,17 @@ macro_rules! kinds {
                     $(Self::$variant(origin) => {
                         let Pin::$variant(pin) = pin else { return Err(self.wrong_pin()) };
                         origin.fetch(fetcher, pin).map_err(|error| SourceError::$variant(error.into()))
+                    })*
+                    Self::Recipe(_) | Self::Path(_) => Err(self.wrong_pin()),
+                }
+            }
+
+            /// The downloads that the pinned files come in, if a file list can name them.
+            pub fn parts<'a>(&'a self, fetcher: &'a Fetcher<'a>, pin: &'a Pin) -> Result<Parts<'a>, SourceError> {
+                match self {
+                    $(Self::$variant(origin) => {
+                        let Pin::$variant(pin) = pin else { return Err(self.wrong_pin()) };
+                        origin.parts(fetcher, pin).map_err(|error| SourceError::$variant(error.into()))
                     })*
                     Self::Recipe(_) | Self::Path(_) => Err(self.wrong_pin()),
                 }

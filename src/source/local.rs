@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::kind::Packaging;
 use super::path::{self, Imported, PathError};
 use super::reshape::{self, Rules};
-use super::{Package, Prefetch, ReshapeError, Reshaped, SkippedLinks, Source, fetch_content};
+use super::{Package, Prefetch, ReshapeError, Reshaped, Selected, SkippedLinks, Source, fetch_content};
 use crate::digest::{Fields, TreeId};
 use crate::document::Span;
 use crate::report::errors;
@@ -131,6 +131,11 @@ impl Loaded {
     /// Edited files are added to `import`, through which those of `tree` must be readable.
     pub fn reshape(&self, import: &Import, tree: &Tree, links: Links) -> Result<Reshaped, ReshapeError> {
         self.0.rules.apply(import, tree, links)
+    }
+
+    /// The same, from what `subdir`, `include` and `exclude` have taken.
+    pub fn reshape_selection(&self, import: &Import, selected: Selected) -> Result<Reshaped, ReshapeError> {
+        self.0.rules.apply_to_selection(import, selected)
     }
 }
 

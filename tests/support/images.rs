@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::material::{bash, material};
+use super::material::{bash, cudnn_wheels, material};
 use super::registry::{Registry, sha256};
 
 /// The one apt source of these images. A mirror of it serves [`distribution`].
@@ -29,10 +29,22 @@ impl Image {
         Self { layout: directory.join("layout"), tag: "ngc" }
     }
 
+    /// [`Self::ngc`] in over 60 layers, with two of cuDNN's real libraries and other bulk.
+    pub fn ngc_in_many_layers() -> Self {
+        let [below, wheel] = [Self::ngc().layout, cudnn_wheel()].map(|path| path.display().to_string());
+        let directory =
+            staged("images/ngc-layers.sh", &[], &[("BELOW", &below), ("CUDNN", &wheel), ("PARTS", "cnn ops")]);
+        Self { layout: directory.join("layout"), tag: "ngc" }
+    }
+
     /// Copies it to `name` (`repository:tag`), and gives the whole reference.
     pub fn push(&self, registry: &Registry, name: &str) -> String {
         registry.push(&self.layout, self.tag, name)
     }
+}
+
+fn cudnn_wheel() -> PathBuf {
+    bash(&cudnn_wheels(), "echo -n $PWD/nvidia_cudnn*.whl").into()
 }
 
 /// A flat repository of these real packages, and of what they need beyond [`Image::debian`].

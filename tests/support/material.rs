@@ -43,6 +43,17 @@ pub fn wheels(name: &str, arguments: &str) -> PathBuf {
     })
 }
 
+/// The smallest release of cuDNN for CUDA 13, and the headers that it includes.
+pub const CUDNN_WHEELS: [&str; 2] =
+    ["nvidia-cudnn-cu13==9.12.0.46", "nvidia-cuda-runtime==13.5.76 nvidia-cuda-crt==13.5.37"];
+
+/// A directory with [`CUDNN_WHEELS`], as they are.
+pub fn cudnn_wheels() -> PathBuf {
+    material("cudnn-wheels", |directory| {
+        bash(directory, &format!("python3 -m pip download --no-deps --only-binary :all: {}", CUDNN_WHEELS.join(" ")));
+    })
+}
+
 /// Runs a bash script in `directory` and gives its standard output; a failure shows all output.
 pub fn bash(directory: &Path, script: &str) -> String {
     let command = duct::cmd!("bash", "-euo", "pipefail", "-c", script).dir(directory).stdin_null();

@@ -12,7 +12,7 @@ use ::tar::EntryType;
 
 use super::members::{self, Member, MemberKind};
 use super::stream::{self, Exactly};
-use super::{Fault, MAX_EXPANDED_BYTES, decompress};
+use super::{Fault, MAX_EXPANDED_BYTES, Sieve, decompress};
 use crate::store::Import;
 use crate::tree::{Entry, Mode, Tally, TreeError, TreePath};
 pub(super) use header::begins;
@@ -46,20 +46,26 @@ impl Absolute {
 
 /// Reads a tar, compressed or not, and whatever follows it in `input`.
 pub(super) fn read(import: &Import, input: impl Read + Send, end: End) -> Result<Vec<Member>, Fault> {
-    read_members(import, input, end, Absolute::Refused)
+    read_members(import, &Sieve::All, input, end, Absolute::Refused)
 }
 
 /// The same for an image's layer or a deb's part. Bazel and ko, among others, write names from `/`.
-pub(super) fn read_rooted(import: &Import, input: impl Read + Send) -> Result<Vec<Member>, Fault> {
-    read_members(import, input, End::Optional, Absolute::Rooted)
+pub(super) fn read_rooted(import: &Import, sieve: &Sieve, input: impl Read + Send) -> Result<Vec<Member>, Fault> {
+    read_members(import, sieve, input, End::Optional, Absolute::Rooted)
 }
 
-fn read_members(import: &Import, input: impl Read + Send, end: End, absolute: Absolute) -> Result<Vec<Member>, Fault> {
+fn read_members(
+    import: &Import,
+    sieve: &Sieve,
+    input: impl Read + Send,
+    end: End,
+    absolute: Absolute,
+) -> Result<Vec<Member>, Fault> {
     let mut bounded = decompress(input).take(MAX_EXPANDED_BYTES);
     let members = stream::read_ahead(&mut bounded, |input| {
         std::thread::scope(|scope| {
             let mut writers = Writers::new(import, scope);
-            let parser = Parser { import, absolute, members: vec![], skipped: HashSet::new(), expanded: 0 };
+            let parser = Parser { import, sieve, absolute, members: vec![], skipped: HashSet::new(), expanded: 0 };
             let outcome = parser.parse(input, end, &mut writers);
             let written = writers.finish()?;
             let mut members = outcome?;
@@ -76,6 +82,7 @@ fn read_members(import: &Import, input: impl Read + Send, end: End, absolute: Ab
 
 struct Parser<'a> {
     import: &'a Import<'a>,
+    sieve: &'a Sieve<'a>,
     absolute: Absolute,
     members: Vec<Member>,
     /// Devices and FIFOs, whose hard links are skipped with them.
@@ -130,11 +137,15 @@ impl Parser<'_> {
 
     fn file(&mut self, stated: Stated, data: &mut impl Read, writers: &mut Writers) -> Result<Entry, Fault> {
         let mode = Mode::from_unix(stated.mode);
-        self.expanded = self.expanded.saturating_add(stated.sparse.as_ref().map_or(stated.size, |map| map.size));
+        let size = stated.sparse.as_ref().map_or(stated.size, |map| map.size);
+        self.expanded = self.expanded.saturating_add(size);
         if self.expanded > MAX_EXPANDED_BYTES {
             return Err(Fault::TooLarge);
         }
+        let is_admitted = self.sieve.admits(&stated.path, size);
         Ok(Entry::File(match stated.sparse {
+            Some(map) if !is_admitted => self.sieve.examine(self.import, map.expand(data)?, size, mode)?,
+            None if !is_admitted => self.sieve.examine(self.import, data, size, mode)?,
             Some(map) => self.import.add(map.expand(data)?, mode)?,
             None if stated.size > writers::SMALL_FILE_BYTES => self.import.add(data, mode)?,
             None => {

@@ -134,7 +134,7 @@ fn streams_end_to_end_are_one_and_large_files_pass_whole() {
 fn a_layer_needs_no_padding_and_keeps_its_order() {
     let store = TestStore::default();
     let layer = Packing::Gzip.compress(&make::tar(&["z => lower", "a/b = x"])[..1025]);
-    let members = tar_members(&store.import().unwrap(), &layer[..], "layer").unwrap();
+    let members = tar_members(&store.import().unwrap(), &Sieve::All, &layer[..], "layer").unwrap();
     let link = Member { path: path("z"), kind: MemberKind::HardLink(path("lower")) };
     assert_eq!(members, [link, Member { path: path("a/b"), kind: MemberKind::Entry(file("x")) }]);
 }
@@ -142,10 +142,10 @@ fn a_layer_needs_no_padding_and_keeps_its_order() {
 #[test]
 fn only_a_layer_may_name_its_members_from_the_root() {
     let (store, rooted) = (TestStore::default(), make::tar(&["/a = x", "//b => /a"]));
-    let members = tar_members(&store.import().unwrap(), &rooted[..], "layer").unwrap();
+    let members = tar_members(&store.import().unwrap(), &Sieve::All, &rooted[..], "layer").unwrap();
     let link = Member { path: path("b"), kind: MemberKind::HardLink(path("a")) };
     assert_eq!(members, [Member { path: path("a"), kind: MemberKind::Entry(file("x")) }, link]);
-    assert!(tar_members(&store.import().unwrap(), &make::tar(&["/../a"])[..], "layer").is_err());
+    assert!(tar_members(&store.import().unwrap(), &Sieve::All, &make::tar(&["/../a"])[..], "layer").is_err());
     assert!(unpack(&store.import().unwrap(), &rooted[..], "x.tar").is_err());
 }
 

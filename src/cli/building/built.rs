@@ -41,6 +41,7 @@ impl Built {
         let (engine, pins) = (context.engine()?, context.pins()?);
         check_compilers(&engine.services.host, &selections[0].graph)?;
         let plan = context.plan(&engine, &pins, &selections)?.remove(0);
+        engine.expect_test(&plan);
         let report = engine.realize(&[&plan.root])?;
         let mut prefix = compose(context, &engine, &selections[0], &plan, &report, None)?;
         pins.save(&[])?;

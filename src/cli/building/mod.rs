@@ -108,6 +108,7 @@ impl Build {
             return Ok(exit_code(is_done));
         }
         self.shards.inspect(|_| slicing::warn_of_obstacles(context, plans.iter().map(|plan| &*plan.root)));
+        plans.iter().filter(|_| !self.no_test).for_each(|plan| engine.expect_test(plan));
         let report = engine.realize(&plans.iter().map(|plan| &plan.root).collect::<Vec<_>>())?;
         if plans.iter().all(|plan| report.members([&plan.root]).is_ok()) {
             pins.save(&[])?;

@@ -28,7 +28,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, source: &AptSource, pin: &AptPin) -> Result<
     let debs = Origins::new(fetcher, Some(&source.repository), pin).download_all(Form::Unpacked)?;
     let mut merge = Merge::new(fetcher);
     for (deb, tree) in pin.packages.iter().zip(&debs) {
-        merge.add(deb, tree.subtree(&constant(PAYLOAD)), &tree.subtree(&constant(CONTROL)))?;
+        merge.add(deb, payload(tree), &tree.subtree(&constant(CONTROL)))?;
     }
     Ok(fetcher.store.import()?.commit(merge.tree)?)
 }
@@ -55,27 +55,35 @@ pub fn deb_file_name(deb: &DebPin) -> String {
     format!("{}.deb", deb.name)
 }
 
+/// The files of an unpacked deb.
+pub(super) fn payload(unpacked: &Tree) -> Tree {
+    unpacked.subtree(&constant(PAYLOAD))
+}
+
 fn constant(path: &'static str) -> TreePath {
     TreePath::new(path).expect("the constants are plain names")
 }
 
+/// Makes something of a deb's bytes and its URL.
+type Consume<'a, T> = &'a dyn Fn(&mut (dyn Read + Send), &str) -> Result<T, AptError>;
+
 #[derive(Clone, Copy)]
-enum Form {
+pub(super) enum Form {
     Unpacked,
     Whole,
 }
 
 /// The downloads of a pin's debs.
-struct Origins<'a> {
+pub(super) struct Origins<'a> {
     fetcher: &'a Fetcher<'a>,
     pin: &'a AptPin,
-    servers: Servers<'a>,
+    pub servers: Servers<'a>,
     /// One for all the debs, begun by the first that has to be fetched.
     progress: OnceLock<Box<dyn Progress>>,
 }
 
 impl<'a> Origins<'a> {
-    fn new(fetcher: &'a Fetcher<'a>, repository: Option<&'a Repository>, pin: &'a AptPin) -> Self {
+    pub fn new(fetcher: &'a Fetcher<'a>, repository: Option<&'a Repository>, pin: &'a AptPin) -> Self {
         Self { fetcher, pin, servers: Servers::new(fetcher, repository, pin), progress: OnceLock::new() }
     }
 
@@ -94,30 +102,31 @@ impl<'a> Origins<'a> {
         Ok(trees.into_iter().map(|(_, tree)| tree).collect())
     }
 
-    fn download(&self, deb: &DebPin, form: Form) -> Result<StoredTree, AptError> {
-        if !is_package_name(&deb.name) || TreePath::new(&deb.file).is_err() || deb.hash.algorithm() == Algorithm::Sha1 {
-            return Err(AptError::BadPin(deb.name.clone()));
-        }
-        let download = self.download_of(deb, form);
-        self.fetcher.download(&download, |import| {
+    pub fn download(&self, deb: &DebPin, form: Form) -> Result<StoredTree, AptError> {
+        check_pin(deb)?;
+        self.fetcher.download(&self.download_of(deb, form), |import| {
             let progress = self.progress.get_or_init(|| self.start_progress(form));
-            self.servers.get(deb, &|url, input| {
-                // One byte more than is due shows that the file is another, without reading all of it.
-                let mut input = ProgressReader::new(input, &**progress).take(deb.size.saturating_add(1));
-                let mut hashed = ChecksumReader::new(&mut input, [deb.hash.algorithm()]);
-                let tree = store(import, &mut hashed, &url, form);
-                let found = hashed.finish().map_err(NetError::from_read)?.remove(0);
-                if found == deb.hash {
-                    return tree;
-                }
-                let found =
-                    if input.limit() == 0 { format!("more than {} bytes", deb.size) } else { found.to_string() };
-                Err(AptError::ChangedDeb { url, locked: deb.hash.clone(), found })
-            })
+            self.read(deb, &**progress, &|input, url| store(import, input, url, form))
         })
     }
 
-    fn download_of(&self, deb: &DebPin, form: Form) -> Download {
+    /// What `consume` makes of the deb, if it proves to be the pinned one.
+    pub fn read<T>(&self, deb: &DebPin, progress: &dyn Progress, consume: Consume<'_, T>) -> Result<T, AptError> {
+        self.servers.get(deb, &|url, input| {
+            // One byte more than is due shows that the file is another, without reading all of it.
+            let mut input = ProgressReader::new(input, progress).take(deb.size.saturating_add(1));
+            let mut hashed = ChecksumReader::new(&mut input, [deb.hash.algorithm()]);
+            let consumed = consume(&mut hashed, &url);
+            let found = hashed.finish().map_err(NetError::from_read)?.remove(0);
+            if found == deb.hash {
+                return consumed;
+            }
+            let found = if input.limit() == 0 { format!("more than {} bytes", deb.size) } else { found.to_string() };
+            Err(AptError::ChangedDeb { url, locked: deb.hash.clone(), found })
+        })
+    }
+
+    pub fn download_of(&self, deb: &DebPin, form: Form) -> Download {
         let kind = match form {
             Form::Unpacked => "unpacked deb",
             Form::Whole => "deb",
@@ -141,6 +150,12 @@ impl<'a> Origins<'a> {
         progress.set_total(sizes.into_iter().fold(0, u64::saturating_add));
         progress
     }
+}
+
+pub(super) fn check_pin(deb: &DebPin) -> Result<(), AptError> {
+    let is_bad =
+        !is_package_name(&deb.name) || TreePath::new(&deb.file).is_err() || deb.hash.algorithm() == Algorithm::Sha1;
+    if is_bad { Err(AptError::BadPin(deb.name.clone())) } else { Ok(()) }
 }
 
 fn store(import: &Import<'_>, input: impl Read + Send, url: &str, form: Form) -> Result<Tree, AptError> {

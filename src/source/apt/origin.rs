@@ -12,6 +12,7 @@ use crate::report::message;
 use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Packaging, Pinnable};
+use crate::source::parts::Parts;
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
 
@@ -114,6 +115,10 @@ impl Pinnable for AptSource {
 
     fn fetch(&self, fetcher: &Fetcher, pin: &AptPin) -> Result<(Tree, Links), AptError> {
         Ok((Tree::clone(&*super::fetch(fetcher, self, pin)?), Links::Rooted))
+    }
+
+    fn parts<'a>(&'a self, fetcher: &'a Fetcher<'a>, pin: &'a AptPin) -> Result<Parts<'a>, AptError> {
+        super::parts(fetcher, Some(&self.repository), pin)
     }
 }
 

@@ -12,6 +12,7 @@ use crate::platform::Platform;
 use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Packaging, Pinnable};
+use crate::source::parts::Parts;
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
 
@@ -101,6 +102,10 @@ impl Pinnable for GitSource {
 
     fn fetch(&self, fetcher: &Fetcher, pin: &GitPin) -> Result<(Tree, Links), GitError> {
         Ok((Tree::clone(&*super::fetch(fetcher, self, pin)?), Links::Contained))
+    }
+
+    fn parts<'a>(&'a self, _: &'a Fetcher<'a>, _: &'a GitPin) -> Result<Parts<'a>, GitError> {
+        Ok(Vec::new())
     }
 }
 

@@ -8,8 +8,8 @@ use std::io::{BufReader, BufWriter, Read, Write};
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, Pull};
-use crate::archive::{self, Fault, Member, MemberKind};
-use crate::digest::{ChecksumReader, Fields};
+use crate::archive::{self, Fault, Member, MemberKind, Sieve};
+use crate::digest::{Checksum, ChecksumReader, Fields};
 use crate::net::NetError;
 use crate::registry::Descriptor;
 use crate::report::{Progress, ProgressReader};
@@ -42,26 +42,39 @@ impl Pull<'_> {
     }
 
     pub(super) fn layer(&self, layer: &Descriptor, progress: &dyn Progress) -> Result<StoredTree, Failure> {
+        let read = |import: &Import| to_tree(self.read(layer, import, &Sieve::All, progress)?, import);
+        self.fetcher.download(&self.layer_download(layer), read)
+    }
+
+    /// From the registry, checked against its digest.
+    pub(super) fn read(
+        &self,
+        layer: &Descriptor,
+        import: &Import,
+        sieve: &Sieve,
+        progress: &dyn Progress,
+    ) -> Result<Vec<Member>, Failure> {
         let (download, digest) = (self.layer_download(layer), &layer.digest);
-        self.fetcher.download(&download, |import| {
-            let body = self.repository.blob(digest)?.ok_or_else(|| Failure::Gone(digest.clone()))?;
-            let body = ProgressReader::new(body.take(layer.size.saturating_add(1)), progress);
-            let mut input = ChecksumReader::new(body, [digest.algorithm()]);
-            let members = match archive::tar_members(import, &mut input, &download.name).map_err(|error| error.fault) {
-                Err(Fault::Input(error)) => return Err(NetError::from_read(error).into()),
-                Err(Fault::Store(error)) => return Err(error.into()),
-                members => members,
-            };
-            // The digest comes first: a changed layer seldom unpacks, and the change is the cause.
-            let found = input.finish().map_err(NetError::from_read)?.remove(0);
-            if found != *digest {
-                return Err(Failure::Changed { what: "layer", stated: digest.clone(), found });
-            }
-            to_tree(
-                members.map_err(|fault| Failure::Unpack { digest: digest.clone(), fault: Box::new(fault) })?,
-                import,
-            )
-        })
+        let body = self.repository.blob(digest)?.ok_or_else(|| Failure::Gone(digest.clone()))?;
+        let body = ProgressReader::new(body.take(layer.size.saturating_add(1)), progress);
+        let mut input = ChecksumReader::new(body, [digest.algorithm()]);
+        let members = match archive::tar_members(import, sieve, &mut input, &download.name).map_err(|error| error.fault)
+        {
+            Err(Fault::Input(error)) => return Err(NetError::from_read(error).into()),
+            Err(Fault::Store(error)) => return Err(error.into()),
+            members => members,
+        };
+        // The digest comes first: a changed layer seldom unpacks, and the change is the cause.
+        let found = input.finish().map_err(NetError::from_read)?.remove(0);
+        if found != *digest {
+            return Err(Failure::Changed { what: "layer", stated: digest.clone(), found });
+        }
+        members.map_err(|fault| Failure::Unpack { digest: digest.clone(), fault: Box::new(fault) })
+    }
+
+    /// The members of a layer that is stored as `tree`.
+    pub(super) fn members(&self, digest: &Checksum, tree: &Tree) -> Result<Vec<Member>, Failure> {
+        from_tree(tree, self.fetcher.store)?.ok_or_else(|| Failure::Damaged(digest.clone()))
     }
 }
 
@@ -85,8 +98,8 @@ fn to_tree(members: Vec<Member>, import: &Import) -> Result<Tree, Failure> {
     Ok(tree)
 }
 
-/// The members of a stored layer, or `None` if the tree is not one.
-pub(super) fn members(tree: &Tree, store: &Store) -> Result<Option<Vec<Member>>, StoreError> {
+/// `None` if the tree is no layer.
+fn from_tree(tree: &Tree, store: &Store) -> Result<Option<Vec<Member>>, StoreError> {
     let Some(file) = tree.get(MEMBERS).and_then(Entry::as_file).filter(|file| file.size <= MAX_MANIFEST_BYTES) else {
         return Ok(None);
     };

@@ -8,10 +8,12 @@ mod flatten;
 mod layer;
 mod metadata;
 mod origin;
+mod part;
 mod pin;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Borrow;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
@@ -19,7 +21,7 @@ pub use flatten::FlattenError;
 pub use metadata::ImageConfig;
 
 use super::Fetcher;
-use crate::archive::Fault;
+use crate::archive::{Fault, Member};
 use crate::digest::{Checksum, Fields};
 use crate::net::{DOWNLOADS, NetError};
 use crate::parallel;
@@ -29,6 +31,7 @@ use crate::report::{Progress, Silent, Unit, errors};
 use crate::store::{Need, StoreError, StoredTree};
 use crate::tree::{Tree, TreeError};
 pub use origin::ImageSource;
+pub use part::{parts, sift};
 pub use pin::ImagePin;
 
 errors!(
@@ -98,31 +101,50 @@ pub fn fetch(fetcher: &Fetcher, pin: &ImagePin) -> Result<StoredTree, ImageError
     pulling(fetcher, &pin.image, |pull| {
         let layers = pull.metadata(&pin.digest, None)?.layers;
         let stored = pull.layers(&layers)?;
-        let mut root = Tree::default();
-        for Descriptor { digest, .. } in &layers {
-            let members = layer::members(&stored[digest], fetcher.store)?;
-            let members = members.ok_or_else(|| Failure::Damaged(digest.clone()))?;
-            flatten::apply(&mut root, &members).map_err(|error| Failure::Flatten { digest: digest.clone(), error })?;
-        }
+        let root = flattened(&layers, |digest| pull.members(digest, &stored[digest]))?;
         Ok(fetcher.store.import()?.commit(root)?)
     })
+}
+
+fn flattened<M: Borrow<Vec<Member>>>(
+    layers: &[Descriptor],
+    members: impl Fn(&Checksum) -> Result<M, Failure>,
+) -> Result<Tree, Failure> {
+    let mut root = Tree::default();
+    for Descriptor { digest, .. } in layers {
+        let applied = flatten::apply(&mut root, members(digest)?.borrow());
+        applied.map_err(|error| Failure::Flatten { digest: digest.clone(), error })?;
+    }
+    Ok(root)
 }
 
 /// One image, and the way to its registry.
 struct Pull<'a> {
     fetcher: &'a Fetcher<'a>,
+    /// As the recipe names it.
+    image: String,
     reference: Reference,
     repository: Repository,
 }
 
 fn pulling<T>(fetcher: &Fetcher, image: &str, work: impl FnOnce(&Pull) -> Result<T, Failure>) -> Result<T, ImageError> {
-    let reference: Reference = image.parse()?;
-    let repository = Repository::mirrored(fetcher.net, fetcher.env, &reference).map_err(Failure::from);
-    let outcome = repository.and_then(|repository| work(&Pull { fetcher, reference, repository }));
-    outcome.map_err(|failure| ImageError::Pull { image: image.trim().to_owned(), failure: Box::new(failure) })
+    let pull = Pull::new(fetcher, image)?;
+    work(&pull).map_err(|failure| pull.failed(failure))
 }
 
-impl Pull<'_> {
+impl<'a> Pull<'a> {
+    fn new(fetcher: &'a Fetcher<'a>, image: &str) -> Result<Self, ImageError> {
+        let (reference, image): (Reference, _) = (image.parse()?, image.trim().to_owned());
+        match Repository::mirrored(fetcher.net, fetcher.env, &reference) {
+            Ok(repository) => Ok(Self { fetcher, image, reference, repository }),
+            Err(error) => Err(ImageError::Pull { image, failure: Box::new(error.into()) }),
+        }
+    }
+
+    fn failed(&self, failure: Failure) -> ImageError {
+        ImageError::Pull { image: self.image.clone(), failure: Box::new(failure) }
+    }
+
     /// Largest first, since the largest layer decides when the pull ends.
     fn layers(&self, layers: &[Descriptor]) -> Result<HashMap<Checksum, StoredTree>, Failure> {
         let mut distinct: Vec<_> = layers.iter().collect();

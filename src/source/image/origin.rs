@@ -9,6 +9,7 @@ use crate::platform::Platform;
 use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Packaging, Pinnable};
+use crate::source::parts::Parts;
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
 
@@ -76,5 +77,9 @@ impl Pinnable for ImageSource {
 
     fn fetch(&self, fetcher: &Fetcher, pin: &ImagePin) -> Result<(Tree, Links), ImageError> {
         Ok((Tree::clone(&*super::fetch(fetcher, pin)?), Links::Rooted))
+    }
+
+    fn parts<'a>(&'a self, fetcher: &'a Fetcher<'a>, pin: &'a ImagePin) -> Result<Parts<'a>, ImageError> {
+        super::parts(fetcher, pin)
     }
 }

@@ -9,6 +9,7 @@ use crate::platform::Platform;
 use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Packaging, Pinnable};
+use crate::source::parts::Parts;
 use crate::source::table::Place;
 use crate::tree::{Links, Tree};
 
@@ -97,5 +98,9 @@ impl Pinnable for PipSource {
 
     fn fetch(&self, fetcher: &Fetcher, pin: &PipPin) -> Result<(Tree, Links), PipError> {
         Ok((Tree::clone(&*super::fetch(fetcher, pin)?), Links::Contained))
+    }
+
+    fn parts<'a>(&'a self, _: &'a Fetcher<'a>, _: &'a PipPin) -> Result<Parts<'a>, PipError> {
+        Ok(Vec::new())
     }
 }

@@ -10,6 +10,7 @@ mod pattern;
 mod select;
 #[cfg(test)]
 mod tests;
+mod wish;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,8 @@ use toml::Spanned;
 
 pub use entry_points::is_entry_script;
 pub(super) use patch::read_patch;
+pub use select::Selected;
+pub use wish::Wish;
 
 use crate::digest::{Fields, TreeId};
 use crate::document::Span;
@@ -167,9 +170,13 @@ impl Rules {
 
     /// Edited files are added to `import`, through which those of `tree` must be readable.
     pub fn apply(&self, import: &Import, tree: &Tree, links: Links) -> Result<Reshaped, ReshapeError> {
-        let Self { reshape, patches, unwraps, has_wheels } = self;
-        let unwrapped = unwraps.then(|| without_wrapper(tree)).flatten();
-        let (mut tree, roots) = select::select(unwrapped.as_ref().unwrap_or(tree), reshape, links)?;
+        let unwrapped = self.unwraps.then(|| without_wrapper(tree)).flatten();
+        self.apply_to_selection(import, select::select(unwrapped.as_ref().unwrap_or(tree), &self.reshape, links)?)
+    }
+
+    /// The rules that follow `exclude`.
+    pub(super) fn apply_to_selection(&self, import: &Import, selected: Selected) -> Result<Reshaped, ReshapeError> {
+        let (Self { reshape, patches, has_wheels, .. }, Selected { mut tree, roots }) = (self, selected);
         for (patch, text) in reshape.patches.iter().zip(patches) {
             rule(patch, |path| patch::apply(import, &mut tree, path, text))?;
         }
@@ -204,7 +211,7 @@ impl Rules {
     }
 
     pub(super) fn select(&self, tree: &Tree, links: Links) -> Result<Tree, ReshapeError> {
-        Ok(select::select(tree, &self.reshape, links)?.0)
+        Ok(select::select(tree, &self.reshape, links)?.tree)
     }
 
     /// The rules as fields of a key. A patch counts by its name and contents, not by where it lies.

@@ -9,12 +9,28 @@ use super::{Fault, ReshapeError, rule};
 use crate::source::Reshape;
 use crate::tree::{Entry, Links, Tree, TreePath};
 
-/// The selected tree, and the names of its root in the source.
-pub(super) fn select(source: &Tree, reshape: &Reshape, links: Links) -> Result<(Tree, Vec<TreePath>), ReshapeError> {
-    let blamed = reshape.subdir.iter().chain(&reshape.include).chain(&reshape.exclude).next();
-    if blamed.is_none() && links == Links::Contained {
-        return Ok((source.clone(), vec![]));
+/// The part of a source that the later rules see.
+pub struct Selected {
+    pub tree: Tree,
+    /// The names of its root in the source.
+    pub roots: Vec<TreePath>,
+}
+
+pub(super) fn select(source: &Tree, reshape: &Reshape, links: Links) -> Result<Selected, ReshapeError> {
+    if reshape.subdir.is_none() && reshape.include.is_empty() && reshape.exclude.is_empty() && links == Links::Contained
+    {
+        return Ok(Selected { tree: source.clone(), roots: vec![] });
     }
+    Ok(select_and_trace(source, reshape, links)?.0)
+}
+
+/// Also gives the paths in the source of all that was taken.
+pub(super) fn select_and_trace(
+    source: &Tree,
+    reshape: &Reshape,
+    links: Links,
+) -> Result<(Selected, Vec<TreePath>), ReshapeError> {
+    let blamed = reshape.subdir.iter().chain(&reshape.include).chain(&reshape.exclude).next();
     let (root, roots) = match &reshape.subdir {
         Some(subdir) => rule(subdir, |glob| find_root(source, glob, links))?,
         None => (TreePath::ROOT, vec![]),
@@ -39,7 +55,7 @@ pub(super) fn select(source: &Tree, reshape: &Reshape, links: Links) -> Result<(
     if let Some((exclude, _)) = reshape.exclude.iter().zip(&selection.excludes).find(|(_, (_, used))| !used) {
         rule(exclude, |glob| Err(pattern::no_match(&selection.tree, &pattern::tidy(glob)?.parent(), glob, "path")))?;
     }
-    Ok((selection.tree, roots))
+    Ok((Selected { tree: selection.tree, roots }, selection.places.into_keys().collect()))
 }
 
 /// Several names for one directory, such as `cuda-12` and `cuda-12.8`, are one match.

@@ -9,6 +9,7 @@ use crate::net::{Omitted, omitted_from, public_url};
 use crate::platform::Platform;
 use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Packaging, Pinnable};
+use crate::source::parts::Parts;
 use crate::source::table::Place;
 use crate::source::{Fetcher, Handling};
 use crate::tree::{Links, Tree};
@@ -116,6 +117,10 @@ impl Pinnable for UrlSource {
 
     fn fetch(&self, fetcher: &Fetcher, pin: &UrlPin) -> Result<(Tree, Links), UrlError> {
         super::fetch(fetcher, self, pin).map(|fetched| (fetched.tree, fetched.links))
+    }
+
+    fn parts<'a>(&'a self, _: &'a Fetcher<'a>, _: &'a UrlPin) -> Result<Parts<'a>, UrlError> {
+        Ok(Vec::new())
     }
 }
 

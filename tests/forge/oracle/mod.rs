@@ -10,7 +10,7 @@
 //! | `FORGE_TEST_PROGRAM` | The forge to test, for a machine that has only this test program |
 
 mod checks;
-mod dice;
+pub mod dice;
 mod edits;
 mod model;
 mod outcome;

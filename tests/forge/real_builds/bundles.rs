@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::material::{bash, material};
+use crate::support::material::{CUDNN_WHEELS, bash, cudnn_wheels};
 use crate::support::wine::Wine;
 use crate::world::World;
 
@@ -82,11 +82,7 @@ C
 #[test]
 #[ignore = "needs real wheels; run scripts/test"]
 fn a_program_on_the_real_cudnn_runs_from_a_bundle_with_nothing_declared() {
-    // The smallest release for CUDA 13.
-    let (cudnn, headers) = ("nvidia-cudnn-cu13==9.12.0.46", "nvidia-cuda-runtime==13.5.76 nvidia-cuda-crt==13.5.37");
-    let wheels = material("cudnn-wheels", |directory| {
-        bash(directory, &format!("python3 -m pip download --no-deps --only-binary :all: {cudnn} {headers}"));
-    });
+    let ([cudnn, headers], wheels) = (CUDNN_WHEELS, cudnn_wheels());
     let mut world = World::new();
     world.set("PIP_NO_INDEX", "1").set("PIP_FIND_LINKS", wheels);
     let source = |pip: &str| format!("[[source]]\npip = {:?}\ndependencies = false\n", Vec::from_iter(pip.split(' ')));

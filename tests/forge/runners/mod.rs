@@ -3,6 +3,7 @@
 mod action;
 mod azure;
 mod collecting;
+mod cuts;
 mod gpus;
 pub mod job;
 mod network;
