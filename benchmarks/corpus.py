@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from measure import Shell
 
@@ -17,12 +18,24 @@ DEBS = """
     llvm-15-runtime rocm-device-libs rocminfo
 """
 
+STAND_INS = Path(__file__).resolve().parents[1] / "tests/stand-ins/images"
+
 PARTS = {
     "debs": f"mkdir debs; cd debs; apt-get download -qq {' '.join(DEBS.split())}; for d in *%3a*; do mv $d ${{d/\\%3a/_}}; done",
     "sdk": 'for deb in debs/*.deb; do dpkg-deb -x "$deb" sdk; done',
     "image": "umoci init --layout image; umoci new --image image:v; umoci insert --rootless --image image:v sdk /",
     "wheel": "python3 -m pip download -q --no-deps --only-binary :all: --python-version 3.11 -d wheel openvino==2025.4.1",
     "uv": "python3 -m venv uv; uv/bin/pip install -q uv",
+    # The tests' stand-in for NVIDIA's image, with nearly all of cuDNN, and with the debs as more bulk.
+    "ngc": f"""
+        mkdir -p ngc/debian ngc/small; cd ngc; top=$PWD
+        python3 -m pip download -q --no-deps --only-binary :all: nvidia-cudnn-cu13==9.12.0.46
+        (cd debian; DISTRIBUTION=http://distribution.example/ bash '{STAND_INS}/debian.sh')
+        (cd small; BELOW=$top/debian/layout bash '{STAND_INS}/ngc.sh')
+        export PARTS='adv cnn engines_precompiled engines_runtime_compiled heuristic ops'
+        BELOW=small/layout CUDNN=$(echo *.whl) DEBS=../debs bash '{STAND_INS}/ngc-layers.sh'
+        rm -r debian small *.whl
+    """,
     # Debian 13's index, as a signed repository on the disk, and an apt that has read it.
     "index": r"""
         mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sort -u | sed -n 1p)
@@ -54,23 +67,26 @@ def stage(shell: Shell) -> None:
 
 @contextmanager
 def registry(shell: Shell) -> Iterator[str]:
-    """A real registry on loopback that holds the corpus as `sdk:v`. Gives its host and port."""
+    """A real registry on loopback that holds the two images, and logs to `registry.log`. Gives its host and port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     host = f"127.0.0.1:{port}"
     storage = {"filesystem": {"rootdirectory": str(shell.directory / "registry")}}
     config = shell.directory / "registry.yml"
     config.write_text(json.dumps({"version": 0.1, "storage": storage, "http": {"addr": host}}))
-    with subprocess.Popen(
-        ["docker-registry", "serve", config], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as server:
+    with (
+        (shell.directory / "registry.log").open("a") as log,
+        subprocess.Popen(["docker-registry", "serve", config], stdout=log, stderr=subprocess.DEVNULL) as server,
+    ):
         try:
             for _ in range(100):
                 with socket.socket() as client:
                     if client.connect_ex(("127.0.0.1", port)) == 0:
                         break
                 time.sleep(0.1)
-            shell.run(f"skopeo --insecure-policy copy -q --dest-tls-verify=false oci:image:v docker://{host}/sdk:v")
+            copy = "skopeo --insecure-policy copy -q --dest-tls-verify=false"
+            for layout, name in [("image:v", "sdk:v"), ("ngc/layout:ngc", "nvidia/tensorrt:25.03-py3")]:
+                shell.run(f"{copy} oci:{layout} docker://{host}/{name}")
             yield host
         finally:
             server.terminate()

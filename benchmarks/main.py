@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 import corpus
+import cuts
 import rows
 from measure import Figures, Row, Shell
 
@@ -56,7 +57,7 @@ def main() -> None:
     print("| Work | Tool | Wall s | CPU s | Memory MB | Disk MB | Ratio | Target |\n|---|---|--:|--:|--:|--:|--:|---|")
     remarks = []
     with corpus.registry(staged) as registry:
-        everything = rows.imports(staged.directory, registry) + rows.stored(staged.directory)
+        everything = [*rows.imports(staged.directory, registry), cuts.row(registry), *rows.stored(staged.directory)]
         everything += [*rows.graphs(), rows.resolving(staged.directory), *rows.growth(), rows.large_file()]
         everything.append(rows.beside_gc())
         for number, row in enumerate(everything):
