@@ -29,6 +29,8 @@ jobs:
     if: needs.plan.outputs.missing == 'true'
     name: ${{ matrix.args }}
     runs-on: ubuntu-24.04
+    # What a slice leaves undone, the next round or the last job compiles.
+    continue-on-error: ${{ matrix.shard != null }}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}

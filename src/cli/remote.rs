@@ -35,7 +35,9 @@ pub fn chosen(context: &Context, names: &[String]) -> Result<Vec<RemoteConfig>> 
         }
     }
     if chosen.iter().all(|remote| !remote.gpu) && !chosen.is_empty() {
-        chosen.extend(known.iter().filter(|remote| remote.gpu).cloned());
+        chosen.extend(
+            known.iter().filter(|remote| remote.gpu).map(|it| RemoteConfig { takes_builds: false, ..it.clone() }),
+        );
     }
     Ok(chosen)
 }

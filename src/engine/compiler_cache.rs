@@ -13,7 +13,7 @@ use crate::ccache::{CompilerCache, Journal, Slice, Timings};
 use crate::digest::{Fields, Key, TreeId};
 use crate::parallel;
 use crate::plan::Step;
-use crate::report::{Silent, Unit};
+use crate::report::{Message, Silent, Unit, message};
 use crate::store::{StoreError, StoredTree};
 
 /// How many slices are asked after before one of them has said how many there are.
@@ -24,12 +24,35 @@ pub struct SharedCache {
     pub label: String,
     pub build: Key,
     pub slice: Option<Slice>,
-    pub host_bound: bool,
-    pub redistributable: bool,
+    pub audience: Audience,
     /// The batches that the caches are known to have. Whoever saves holds this.
     pub listed: Mutex<Journal>,
     /// Batches that were listed and could not be had.
     lost: Mutex<Vec<TreeId>>,
+}
+
+/// What decides the caches and the machines that a build's objects may go to.
+#[derive(Clone, Copy)]
+pub struct Audience {
+    pub host_bound: bool,
+    pub redistributable: bool,
+}
+
+impl Audience {
+    pub fn of(step: &Step) -> Self {
+        Self { host_bound: step.host_bound, redistributable: step.redistributable }
+    }
+
+    /// Why no other machine can be given them.
+    pub fn obstacle(self, services: &Services) -> Option<Message> {
+        if self.host_bound && services.host.id().is_none() {
+            Some(message!("it is made with this machine's compilers").hint("set one FORGE_HOST_ID on all the runners"))
+        } else if !self.redistributable && !services.caches.configs().any(|cache| cache.push && cache.private) {
+            Some(message!("it is not redistributable").hint("push to a cache that is marked `private`"))
+        } else {
+            None
+        }
+    }
 }
 
 /// How far the build that fills a compiler cache has come.
@@ -56,8 +79,7 @@ impl SharedCache {
             label: format!("the compiler cache of {}", step.name()),
             build: step.key,
             slice,
-            host_bound: step.host_bound,
-            redistributable: step.redistributable,
+            audience: Audience::of(step),
             listed: Mutex::default(),
             lost: Mutex::default(),
         })))
@@ -79,7 +101,7 @@ impl SharedCache {
 
     /// The recipe's journal, from each trusted signer.
     pub fn latest(&self, services: &Services) -> Vec<Journal> {
-        let (mut found, lost) = (journals(services, self.local.key, self.host_bound), self.lost.lock());
+        let (mut found, lost) = (journals(services, self.local.key, self.audience), self.lost.lock());
         found.iter_mut().for_each(|journal| journal.batches.retain(|id, _| !lost.contains(id)));
         found
     }
@@ -87,7 +109,7 @@ impl SharedCache {
     /// Learns what the caches list, and gives their timings, the oldest first.
     pub fn read_journals(&self, services: &Services) -> Vec<TreeId> {
         let ask =
-            |keys: Vec<Key>| parallel::map(&keys, QUESTIONS, |key| journals(services, *key, self.host_bound)).concat();
+            |keys: Vec<Key>| parallel::map(&keys, QUESTIONS, |key| journals(services, *key, self.audience)).concat();
         let slices = |numbers: std::ops::RangeInclusive<u16>| {
             numbers.filter(|_| self.slice.is_none()).map(|number| writer_key(self.build, number))
         };
@@ -150,7 +172,7 @@ pub(super) enum Extent {
 
 /// The timings of the recipe's last whole build. No slice changes them.
 pub fn latest_timings(services: &Services, step: &Step) -> Option<TreeId> {
-    journals(services, recipe_key(step), step.host_bound).iter().find_map(|journal| journal.timings)
+    journals(services, recipe_key(step), Audience::of(step)).iter().find_map(|journal| journal.timings)
 }
 
 pub(super) fn timings_in(services: &Services, tree: TreeId) -> Result<Option<Timings>, StoreError> {
@@ -160,7 +182,7 @@ pub(super) fn timings_in(services: &Services, tree: TreeId) -> Result<Option<Tim
 /// Those of `count` slices that have not saved all of their share.
 pub(super) fn unfinished_slices(services: &Services, step: &Step, count: u16) -> Vec<Slice> {
     let unless_finished = |slice: &Slice| {
-        let journals = journals(services, writer_key(step.key, slice.number), step.host_bound);
+        let journals = journals(services, writer_key(step.key, slice.number), Audience::of(step));
         Some(*slice).filter(|slice| !journals.iter().any(|it| it.is_finished && it.slice == Some(*slice)))
     };
     parallel::map(&Vec::from_iter(Slice::all(count)), QUESTIONS, unless_finished).into_iter().flatten().collect()
@@ -170,12 +192,16 @@ fn restore(services: &Services, tree: TreeId) -> Result<Option<StoredTree>, Stor
     services.caches.restore_telling(&services.store, tree, "a compiler cache", &Silent)
 }
 
-fn journals(services: &Services, key: Key, host_bound: bool) -> Vec<Journal> {
-    services.ask_caches(key, host_bound).iter().map(Journal::from_record).collect()
+/// The first release filed both kinds of variant under one key.
+fn journals(services: &Services, key: Key, audience: Audience) -> Vec<Journal> {
+    let records = services.ask_caches(key, audience.host_bound);
+    records.iter().filter(|it| it.redistributable || !audience.redistributable).map(Journal::from_record).collect()
 }
 
+/// Variants share one, but the objects of those that are not redistributable must not go where the others' do.
 fn recipe_key(step: &Step) -> Key {
-    Fields::default().with("name", step.name()).with("platform", step.platform).key("compiler cache")
+    let kind = if step.redistributable { "compiler cache" } else { "private compiler cache" };
+    Fields::default().with("name", step.name()).with("platform", step.platform).key(kind)
 }
 
 /// The whole build is number 0.

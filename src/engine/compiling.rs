@@ -10,7 +10,7 @@ use super::{Engine, EngineError, gather, inputs, make, missing_from_caches};
 use crate::action::{Action, key_of};
 use crate::ccache::{Slice, Timings};
 use crate::digest::TreeId;
-use crate::exec::{ExecError, Product, Resources, SLICE_COMMAND, Slicing};
+use crate::exec::{Product, Resources, SLICE_COMMAND, Slicing};
 use crate::parallel;
 use crate::plan::{Plan, Stage, Step};
 use crate::platform::Os;
@@ -146,12 +146,14 @@ impl Compiling<'_> {
         Ok(product?)
     }
 
-    /// Runs all slices at once, as far as the executor lets them.
+    /// Runs all slices at once, as far as the executor lets them. If one fails through a fault of the
+    /// recipe's or the remote's, the whole build will say so.
     fn in_slices(&self, count: u16, timings: &Timings) -> Result<(), EngineError> {
         let run = |&slice: &Slice| match self.run(Some(Slicing { slice, timings: timings.clone() })) {
-            Err(EngineError::Exec(lost @ ExecError::Lost(_))) => {
-                let warning = Message::of(&lost).after(format!("slice {slice} is left to the whole build: "));
-                self.engine.services.reporter.warn(&warning);
+            Err(EngineError::Exec(error)) => {
+                let why = Message::of(&error);
+                let why = why.text().lines().next().unwrap_or_default();
+                self.engine.services.reporter.warn(&message!("slice {slice} is left to the whole build: {why}"));
                 Ok(())
             }
             ran => ran.map(drop),
@@ -179,7 +181,7 @@ impl Compiling<'_> {
             memory_per_job,
             share: Some(share),
             log: own(step.key),
-            workspace: own(inputs::workspace(step, stage)),
+            workspace: inputs::workspace(step, stage),
             resume: engine.settings.resume && purpose == Purpose::Result,
             compiler_cache: cache.map(|cache| &cache.local),
             slicing,

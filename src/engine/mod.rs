@@ -29,7 +29,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-pub use compiler_cache::{Compilation, SharedCache, latest_timings};
+pub use compiler_cache::{Audience, Compilation, SharedCache, latest_timings};
 pub use compiling::{Division, obstacle_to_slicing};
 pub use error::EngineError;
 pub use gather::{Downloads, holders};

@@ -47,12 +47,21 @@ const CMAKE_PROBES: [&str; 3] = ["CMakeFiles/CMakeScratch/", "CMakeFiles/CMakeTm
 /// preprocessor's output. Only Objective-C++ compilers read it.
 const SCOPE_OF_SHORTCUT: &str = "OBJCPLUS_INCLUDE_PATH";
 
+/// Whether a job's compilers find the very headers that they do in a clean, whole build of its action.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Headers {
+    AsInWholeBuild,
+    /// It neither takes the shortcut nor leaves one.
+    MayDiffer,
+}
+
 /// What the recipe's `env` sets stays as it is.
 pub(super) fn set_up(
     store: &Store,
     setup: &mut JobSetup,
     action: &Action,
     cache: Option<PathBuf>,
+    headers: Headers,
 ) -> Result<(), ExecError> {
     let (own, inside) = (setup.directory.join(OWN), format!("{}/{OWN}", setup.inside));
     fs_err::create_dir_all(&own)?;
@@ -76,6 +85,9 @@ pub(super) fn set_up(
     if setup.sandbox.is_none() {
         // The directory's name then changes with the sources.
         settings.extend([("CCACHE_BASEDIR", setup.inside.clone()), ("CCACHE_NOHASHDIR", "1".to_owned())]);
+    }
+    if headers == Headers::MayDiffer {
+        settings.push(("CCACHE_NODIRECT", "1".to_owned()));
     }
     let launchers = ["C", "CXX", "CUDA", "HIP"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER"));
     let launchers = launchers.into_iter().map(|name| (name, "ccache".to_owned()));

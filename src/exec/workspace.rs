@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use super::ccache::Headers;
 use super::changes::Changes;
 use super::script::{self, JOBSERVER};
 use super::setup::{Attendance, JobSetup};
@@ -12,6 +13,7 @@ use crate::action::{Action, BuildTask, key_of};
 use crate::assembly::{Exports, merge_for_build, patched_for};
 use crate::ccache::CompilerCache;
 use crate::digest::Key;
+use crate::recipe::Command;
 use crate::store::{self, Lock, READY};
 use crate::tree::Tree;
 
@@ -47,9 +49,8 @@ impl Workspace {
         resources: &Resources,
         purpose: Purpose,
     ) -> Result<Self, ExecError> {
-        let (store, key) = (&*local.store, name(local, resources.workspace));
-        let waiting = || local.reporter.status("Waiting", &format!("for the directory of {}", resources.label));
-        let (lock, directory) = (store.lock_build_directory(key, waiting)?, store.build_directory(key));
+        let (store, (key, lock)) = (&*local.store, lock(local, resources)?);
+        let directory = store.build_directory(key);
         let made_from = key_of("inputs", &action.inputs).to_string();
         let resumed =
             purpose != Purpose::Build && fs_err::read_to_string(directory.join(READY)).is_ok_and(|it| it == made_from);
@@ -75,7 +76,10 @@ impl Workspace {
         downloads::set_up(store, &mut setup, action)?;
         first_line::set_up(local, &mut setup, action)?;
         if task.ccache {
-            ccache::set_up(store, &mut setup, action, resources.compiler_cache.map(CompilerCache::entries))?;
+            // A person may have edited the files, and a script may write headers after its slices have ended.
+            let is_early = resources.slicing.is_some() && matches!(task.command, Command::Script(_));
+            let headers = if resumed || is_early { Headers::MayDiffer } else { Headers::AsInWholeBuild };
+            ccache::set_up(store, &mut setup, action, resources.compiler_cache.map(CompilerCache::entries), headers)?;
             slice::set_up(&mut setup, resources.slicing.as_ref())?;
         }
         for (name, script) in script::files(&task.command, &|text| setup.localize(text)) {
@@ -95,6 +99,23 @@ impl Workspace {
         }
         Ok(Self { setup, merged, needs, changes, resumed, _lock: lock })
     }
+}
+
+/// Slices may share a store, so each has a directory of its own. But with no sandbox the directory's path
+/// gets into objects, so a slice takes the whole build's if that is free.
+fn lock(local: &LocalExecutor, resources: &Resources) -> Result<(Key, Lock), ExecError> {
+    let mut key = name(local, resources.workspace);
+    if let Some(slicing) = &resources.slicing {
+        if !local.namespaces.are_allowed()
+            && !resources.resume
+            && let Some(lock) = local.store.try_lock_build_directory(key)?
+        {
+            return Ok((key, lock));
+        }
+        key = key_of("slice", &(key, slicing.slice));
+    }
+    let waiting = || local.reporter.status("Waiting", &format!("for the directory of {}", resources.label));
+    Ok((key, local.store.lock_build_directory(key, waiting)?))
 }
 
 /// Files in the directory hold the paths that the build saw, which the sandbox changes.

@@ -17,6 +17,8 @@ pub struct RemoteConfig {
     pub jobs: Option<u16>,
     pub store: Option<PathBuf>,
     pub gpu: bool,
+    /// False for one that `--on` did not name, and that joins for its GPU.
+    pub takes_builds: bool,
     pub forge: String,
 }
 
@@ -92,6 +94,6 @@ impl TryFrom<Table> for RemoteConfig {
             return refuse("has no program for `forge`", "give its path on that machine, or leave the key out");
         }
         let (slots, jobs) = (table.slots.map_or(1, |slots| slots.get().into()), table.jobs.map(NonZeroU16::get));
-        Ok(Self { name, launcher, slots, jobs, store: table.store, gpu: table.gpu, forge })
+        Ok(Self { name, launcher, slots, jobs, store: table.store, gpu: table.gpu, takes_builds: true, forge })
     }
 }

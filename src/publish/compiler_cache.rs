@@ -50,7 +50,7 @@ impl Publisher {
         let running = self.compiling.lock().clone();
         let saved = parallel::map(&running, running.len(), |cache| self.save(cache, Compilation::Running));
         drop(self.pushing.write());
-        !saved.contains(&false)
+        !saved.contains(&false) && running.iter().all(|cache| cache.audience.obstacle(&self.services).is_none())
     }
 
     /// A failure is a warning, unless the entries are all that a slice has to show.
@@ -76,11 +76,10 @@ impl Publisher {
 
     fn try_to_save(&self, cache: &SharedCache, state: Compilation, saved: &mut Saved) -> Result<(), StoreError> {
         let (services, store) = (&self.services, &*self.services.store);
-        let keys = [cache.own_key(), cache.local.key].map(|key| services.shared_key(key, cache.host_bound));
-        let [Some(own_key), Some(recipe_key)] = keys else { return Ok(()) };
-        if !cache.redistributable && !services.caches.configs().any(|config| config.push && config.private) {
+        let keys = [cache.own_key(), cache.local.key].map(|key| services.shared_key(key, cache.audience.host_bound));
+        let ([Some(own_key), Some(recipe_key)], None) = (keys, cache.audience.obstacle(services)) else {
             return Ok(());
-        }
+        };
         let (_pushing, mut listed) = (self.pushing.read_recursive(), cache.listed.lock());
         let new = unsent(cache, &mut listed);
         if !new.is_empty() {
@@ -142,7 +141,7 @@ impl Publisher {
         saved: &mut Saved,
     ) -> bool {
         let mut record = Journal { timings: Some(tree.id()), ..journal.clone() }.to_record(&cache.label);
-        record.redistributable = cache.redistributable;
+        record.redistributable = cache.audience.redistributable;
         let mut is_taken = false;
         for (name, pushed) in
             self.services.caches.push(&self.services.store, key.as_slice(), &record, tree, &self.signer)

@@ -19,11 +19,11 @@ const TAIL_LINES: usize = 10;
 /// How long a launcher gets to end by itself, once its input has.
 const GRACE: Duration = Duration::from_secs(20);
 
-/// The logins of caches, and all of forge's own settings, the signing key among them. `srun` would
-/// hand them on.
+/// Starts of the names of variables that no launcher gets: forge's own, the signing key among them, and caches' logins.
 const KEPT_HERE: [&str; 4] = ["FORGE_", "ACTIONS_ID_TOKEN_", "ACTIONS_RUNTIME_", "AZURE_STORAGE_"];
-/// A `command` may need these itself, to reach a machine in that cloud.
-const KEPT_FROM_SRUN_AND_SSH: &str = "AWS_";
+/// `srun` hands all its variables on, so it does not get those with one of these in their name either.
+/// Other launchers may need them, to reach a machine in a cloud.
+const KEPT_FROM_SRUN: [&str; 8] = ["AWS_", "AZURE_", "PIP_", "UV_", "TOKEN", "SECRET", "PASSWORD", "_KEY"];
 
 /// It ends with the thread that has started it.
 pub(super) struct Launch {
@@ -45,7 +45,8 @@ impl Launch {
         let words = command_line(remote, recipe);
         let is_kept = |name: &str| {
             KEPT_HERE.iter().any(|start| name.starts_with(start))
-                || (name.starts_with(KEPT_FROM_SRUN_AND_SSH) && !matches!(remote.launcher, Launcher::Command(_)))
+                || (matches!(remote.launcher, Launcher::Slurm(_))
+                    && KEPT_FROM_SRUN.iter().any(|part| name.contains(part)))
         };
         let variables = env.iter().filter(|(name, _)| !is_kept(&name.to_string_lossy().to_uppercase()));
         let ((far_input, input), (output, far_output), (errors, far_errors)) = (io::pipe()?, io::pipe()?, io::pipe()?);

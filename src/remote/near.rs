@@ -93,8 +93,7 @@ impl RemoteExecutor {
             }
         };
         let ending = launch.finish();
-        let same_version =
-            format!("put forge {} there, and name it with the remote's `forge`", env!("CARGO_PKG_VERSION"));
+        let same_version = "put a copy of this forge there, and name it with the remote's `forge`";
         match (greeting, talked) {
             (None, _) => Err(Setback::Lost(
                 message!("forge did not start on {} {ending}", remote.name)
@@ -179,9 +178,9 @@ impl Executor for RemoteExecutor {
             return self.local.run(action, resources);
         }
         drop(resources.share.take());
-        let mut attempt = 1;
+        let (mut attempt, mut lost) = (1, Vec::new());
         loop {
-            let slot = self.slots.take(action.declared.gpu);
+            let slot = self.slots.take(action.declared.gpu, &lost);
             let order = self.order(action, &resources, slot.remote);
             match self.attempt(slot.remote, &order, resources.compiler_cache) {
                 Ok(product) => return Ok(product),
@@ -194,6 +193,7 @@ impl Executor for RemoteExecutor {
                     self.local.reporter.warn(&message!("{first_line}; trying again"));
                 }
             }
+            lost.push(slot.remote.name.as_str());
             drop(slot);
             std::thread::sleep(PAUSE * attempt);
             attempt += 1;

@@ -27,13 +27,18 @@ impl Slots {
         self.remotes.iter().any(|remote| remote.gpu)
     }
 
-    /// Waits for the first remote with room. Those with a GPU take other jobs only if no other remote does.
-    pub fn take(&self, needs_gpu: bool) -> Slot<'_> {
-        let with_gpu = needs_gpu || self.remotes.iter().all(|remote| remote.gpu);
+    /// Waits for the first remote with room. One that has `lost` the job gets it again only if all have.
+    pub fn take(&self, needs_gpu: bool, lost: &[&str]) -> Slot<'_> {
+        let is_fit = |remote: &RemoteConfig| if needs_gpu { remote.gpu } else { remote.takes_builds };
+        let is_untried = |remote: &RemoteConfig| is_fit(remote) && !lost.contains(&&*remote.name);
+        let is_wanted = |remote: &RemoteConfig| {
+            if self.remotes.iter().any(is_untried) { is_untried(remote) } else { is_fit(remote) }
+        };
         let mut taken = self.taken.lock();
         loop {
-            let has_room = |(remote, taken): (&RemoteConfig, &usize)| remote.gpu == with_gpu && *taken < remote.slots;
-            if let Some(index) = self.remotes.iter().zip(&*taken).position(has_room) {
+            if let Some(index) =
+                self.remotes.iter().zip(&*taken).position(|(it, taken)| is_wanted(it) && *taken < it.slots)
+            {
                 taken[index] += 1;
                 return Slot { remote: &self.remotes[index], slots: self, index };
             }

@@ -280,6 +280,11 @@ impl Store {
         Ok(Lock::exclusive(&self.layout.path_in("locks", &build_name(key)), on_wait)?)
     }
 
+    pub fn try_lock_build_directory(&self, key: Key) -> Result<Option<Lock>, StoreError> {
+        self.claim(key)?;
+        Ok(Lock::try_exclusive(&self.layout.path_in("locks", &build_name(key)))?)
+    }
+
     /// A directory that builds write to, and that outlives them. Any number of builds share one,
     /// and `gc` leaves it for as long as one of them holds the lock.
     pub fn compiler_cache(&self, key: Key) -> Result<(PathBuf, Lock), StoreError> {

@@ -107,6 +107,9 @@ impl Build {
             self.json.then(|| print("[]\n")).transpose()?;
             return Ok(exit_code(is_done));
         }
+        if self.push && self.stop_after.is_some() {
+            slicing::warn_of_unsaved_work(context, &engine.services, &plans);
+        }
         self.shards.inspect(|_| slicing::warn_of_obstacles(context, plans.iter().map(|plan| &*plan.root)));
         plans.iter().filter(|_| !self.no_test).for_each(|plan| engine.expect_test(plan));
         let report = engine.realize(&plans.iter().map(|plan| &plan.root).collect::<Vec<_>>())?;

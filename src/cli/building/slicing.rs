@@ -1,12 +1,14 @@
-//! `forge build --shard`.
+//! `forge build --shard`, and what keeps a build's objects from other machines.
+
+use std::collections::BTreeSet;
 
 use crate::ccache::Slice;
 use crate::cli::context::Context;
 use crate::cli::{Result, push};
-use crate::engine::{Division, Engine, Services, obstacle_to_slicing};
+use crate::engine::{Audience, Division, Engine, Services, obstacle_to_slicing};
 use crate::plan::{Plan, Step};
 use crate::publish::Publisher;
-use crate::report::{Message, Reporter, message};
+use crate::report::{Message, Reporter};
 
 /// Reads the value of `--timings`.
 pub fn division(text: &str) -> std::result::Result<Division, &'static str> {
@@ -45,16 +47,17 @@ pub fn compile(
 /// own only gathers others.
 pub fn warn_of_obstacles<'a>(context: &Context, roots: impl Iterator<Item = &'a Step>) {
     let obstacles = roots.filter(|root| root.stage().is_some()).filter_map(obstacle_to_slicing);
-    obstacles.collect::<std::collections::BTreeSet<_>>().iter().for_each(|obstacle| context.terminal.warn(obstacle));
+    obstacles.collect::<BTreeSet<_>>().iter().for_each(|obstacle| context.terminal.warn(obstacle));
+}
+
+/// Said at the start, since the build may take hours.
+pub fn warn_of_unsaved_work(context: &Context, services: &Services, plans: &[Plan]) {
+    let steps = plans.iter().flat_map(Plan::steps).filter(|step| step.recipe.build().is_some_and(|build| build.ccache));
+    let obstacles = steps.filter_map(|step| obstacle_to_sharing(services, step));
+    obstacles.collect::<BTreeSet<_>>().iter().for_each(|obstacle| context.terminal.warn(obstacle));
 }
 
 fn obstacle_to_sharing(services: &Services, step: &Step) -> Option<Message> {
-    let lost = |why: &str| message!("a slice of `{}` would reach no other machine, because {why}", step.name());
-    if services.shared_key(step.key, step.host_bound).is_none() {
-        Some(lost("it is made with this machine's compilers").hint("set one FORGE_HOST_ID on all the runners"))
-    } else if !step.redistributable && !services.caches.configs().any(|cache| cache.push && cache.private) {
-        Some(lost("it is not redistributable").hint("push to a cache that is marked `private`"))
-    } else {
-        None
-    }
+    let why = Audience::of(step).obstacle(services)?;
+    Some(why.after(format!("the objects of `{}` would reach no other machine, because ", step.name())))
 }

@@ -83,8 +83,12 @@ fn stop(terminal: &Terminal, publisher: Option<&Publisher>, limit: Duration) -> 
     terminal.status("Stopping", &format!("after {}", duration(limit)));
     let is_saved = publisher.is_none_or(|it| it.wind_down() & push::report_pushes(terminal, &it.log()));
     let next = match publisher {
-        Some(_) if is_saved => "the same command, here or on another runner, goes on from what was saved",
-        Some(_) => "not all of its work is in the caches; `forge push` here tries again",
+        Some(_) if is_saved => {
+            "the same command on any runner goes on from the finished results, and from the objects of recipes that have ccache = true"
+        }
+        Some(_) => {
+            "not all of its work is in the caches; mend the cause and run `forge push` here, or go on here with --resume"
+        }
         None => "--resume goes on from here; with --push, another runner could",
     };
     terminal.warn(&message!("the build was stopped by --stop-after, and has no result yet").hint(next));

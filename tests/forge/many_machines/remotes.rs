@@ -214,3 +214,12 @@ fn a_run_that_is_cancelled_or_killed_ends_its_job_behind_ssh() {
         wait_until("the job is gone", || processes_with(&word).is_empty());
     }
 }
+
+#[test]
+fn a_job_that_one_remote_loses_goes_to_another_even_one_with_a_gpu() {
+    let world = with_inputs();
+    add_remote(&world, "dead", "command = ['false']");
+    add_remote(&world, "card", "command = ['env']\ngpu = true");
+    world.forge("build lib --on dead").failure().says("after 3 attempts");
+    world.forge("build lib --on dead,card").success().says("Building lib on card");
+}

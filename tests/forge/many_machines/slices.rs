@@ -181,3 +181,43 @@ fn cuda_kernels_are_sliced_and_link_into_the_unsliced_tree() {
     assert_eq!(counts(&linked), [[2, 0]]);
     assert_eq!(runner().unset("FORGE_CACHE").identity("app"), linked.identity());
 }
+
+#[test]
+#[ignore = "needs ccache, cmake and ninja; run scripts/test"]
+fn a_header_that_a_script_writes_after_its_slices_is_used() {
+    let fleet = Fleet::new();
+    let project =
+        "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_executable(app main.c)\ninstall(TARGETS app)
+                   target_include_directories(app PRIVATE ${CMAKE_BINARY_DIR} fallback)";
+    let script = r##"cmake -G Ninja -B "$BUILD" --install-prefix "$PREFIX"; forge_slice "$BUILD"
+                     echo "#define NUMBER 2" >"$BUILD/number.h"; ninja -C "$BUILD" install"##;
+    fleet.source.write("code/CMakeLists.txt", project).write("code/fallback/number.h", "#define NUMBER 1\n");
+    fleet
+        .source
+        .write("code/main.c", "#include <number.h>\n#include <stdio.h>\nint main() { printf(\"%d\", NUMBER); }");
+    fleet.source.recipe("app", format!("source.path = '../code'\n[build]\nccache = true\nscript = '''{script}'''"));
+    fleet.runner().forge("build app --shard 1/1 --push").success();
+    let linker = fleet.runner();
+    linker.forge("build app").success();
+    assert_works(&linker, 2);
+
+    // With no fallback the slice fails, and the build does not.
+    let runner = fleet.runner();
+    fs_err::remove_file(runner.project.join("code/fallback/number.h")).unwrap();
+    remotes::add_remote(&runner, "box", "command = ['env']");
+    runner.forge("build app --on box --shards 2").success().says("slice 1/2 is left to the whole build");
+    assert_works(&runner, 2);
+}
+
+#[test]
+#[ignore = "needs ccache, cmake and ninja; run scripts/test"]
+fn with_no_sandbox_objects_that_hold_the_prefix_hit_in_a_store_at_the_same_path() {
+    let fleet = Fleet::new();
+    let named = "set_source_files_properties(late/0.c PROPERTIES COMPILE_DEFINITIONS HOME=\"${CMAKE_INSTALL_PREFIX}\")";
+    fleet.source.write("code/CMakeLists.txt", format!("{PROJECT}{named}"));
+    let runner = fleet.runner();
+    runner.write("code/late/0.c", "const char* home = HOME; int late0(void) { return 1; }");
+    runner.forge("build app --shard 1/1 --push --no-sandbox -j2").success();
+    runner.shell(r#"chmod -R u+w "$FORGE_STORE"; rm -r "$FORGE_STORE""#).success();
+    assert_eq!(counts(&runner.forge("build app --no-sandbox -j2").success()), [[OBJECTS, 0]]);
+}

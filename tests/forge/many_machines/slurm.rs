@@ -35,7 +35,7 @@ fn slices_run_as_jobs_on_a_node_that_cannot_reach_the_cache() {
 #[ignore = "needs root and Slurm; run scripts/test"]
 fn a_killed_job_is_tried_again_and_a_cancelled_run_leaves_no_job() {
     let slurm = Slurm::start();
-    let world = on_login_node(World::new(), &slurm);
+    let mut world = on_login_node(World::new(), &slurm);
     let go_on = world.beside("go-on");
     let script = format!("echo waiting; until [ -e {} ]; do sleep 0.1; done; echo done >$PREFIX/file", go_on.display());
     world.recipe("app", format!("build.script = '{script}'"));
@@ -57,6 +57,18 @@ fn a_killed_job_is_tried_again_and_a_cancelled_run_leaves_no_job() {
     fs_err::write(go_on, "").unwrap();
     running.finish().1.success();
     assert_eq!(world.read(".forge/app/file"), "done\n");
+
+    let spy = format!("#!/bin/sh\nenv >{:?}\nexec {:?} \"$@\"", world.project.join("seen"), forge_of(&world));
+    world.write("spy", spy).shell("chmod +x spy").success();
+    let remote = format!(
+        "[[remote]]\nname = 'spied'\nslurm = '--partition=cpu'\nforge = {:?}\nstore = {:?}\n",
+        world.project.join("spy"),
+        world.beside("spied")
+    );
+    world.write("forge.toml", world.read("forge.toml") + &remote).recipe("app", "build.script = 'touch $PREFIX/new'");
+    world.set("AZURE_CLIENT_SECRET", "a-login").set("GITHUB_TOKEN", "a-login").set("LOADEDMODULES", "gcc");
+    world.forge("build app --on spied").success();
+    assert!(world.read("seen").contains("LOADEDMODULES=gcc") && !world.read("seen").contains("a-login"));
 
     add_remote(&world, "typo", "slurm = ['--partition=cpus']");
     world.recipe("app", "build.script = 'true'").forge("build app --on typo").failure().says("nvalid partition");

@@ -83,7 +83,7 @@ fn stop_after_saves_the_work_and_exits_with_75() {
         let fleet = Fleet::new();
         let ran = fleet.runner().forge(&format!("build app --jobs 3 --push --verbose --stop-after {seconds}s"));
         assert_eq!((ran.code, &*ran.stdout), (Some(75), ""), "{}", ran.stderr);
-        if ran.says("goes on from what was saved").stderr.split_once("Stopping").unwrap().0.contains("| half-way") {
+        if ran.says("on any runner goes on").stderr.split_once("Stopping").unwrap().0.contains("| half-way") {
             return assert_first_half_is_kept(&fleet);
         }
     }
@@ -150,4 +150,45 @@ fn a_cache_that_is_added_later_gets_the_earlier_objects_too() {
     fleet.source.edit("code/late/3.c", "return 5", "return 6");
     let ran = fleet.runner().forge("build app -j2").success();
     assert_eq!((counts(&ran), ran.stderr.contains("warning")), (vec![[OBJECTS - 1, 1]], false), "{}", ran.stderr);
+}
+
+#[test]
+#[ignore = "needs ccache, cmake and ninja; run scripts/test"]
+fn work_that_no_cache_may_have_is_warned_of_at_the_start() {
+    let fleet = Fleet::new();
+    let ran = fleet.runner().unset("FORGE_HOST_ID").forge("build app --push --stop-after 1h -j2").success();
+    ran.says("the objects of `app` would reach no other machine");
+}
+
+#[test]
+#[ignore = "needs ccache; run scripts/test"]
+fn what_a_resumed_build_compiled_does_not_mislead_a_clean_one() {
+    let fleet = Fleet::new();
+    let script = "[ $JOBS != 1 ]; cc -Ifirst -Isecond -c main.c; mkdir $PREFIX/bin; cc main.o -o $PREFIX/bin/app";
+    fleet.source.write("code/first/number.h", "#define NUMBER 1\n").write("code/second/number.h", "#define NUMBER 2\n");
+    fleet
+        .source
+        .write("code/main.c", "#include <number.h>\n#include <stdio.h>\nint main() { printf(\"%d\", NUMBER); }");
+    fleet.source.recipe("app", format!("source.path = '../code'\n[build]\nccache = true\nscript = '{script}'"));
+    let (resumed, clean) = (fleet.runner(), fleet.runner());
+    resumed.forge("build app -j1").failure();
+    resumed.forge("shell app --failed -- rm first/number.h").success();
+    resumed.forge("build app --resume --push -j2").success().says(SAVED);
+    assert_works(&resumed, 2);
+    clean.forge("build app -j2").success();
+    assert_works(&clean, 1);
+}
+
+#[test]
+#[ignore = "needs ccache; run scripts/test"]
+fn the_objects_of_a_restricted_variant_do_not_go_with_an_open_one_s() {
+    let fleet = Fleet::new();
+    let build = "[build]\nccache = true\nscript = 'cc -c early/{{ 1 if vendor else 0 }}.c -o $PREFIX/app.o'";
+    let restricted = "[when.vendor]\nredistributable = false";
+    fleet.source.recipe("app", format!("source.path = '../code'\noptions.vendor = false\n{build}\n{restricted}"));
+    let (maker, stranger) = (fleet.runner(), fleet.runner());
+    maker.forge("build app --with vendor=true --push").success();
+    maker.forge("build app --push").success().says(SAVED);
+    stranger.edit("recipes/app.toml", "1 if vendor else 0", "1");
+    assert_eq!(counts(&stranger.forge("build app").success()), [[0, 1]]);
 }
