@@ -96,6 +96,11 @@ pub(super) fn lookup(caches: &Caches, key: Key) -> Vec<FileList> {
     parallel::map(&Vec::from_iter(questions), QUESTIONS, ask).into_iter().flatten().collect()
 }
 
+/// Whether some cache has a list by which `signer` vouches for `tree`.
+pub(super) fn is_signed(caches: &Caches, key: Key, tree: TreeId, signer: &PublicKey) -> bool {
+    caches.readable().any(|remote| remote.or_miss(read(remote, key, signer)).is_some_and(|list| list.tree == tree))
+}
+
 /// One result's list on its way to the caches that are not private.
 pub struct ListPush<'a> {
     pub store: &'a Store,

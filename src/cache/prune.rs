@@ -32,6 +32,8 @@ pub struct Retention {
     pub keep: HashSet<Key>,
     /// The records that these recipes' tests passed stay too. Each is a few hundred bytes.
     pub keep_tests: HashSet<String>,
+    /// These keys' file lists go in any case, since their recipes now forbid showing file names.
+    pub withdrawn: HashSet<Key>,
     /// Counts, and removes nothing.
     pub dry_run: bool,
 }
@@ -54,6 +56,12 @@ struct Entry<'a> {
     tested: Option<String>,
     /// Whether it is a file list, which needs no pack.
     is_list: bool,
+}
+
+impl Entry<'_> {
+    fn is_withdrawn(&self, retention: &Retention) -> bool {
+        self.is_list && retention.withdrawn.contains(&self.key)
+    }
 }
 
 #[derive(Default)]
@@ -120,7 +128,7 @@ fn entry<'a>(remote: &Remote, object: &'a Listed) -> Result<Option<Entry<'a>>, C
 
 /// The entries that `retention` does not keep in any case.
 fn dispensable<'a>(mut entries: Vec<Entry<'a>>, retention: &Retention) -> Vec<Entry<'a>> {
-    let named = entries.extract_if(.., |entry| retention.keep.contains(&entry.key));
+    let named = entries.extract_if(.., |entry| retention.keep.contains(&entry.key) && !entry.is_withdrawn(retention));
     let kept: HashSet<_> = named.flat_map(|entry| entry.trees).collect();
     entries.retain(|entry| match &entry.tested {
         Some(recipe) => !retention.keep_tests.contains(recipe),
@@ -156,7 +164,8 @@ fn choose<'a>(objects: &'a [Listed], entries: Vec<Entry<'a>>, retention: &Retent
     pruned.kept_bytes = packs.values().map(|pack| size(&pack.parts)).sum::<u64>()
         + entries.iter().map(|entry| entry.object.size).sum::<u64>();
 
-    let is_useless = |entry: &Entry| !entry.is_list && entry.trees.first().is_none_or(|tree| !packs.contains_key(tree));
+    let lacks_pack = |entry: &Entry| !entry.is_list && entry.trees.first().is_none_or(|tree| !packs.contains_key(tree));
+    let is_useless = |entry: &Entry| lacks_pack(entry) || entry.is_withdrawn(retention);
     let mut entries: Vec<_> =
         dispensable(entries, retention).into_iter().map(|entry| (is_useless(&entry), entry)).collect();
     entries.sort_by_key(|(useless, entry)| (!useless, entry.object.written, entry.trees.first().copied()));

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::pack::{Encoder, Layout, PartId, TRANSFERS};
 use super::remote::{LAST_SIGNER, Remote, usable};
 use super::warnings::Cause;
-use super::{CacheError, Caches, PublicKey, SigningKey, record};
+use super::{CacheError, Caches, PublicKey, SigningKey, file_list, record};
 use crate::digest::Key;
 use crate::parallel;
 use crate::report::{Reporter, Silent, Unit, message};
@@ -114,7 +114,7 @@ impl Pusher<'_> {
     }
 
     /// Gives a cache that lacks them the records of another machine's result, as they were signed.
-    /// Only one who has signed the tree under one of its keys signs it under the others.
+    /// Only one who has signed the tree under one of its keys, or in a file list, signs it under the others.
     fn pass_on(&self, target: &Target) -> Result<(), CacheError> {
         let Self { store, keys, record, signer, .. } = *self;
         for trusted in &target.remote.config.keys {
@@ -125,7 +125,9 @@ impl Pusher<'_> {
             }
         }
         let originals = self.originals();
-        if originals.iter().any(|original| original.signer == signer.public()) {
+        if originals.iter().any(|original| original.signer == signer.public())
+            || (!record.redistributable && file_list::is_signed(self.caches, keys[0], record.tree, &signer.public()))
+        {
             return keys.iter().try_for_each(|&key| self.push_record(target, key));
         }
         for Original { key, signer, bytes } in &originals {

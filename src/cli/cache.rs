@@ -12,6 +12,7 @@ use super::lock::{every_form, plan_all};
 use super::{Result, bytes, print, print_json};
 use crate::cache::{CacheConfig, CacheUrl, Caches, Retention, SigningKey};
 use crate::digest::Fields;
+use crate::engine::is_listable;
 use crate::lock::Refresh;
 use crate::plan::revision1;
 use crate::platform::Platform;
@@ -124,6 +125,12 @@ impl Prune {
             older_than: self.older_than,
             max_size: self.max_size,
             keep: plans.iter().flat_map(|plan| keys_in_use(&engine.services, plan)).collect(),
+            withdrawn: plans
+                .iter()
+                .flat_map(|plan| plan.steps())
+                .filter(|it| !is_listable(it))
+                .map(|it| it.key)
+                .collect(),
             keep_tests: names.into_iter().collect(),
             dry_run: self.dry_run,
         };

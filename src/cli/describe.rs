@@ -9,6 +9,7 @@ use clap::{Args, ValueEnum};
 use clap_mangen::roff::{Roff, roman};
 
 use super::{Result, print};
+use crate::store::{hand_over, make_directories};
 
 /// Print the completions for a shell
 #[derive(Args)]
@@ -45,7 +46,7 @@ impl Man {
         let output = directory.join(self.output);
         let mut forge = forge.disable_help_subcommand(true);
         forge.build();
-        fs_err::create_dir_all(&output)?;
+        make_directories(&output)?;
         write_pages(&forge, &output)?;
         Ok(ExitCode::SUCCESS)
     }
@@ -58,7 +59,9 @@ fn write_pages(command: &clap::Command, directory: &Path) -> io::Result<()> {
     let mut text = Vec::new();
     page.render(&mut text)?;
     examples(command).to_writer(&mut text)?;
-    fs_err::write(directory.join(page.get_filename()), text)?;
+    let path = directory.join(page.get_filename());
+    fs_err::write(&path, text)?;
+    hand_over(&path);
     command.get_subcommands().filter(|it| !it.is_hide_set()).try_for_each(|it| write_pages(it, directory))
 }
 

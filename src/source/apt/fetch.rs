@@ -75,7 +75,7 @@ pub(super) enum Form {
 
 /// The downloads of a pin's debs.
 pub(super) struct Origins<'a> {
-    fetcher: &'a Fetcher<'a>,
+    pub fetcher: &'a Fetcher<'a>,
     pin: &'a AptPin,
     pub servers: Servers<'a>,
     /// One for all the debs, begun by the first that has to be fetched.

@@ -71,8 +71,11 @@ impl Part for Deb<'_> {
         if let Some(url) = urls.flatten().map(|url| url.trim()).find(|url| public_url(url) != *url) {
             return Err(message!("the recipe has a login or a token for {}", public_url(url)));
         }
-        // A server may answer a stranger with a login page.
+        // A server may answer a stranger with a login page, and this machine's files are no stranger's.
         let begins_as_deb = |url: String, input: Box<dyn Read + Send>| {
+            if !self.origins.fetcher.net.mirrored(&url).starts_with("http") {
+                return Err(AptError::Malformed { url, why: "it is on no server".to_owned() });
+            }
             let is_deb = archive::begins_as_deb(input).map_err(NetError::from_read)?;
             if is_deb { Ok(()) } else { Err(AptError::Malformed { url, why: "it is not a deb".to_owned() }) }
         };

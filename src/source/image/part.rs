@@ -86,10 +86,11 @@ impl Part for Layer<'_> {
 
     fn probe(&self) -> Result<(), Message> {
         let Image { pull, digest, probed, .. } = &*self.image;
-        let probe = || match pull.repository.manifest(Selector::Digest(digest)) {
-            Ok(Some(_)) => Ok(()),
-            Ok(None) => Err(Message::of(&Failure::Gone(digest.clone()))),
-            Err(error) => Err(Message::of(&error)),
+        let found = |is_there: bool| is_there.then_some(()).ok_or_else(|| Message::of(&Failure::Gone(digest.clone())));
+        // Some show their manifests to anybody, and guard only the layers.
+        let probe = || {
+            found(pull.repository.manifest(Selector::Digest(digest)).map_err(|it| Message::of(&it))?.is_some())?;
+            found(pull.repository.has_blob(&self.descriptor.digest).map_err(|it| Message::of(&it))?)
         };
         probed.get_or_init(probe).clone()
     }

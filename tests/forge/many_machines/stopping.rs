@@ -183,7 +183,7 @@ fn what_a_resumed_build_compiled_does_not_mislead_a_clean_one() {
 #[ignore = "needs ccache; run scripts/test"]
 fn the_objects_of_a_restricted_variant_do_not_go_with_an_open_one_s() {
     let fleet = Fleet::new();
-    let build = "[build]\nccache = true\nscript = 'cc -c early/{{ 1 if vendor else 0 }}.c -o $PREFIX/app.o'";
+    let build = "[build]\nccache = true\nenv.FILE = '{{ 1 if vendor else 0 }}'\nscript = 'cc -c early/$FILE.c -o $PREFIX/app.o'";
     let restricted = "[when.vendor]\nredistributable = false";
     fleet.source.recipe("app", format!("source.path = '../code'\noptions.vendor = false\n{build}\n{restricted}"));
     let (maker, stranger) = (fleet.runner(), fleet.runner());

@@ -207,6 +207,9 @@ fn prune_keeps_the_lists_that_the_project_uses() {
     world.forge("cache prune --older-than 0s").success();
     let kept = lists(&world);
     assert_eq!((kept.len(), kept.intersection(&old).count()), (2, 1));
+    world.edit("recipes/sdk.toml", "relocate", "redistributable = false\nrelocate");
+    world.forge("cache prune --older-than 1h").success();
+    assert_eq!((lists(&world).len(), lists(&world).intersection(&old).count()), (1, 0));
 }
 
 #[test]
@@ -220,4 +223,16 @@ fn plan_counts_a_listed_result_as_held_and_a_private_cache_gets_no_list() {
     assert_eq!((planned, read), (vec![json!("sdk")], vec![]));
     world.forge("build all --push").success();
     assert!(!bash(&private, "ls").contains("files-"));
+}
+
+#[test]
+fn whoever_signed_a_list_can_give_a_private_cache_the_result_that_it_makes() {
+    let vendor = Vendor::sdk();
+    let world = pushed(&vendor, "dnn");
+    let private = world.beside("private");
+    world.shell(r#"chmod -R u+w "$FORGE_STORE"; rm -r "$FORGE_STORE""#).success();
+    let [reader, mut pusher] = [world.second_machine("reader"), world];
+    pusher.set("FORGE_CACHE", &private).set("FORGE_CACHE_PRIVATE", "true").forge("build dnn --push").success();
+    reader.edit("forge.toml", "/cache'", "/private'");
+    assert_eq!(vendor.read_by(&reader, "build dnn").1, [0; 0]);
 }

@@ -105,3 +105,26 @@ fn nothing_is_listed_of_a_recipe_that_forbids_redistribution_or_of_what_is_cut_f
         assert_eq!(lists(&world).len(), 0);
     }
 }
+
+#[test]
+#[ignore = "needs curl; run scripts/test"]
+fn an_open_manifest_with_guarded_layers_gets_no_list_and_nor_do_debs_on_this_machine() {
+    let Vendor { contents, layers, .. } = Vendor::sdk();
+    let digests = Vec::from_iter(layers.iter().map(|layer| sha256(layer)));
+    let server = Server::new(move |request| {
+        let is_layer = digests.iter().any(|digest| request.path().ends_with(digest));
+        if is_layer && request.header("authorization").is_none() { unauthorized() } else { contents.answer(request) }
+    });
+    let world = cut_of(&server.host());
+    docker_login(&world, &server);
+    assert_unlisted(world);
+
+    let (world, debs) = (World::new(), Server::new(repository(DEBS)));
+    let copy = format!(
+        "mkdir debs; cd debs; curl -sO {0}Packages; sed -n 's|^Filename: |{0}|p' Packages | xargs -n1 curl -sO",
+        debs.url("/")
+    );
+    world.shell(&copy).success();
+    world.recipe("sdk", apt_source(&format!("file://{}/debs/", world.project.display()), ""));
+    assert_unlisted(world);
+}

@@ -100,7 +100,9 @@ impl Vendor {
         let before = self.server.requests();
         let ran = world.forge(arguments).success();
         let digests = Vec::from_iter(self.layers.iter().map(|layer| sha256(layer)));
-        let place = |request: &Request| digests.iter().position(|digest| request.path().ends_with(digest));
+        let place = |request: &Request| {
+            digests.iter().position(|digest| request.path().ends_with(digest)).filter(|_| request.method != "HEAD")
+        };
         let mut read = Vec::from_iter(self.server.log()[before..].iter().filter_map(place));
         read.sort();
         (ran, read)
