@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::script::{MAIN, runnable};
 use super::setup::JobSetup;
 use super::{ExecError, SLICE_COMMAND, slice};
-use crate::action::{Action, key_of};
+use crate::action::{Action, BuildTask, Task, key_of};
 use crate::digest::Key;
 use crate::recipe::Command;
 use crate::report::count;
@@ -94,7 +95,8 @@ pub(super) fn set_up(
     for (name, value) in settings.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(launchers) {
         setup.env.entry(name).or_insert(value);
     }
-    let scope = setup.env.remove(SCOPE_OF_SHORTCUT).into_iter().chain([format!("/forge/{}", action.key())]);
+    let scope =
+        setup.env.remove(SCOPE_OF_SHORTCUT).into_iter().chain([format!("/forge/{}", key_up_to_install(action))]);
     setup
         .env
         .insert(SCOPE_OF_SHORTCUT.to_owned(), scope.collect::<Vec<_>>().join(if cfg!(windows) { ";" } else { ":" }));
@@ -102,6 +104,17 @@ pub(super) fn set_up(
         setup.env.entry("PATH".to_owned()).and_modify(|path| *path = format!("{inside}/bin:{path}"));
     }
     Ok(())
+}
+
+/// `cmake.after` cannot change what was compiled before it, and bash runs it with the shortcut off.
+fn key_up_to_install(action: &Action) -> Key {
+    let mut action = action.clone();
+    if let Task::Build(BuildTask { command: Command::CMake(cmake), .. }) = &mut Arc::make_mut(&mut action.declared).task
+        && cfg!(unix)
+    {
+        cmake.after = None;
+    }
+    action.key()
 }
 
 /// Stands for what lies behind a compiler's driver, such as `cc1plus`, `as`, `ptxas` and their

@@ -40,6 +40,8 @@ fn cmake_builds_use_it_and_a_check_does_not() {
     world.edit("recipes/app.toml", "'true'", "'! grep -qs cache_hit $CCACHE_STATSLOG || touch $PREFIX/hit'");
     world.forge("build app").success().says("3 hits, 0 misses");
     world.forge("build app --check").failure().says("differs in 1 file:\n  hit");
+    world.edit("recipes/app.toml", "! grep", "grep -c ^direct_cache_hit $CCACHE_STATSLOG >$PREFIX/direct; ! grep");
+    assert!(world.read(world.build("app").join("direct")).trim().parse::<usize>().unwrap() >= 3);
 }
 
 #[test]
@@ -115,4 +117,18 @@ fn cuda_is_cached_under_cmake_and_by_name() {
     world.forge("build app").success().says("0 hits, 2 misses");
     world.edit("recipes/app.toml", "first.o", "second.o");
     world.forge("build app").success().says("2 hits, 0 misses");
+}
+
+#[test]
+#[ignore = "needs ccache, cmake and namespaces; run scripts/test"]
+fn a_header_that_the_install_step_writes_is_used_by_what_it_compiles() {
+    let after = "ccache cc -Inew -I. -c late.c; cc late.o -o $PREFIX/late";
+    let world = world(&format!("source.path = '../code'\n[build]\nccache = true\ncmake.after = '{after}'"));
+    world.write("code/CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(app NONE)");
+    world
+        .write("code/late.c", "#include <late.h>\nint main() { return CODE; }")
+        .write("code/late.h", "#define CODE 1\n");
+    world.write("code/new/zero", "#define CODE 0\n").forge("build app").success();
+    world.edit("recipes/app.toml", "ccache cc", "cp new/zero new/late.h; ccache cc").forge("build app").success();
+    world.shell(".forge/app/late").success();
 }

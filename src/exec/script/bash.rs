@@ -13,6 +13,7 @@ else
   cmake --build "$BUILD" --parallel "$JOBS"
 fi
 cmake --install "$BUILD"
+if declare -F forge_slice >/dev/null; then export CCACHE_NODIRECT=1; fi
 "#;
 
 pub(super) fn for_cmake(cmake: &CMake, localize: &dyn Fn(&str) -> String) -> Vec<(&'static str, String)> {
