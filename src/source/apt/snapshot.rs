@@ -17,8 +17,7 @@ const UBUNTU_SNAPSHOTS: &str = "https://snapshot.ubuntu.com";
 /// Ubuntu's snapshots are by date alone, and may end after two years. This has its files by name.
 const UBUNTU_FILES: &str = "https://launchpad.net/ubuntu/+archive/primary/+files";
 
-const HOSTS: [(&str, Distribution); 11] = [
-    ("{,*.}deb.debian.org", Distribution::Debian),
+const HOSTS: [(&str, Distribution); 10] = [
     ("{ftp,http}*.debian.org", Distribution::Debian),
     ("security{,-cdn}.debian.org", Distribution::Debian),
     ("archive.debian.org", Distribution::Debian),

@@ -155,8 +155,8 @@ fn a_locked_build_in_a_base_succeeds_on_an_empty_store_after_its_mirror_has_drop
 #[ignore = "needs gpg and reprepro; run scripts/test"]
 fn each_archive_and_its_regional_and_cloud_mirrors_have_their_snapshots() {
     let ubuntu = ["http://security.ubuntu.com/ubuntu", "http://eu-west-1.ec2.archive.ubuntu.com/ubuntu"];
-    let debian = ["http://ftp.de.debian.org/debian", "https://cdn-aws.deb.debian.org/debian"];
-    let security = ["http://security.debian.org", "http://deb.debian.org/debian-security"];
+    let debian = ["http://ftp.de.debian.org/debian", "https://cloudfront.debian.net/debian"];
+    let security = ["http://security.debian.org", "http://security-cdn.debian.org/debian-security"];
     for (origin, pool, kept_in, urls) in [
         ("Ubuntu", "pool", "/snapshot.ubuntu.com/ubuntu", ubuntu),
         ("Debian", "pool", "/snapshot.debian.org/archive/debian", debian),
@@ -177,7 +177,7 @@ fn each_archive_and_its_regional_and_cloud_mirrors_have_their_snapshots() {
 fn debians_service_is_asked_by_version_for_what_no_date_finds() {
     let archive = Archive::new("Debian", "pool", None);
     let services = archive.services("/nowhere");
-    let world = archive.locked("http://deb.debian.org/debian", &services);
+    let world = archive.locked("http://ftp.debian.org/debian", &services);
     archive.drop_the_deb();
     assert!(has_tool(runner(&world).build("sdk --locked")));
     assert_eq!(paths(&services).iter().filter(|path| path.contains("/file/")).count(), 2);
