@@ -43,8 +43,8 @@ impl Bundle {
         self.output.iter().try_for_each(|path| prefix::check_output(path))?;
         let built = Built::new(context, &self.name)?;
         let usual = built.prefix()?.path().with_added_extension("bundle");
-        let bundle =
-            prefix::bundle(&built.engine.services, &built.plan, &built.report, &wishes, &self.output.unwrap_or(usual))?;
+        let bundle = prefix::bundle(&built.engine.services, &built.plan, &built.report, &wishes)?;
+        let path = prefix::write_bundle(&built.engine.services, &bundle.tree, &self.output.unwrap_or(usual))?;
         context.terminal.status(
             "Bundled",
             &format!("{} ({})", count(bundle.tree.files().count(), "file"), bytes(bundle.tree.size())),
@@ -63,7 +63,7 @@ impl Bundle {
         if self.json {
             let files: Vec<_> = bundle.tree.files().map(|(path, _)| path).collect();
             print_json(&json!({
-                "path": bundle.path,
+                "path": path,
                 "tree": bundle.tree.id(),
                 "files": files,
                 "named": bundle.named,
@@ -71,7 +71,7 @@ impl Bundle {
                 "dlls": bundle.dlls,
             }))?;
         } else {
-            print(format!("{}\n", bundle.path.display()))?;
+            print(format!("{}\n", path.display()))?;
         }
         Ok(ExitCode::SUCCESS)
     }

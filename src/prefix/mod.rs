@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use bundle::{Wishes, bundle, check_output};
+pub use bundle::{Wishes, bundle, check_output, write_bundle};
 pub use compose::{Place, compose};
 pub use environment::{Dialect, print_environment};
 pub use findings::warn_if_unloadable;

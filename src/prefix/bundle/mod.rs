@@ -85,8 +85,11 @@ impl Wishes {
 }
 
 pub struct Bundle {
-    pub path: PathBuf,
     pub tree: Tree,
+    /// What it starts from, by their paths in the prefix.
+    pub programs: Vec<TreePath>,
+    /// The recipes that its files come from, licences aside.
+    pub recipes: BTreeSet<String>,
     /// The libraries that it has only because a binary names them, each with that binary, by their paths in the prefix.
     pub named: BTreeMap<TreePath, TreePath>,
     /// The libraries that it leaves to the machine, beyond the C and C++ runtimes and the driver.
@@ -95,14 +98,8 @@ pub struct Bundle {
     pub dlls: BTreeMap<DllOrigin, BTreeSet<String>>,
 }
 
-/// Writes the bundle to `output`: an archive if it is named like one, and otherwise a directory.
-pub fn bundle(
-    services: &Services,
-    plan: &Plan,
-    report: &Report,
-    wishes: &Wishes,
-    output: &Path,
-) -> Result<Bundle, BundleError> {
+/// Chooses the bundle's files, and writes nothing.
+pub fn bundle(services: &Services, plan: &Plan, report: &Report, wishes: &Wishes) -> Result<Bundle, BundleError> {
     let (store, members) = (&*services.store, report.members([&plan.root])?);
     let merged = merge_members(store, &report.prefix([&plan.root])?)?;
     let load = loader::check(store, &merged)?;
@@ -126,7 +123,14 @@ pub fn bundle(
 
     let load = loader::check(store, &tree)?;
     load.problems().iter().for_each(|problem| services.reporter.warn(&message!("in the bundle, {problem}")));
-    let path = PathBuf::from(settle_path(output)?);
+    let from_host = load.unexpected_from_host().into_keys().map(str::to_owned).collect();
+    let Selection { programs, named, recipes, .. } = selection;
+    Ok(Bundle { tree, programs, recipes, named, from_host, dlls: load.dlls_from_host() })
+}
+
+/// Writes `tree` to `output`: an archive if it is named like one, and otherwise a directory. Gives its whole path.
+pub fn write_bundle(services: &Services, tree: &Tree, output: &Path) -> Result<PathBuf, BundleError> {
+    let (store, path) = (&*services.store, PathBuf::from(settle_path(output)?));
     let format = archive::Format::of(&path);
     let mut tied = Vec::new();
     for (path, file) in tree.files() {
@@ -141,12 +145,11 @@ pub fn bundle(
     }
     match format {
         Some(format) => {
-            format.write(store, &tree, &path).map_err(|source| BundleError::Archive { path: path.clone(), source })?
+            format.write(store, tree, &path).map_err(|source| BundleError::Archive { path: path.clone(), source })?
         }
-        None => write_directory(store, &tree, &path)?,
+        None => write_directory(store, tree, &path)?,
     }
-    let from_host = load.unexpected_from_host().into_keys().map(str::to_owned).collect();
-    Ok(Bundle { path, named: selection.named, from_host, dlls: load.dlls_from_host(), tree })
+    Ok(path)
 }
 
 fn write_directory(store: &Store, tree: &Tree, path: &Path) -> Result<(), BundleError> {
