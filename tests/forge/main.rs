@@ -22,6 +22,7 @@ mod composing;
 mod conda;
 mod configuring;
 mod cuda;
+mod daily;
 mod debs;
 mod downstream;
 mod explaining;

@@ -31,4 +31,6 @@ pub mod services;
 
 pub mod slurm;
 
+pub mod stack;
+
 pub mod wine;

@@ -1,0 +1,1 @@
+//! The daily work: profiles, checkouts, shared recipes, newer versions, CMake that runs forge, and shipping.
