@@ -3,7 +3,7 @@ description: Installs forge, builds a recipe through a shared cache, and exports
 
 inputs:
   build:
-    description: The recipe to build, with any --with, --platform or --base, quoted as for a shell
+    description: The recipe to build, with any --with, --profile, --platform or --base, quoted as for a shell
   build-flags:
     description: Flags for `forge build` alone, such as --matrix or --keep-going
   plan:

@@ -23,7 +23,7 @@ pub use task::{BuildTask, Deb, PythonStep, PythonTask, Task};
 use crate::digest::{Fields, Key};
 use crate::lockfile::BUILDER;
 use crate::platform::Platform;
-use crate::recipe::Places;
+use crate::recipe::{Places, ProfileFlags};
 use crate::relocate::PREFIX;
 
 /// The paths that templates render. An executor with no sandbox rewrites them.
@@ -54,6 +54,8 @@ pub struct Declaration {
     /// The user's variables that `pass-env` names and that are set. They may be secret.
     pub passed: BTreeMap<String, String>,
     pub gpu: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Arc<ProfileFlags>>,
 }
 
 /// What a job with no base takes from the machine, as far as forge can tell.
@@ -97,6 +99,7 @@ impl Declaration {
             env: BTreeMap::new(),
             passed: BTreeMap::new(),
             gpu: false,
+            profile: None,
         }
     }
 }

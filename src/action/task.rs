@@ -40,6 +40,9 @@ pub struct BuildTask {
     /// The binaries that are meant for another platform.
     #[serde(default, skip_serializing_if = "Globs::is_empty")]
     pub foreign: Globs,
+    /// Whether the result keeps the sources that its debug information names.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub debug_sources: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{AssemblyError, compiler};
 use crate::action::Member;
 use crate::platform::{Os, Platform, with_own_separators, with_slashes};
-use crate::recipe::{Compiler, Export};
+use crate::recipe::{Compiler, Export, ProfileFlags};
 use crate::relocate::PREFIX;
 use crate::tree::{Entry, Tree};
 
@@ -26,6 +26,14 @@ pub struct Exports {
     pub headers: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compiler: Option<Compiler>,
+    /// The name of a prefix's profile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile_flags: Option<ProfileFlags>,
+    /// The same flags, for the ends of `CFLAGS` and its like.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub added_flags: BTreeMap<String, String>,
 }
 
 impl Exports {
@@ -109,6 +117,7 @@ impl Exports {
                 .compiler
                 .as_ref()
                 .map(|it| Compiler { bin: rewrite(&it.bin), sysroot: rewrite(&it.sysroot) }),
+            ..self.clone()
         }
     }
 
@@ -164,6 +173,10 @@ impl Exports {
             let rest = variables.get(name).cloned().or_else(|| current(name)).filter(|rest| !rest.is_empty());
             variables
                 .insert(name.to_owned(), rest.iter().fold(first, |first, rest| format!("{first}{SEPARATOR}{rest}")));
+        }
+        for (name, last) in &self.added_flags {
+            let before = variables.remove(name).or_else(|| current(name)).filter(|before| !before.is_empty());
+            variables.insert(name.clone(), before.map_or_else(|| last.clone(), |before| format!("{before} {last}")));
         }
         Ok(variables)
     }

@@ -8,6 +8,7 @@ mod indexes;
 mod licences;
 mod merge;
 mod notices;
+mod profile;
 mod search;
 mod toolchain;
 

@@ -1,6 +1,6 @@
 //! The CMake toolchain file, for builds and for a prefix's users alike.
 
-use super::{Exports, compiler, cross, search};
+use super::{Exports, compiler, cross, profile, search};
 use crate::platform::{Os, Platform};
 use crate::relocate::PREFIX;
 
@@ -63,6 +63,7 @@ pub fn toolchain_file(exports: &Exports, platform: Platform, location: Location)
         Location::Building(prefix) | Location::Using(prefix) => format!("set(FORGE_PREFIX \"{}\")", escaped(prefix)),
     });
     lines.push(FUNCTIONS.to_owned());
+    lines.extend(matches!(location, Location::InPrefix).then(|| profile::guard(exports)));
     if let Location::Building(_) = location {
         lines.push(r#"set(CMAKE_INSTALL_PREFIX "${FORGE_PREFIX}" CACHE PATH "")"#.to_owned());
         lines.push(r#"set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "")"#.to_owned());
@@ -82,6 +83,7 @@ pub fn toolchain_file(exports: &Exports, platform: Platform, location: Location)
     lines.extend(cross::for_cmake(exports, platform, location));
     lines.extend(compiler::for_cmake(exports, location));
     lines.push(search::for_cmake(exports, location));
+    lines.extend(profile::for_cmake(exports, platform, location));
     if platform.os == Os::Linux {
         lines.push(format!("forge_append(CMAKE_BUILD_RPATH {})", list(&exports.libraries)));
         lines.push(format!("forge_append(CMAKE_INSTALL_RPATH {})", list(&exports.libraries)));

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::context::Context;
 use super::disk::size;
-use super::lock::{every_form, plan_all};
+use super::lock::{every_form_in_every_profile, plan_all};
 use super::{Result, bytes, print, print_json};
 use crate::cache::{CacheConfig, CacheUrl, Caches, Retention, SigningKey};
 use crate::digest::Fields;
@@ -97,7 +97,7 @@ impl Cache {
         trusted.for_each(|key| fields.set(format!("trusts {key}"), true));
         for (number, plan) in plans.iter().enumerate() {
             // Until the lockfile is upgraded, the entry that the first release saved still serves.
-            let own = (plan.root.lockfile < crate::lockfile::BUILDER).then(|| revision1::plan_fields(plan));
+            let own = plan.is_of_revision1().then(|| revision1::plan_fields(plan));
             fields.nest(&format!("{number} "), &own.unwrap_or_else(|| Fields::default().with("plan", plan.key())));
         }
         print(format!("forge-{}-{}\n", Platform::HOST, fields.key("cache")))?;
@@ -114,7 +114,8 @@ impl Prune {
         )?;
         let engine = context.engine()?;
         let names = context.project.names()?;
-        let plans = plan_all(&engine, &context.pins()?, &every_form(context, &names)?, Refresh::Nothing)?;
+        let plans =
+            plan_all(&engine, &context.pins()?, &every_form_in_every_profile(context, &names)?, Refresh::Nothing)?;
         if engine.services.host.id().is_none() && plans.iter().flat_map(|plan| plan.steps()).any(|it| it.host_bound) {
             context.terminal.warn(
                 &message!("with no FORGE_HOST_ID, the project's host builds are pruned like any old result")

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::context::Context;
 use super::{Result, print, print_json};
 use crate::explain::{self, Cause};
+use crate::recipe::Profile;
 use crate::report::{Reporter, message};
 
 /// Print the log of a recipe's last build
@@ -69,6 +70,7 @@ impl Why {
             };
             print_json(&json!({
                 "name": self.name,
+                "profile": Profile::name_of(plan.profile.as_deref()),
                 "built": why.unbuilt.is_empty(),
                 "unbuilt": why.unbuilt,
                 "never-built": why.never_built,

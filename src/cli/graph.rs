@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::context::{Context, Variants};
 use super::{Result, print, print_json};
 use crate::platform::Platform;
-use crate::recipe::{self, NodeId};
+use crate::recipe::{self, NodeId, Profile};
 
 /// Show all that a recipe draws on
 #[derive(Args)]
@@ -50,7 +50,7 @@ fn edges(graph: &recipe::Graph) -> impl Iterator<Item = (NodeId, &str, NodeId)> 
 }
 
 fn as_json(graph: &recipe::Graph) -> Value {
-    let node = |recipe::Node { recipe, platform, .. }: &recipe::Node| json!({ "name": recipe.name, "version": recipe.version, "platform": platform, "options": recipe.options });
+    let node = |recipe::Node { recipe, platform, .. }: &recipe::Node| json!({ "name": recipe.name, "version": recipe.version, "platform": platform, "profile": Profile::name_of(recipe.profile.as_deref()), "options": recipe.options });
     json!({
         "root": graph.root,
         "nodes": graph.nodes.iter().map(node).collect::<Value>(),
@@ -87,11 +87,12 @@ fn as_tree(graph: &recipe::Graph) -> String {
 
 fn label(graph: &recipe::Graph, id: NodeId) -> String {
     let node = &graph.nodes[id];
-    if node.platform == Platform::HOST {
+    let label = if node.platform == Platform::HOST {
         node.recipe.label()
     } else {
         format!("{} for {}", node.recipe.label(), node.platform)
-    }
+    };
+    node.recipe.profile.iter().fold(label, |label, profile| format!("{label} [{}]", profile.name))
 }
 
 /// A recipe that was drawn before is marked `(*)`, and not opened again.

@@ -10,7 +10,7 @@ use super::wrap::{columns, wrap};
 use super::{Result, exit_code, print, print_json, table};
 use crate::platform::Platform;
 use crate::project::{Project, Tested};
-use crate::recipe::{Recipe, Shelf};
+use crate::recipe::{Profile, Recipe, Shelf};
 use crate::report::Reporter;
 
 const CATALOG_HEADING: [&str; 4] = ["Recipe", "Version", "Tested", "Description"];
@@ -25,6 +25,9 @@ pub struct List {
     /// Show each recipe's options too
     #[arg(long)]
     options: bool,
+    /// List the profiles instead
+    #[arg(long, conflicts_with_all = ["catalog", "options"])]
+    profiles: bool,
     /// Print them as JSON
     #[arg(long)]
     json: bool,
@@ -39,8 +42,12 @@ struct Entry {
 
 impl List {
     pub fn run(self, mut context: Context) -> Result {
+        if self.profiles {
+            return list_profiles(&context, self.json);
+        }
+        context.profile()?;
         if self.catalog {
-            context.project = Project::catalog();
+            (context.project, context.global.profile) = (Project::catalog(), None);
         }
         let names = if self.catalog { Project::catalog_names() } else { context.project.names()? };
         if names.is_empty() {
@@ -98,6 +105,25 @@ impl List {
         }
         rows
     }
+}
+
+fn list_profiles(context: &Context, json: bool) -> Result {
+    let (mut objects, mut rows) = (Vec::new(), Vec::new());
+    for profile in context.project.config.profiles.all() {
+        let name = Profile::name_of(profile.as_deref());
+        let flags = profile.as_ref().and_then(|profile| profile.flags.clone()).unwrap_or_default();
+        let options = profile.as_ref().map(|profile| profile.options.clone()).unwrap_or_default();
+        let lists = flags.lists().into_iter().filter(|(_, flags)| !flags.is_empty());
+        let settings = (flags.build_type.iter().map(|it| it.name().to_owned()))
+            .chain(lists.map(|(key, flags)| format!("{key}: {}", flags.join(" "))))
+            .chain(options.iter().map(|(name, value)| format!("{name}={}", value.as_typed())));
+        rows.push(vec![name.to_owned(), Vec::from_iter(settings).join("; ")]);
+        let mut object = json!(flags);
+        (object["name"], object["options"]) = (json!(name), json!(options));
+        objects.push(object);
+    }
+    if json { print_json(&objects) } else { print(table(&rows)) }?;
+    Ok(exit_code(true))
 }
 
 impl Entry {

@@ -14,7 +14,7 @@ use crate::lock::{Locker, Refresh};
 use crate::lockfile::{BUILDER, Pins};
 use crate::plan::Plan;
 use crate::platform::{Os, Platform};
-use crate::recipe::{Graph, RecipeError, Shelf, Variant};
+use crate::recipe::{Graph, Profile, RecipeError, Shelf, Variant};
 use crate::report::{Reporter, count, listed};
 use crate::source::Pin;
 
@@ -35,7 +35,22 @@ pub struct Lock {
 
 /// Each recipe in its default form and every variant, for each of the project's platforms and each
 /// of them that could build it. A recipe that serves none of those is taken for its own first.
+///
+/// That is in each profile, but for a `debug` that nobody has named and that pins nothing of its own.
 pub(super) fn every_form(context: &Context, names: &[String]) -> Result<Vec<Selection>> {
+    let mut selections = every_form_in_every_profile(context, names)?;
+    selections.retain(|Selection { target, graph }| {
+        let Some(profile) = &target.profile else { return true };
+        context.project.config.profiles.declares(profile)
+            || context.profile_name() == Some(&profile.name)
+            || context.project.template(&target.name).is_ok_and(|template| template.has_profile_axis())
+            || graph.nodes.iter().any(|node| node.recipe.reads_profile)
+    });
+    Ok(selections)
+}
+
+pub(super) fn every_form_in_every_profile(context: &Context, names: &[String]) -> Result<Vec<Selection>> {
+    context.profile()?;
     let configured = &context.project.config.platforms;
     let listed = if configured.is_empty() { vec![Platform::HOST] } else { configured.clone() };
     let mut selections = Vec::new();
@@ -46,9 +61,13 @@ pub(super) fn every_form(context: &Context, names: &[String]) -> Result<Vec<Sele
             targets = template.platforms[..1].to_vec();
         }
         let pairs = with_machines(&targets, &listed);
-        for variant in BTreeSet::from_iter(context.variants(name)?.into_iter().chain([Variant::new()])) {
-            for pair in &pairs {
-                let target = context.target(name, variant.clone(), *pair);
+        let variants = BTreeSet::from_iter(context.variants(name, None)?.into_iter().chain([(Variant::new(), None)]));
+        for profile in context.project.config.profiles.all() {
+            let is_in_it = |listed: &str| listed == Profile::name_of(profile.as_deref());
+            let variants = variants.iter().filter(|(_, listed)| listed.as_deref().is_none_or(is_in_it));
+            let variants = BTreeSet::from_iter(variants.map(|(variant, _)| variant));
+            for (variant, pair) in variants.into_iter().flat_map(|it| pairs.iter().map(move |pair| (it, pair))) {
+                let target = context.target_in(profile.clone(), name, variant.clone(), *pair);
                 match Graph::load(&context.project, &target) {
                     Err(RecipeError::Unsupported(_)) => {}
                     graph => selections.push(Selection { graph: graph?, target }),

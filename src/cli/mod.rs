@@ -59,6 +59,9 @@ struct Global {
     /// Set an option; separate a list's items with commas
     #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = assignment)]
     with: Vec<(String, String)>,
+    /// Build in this profile: release, debug, or one from forge.toml
+    #[arg(long, global = true, hide_env_values = true, env = "FORGE_PROFILE", value_name = "NAME")]
+    profile: Option<String>,
     /// Build for this platform, such as windows-x86_64
     #[arg(long, global = true, value_name = "P", value_parser = usage::value::<Platform>)]
     platform: Option<Platform>,

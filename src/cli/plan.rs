@@ -15,7 +15,7 @@ use crate::engine::{Missing, latest_timings, missing_from_caches};
 use crate::exec::quote;
 use crate::plan::Step;
 use crate::platform::Platform;
-use crate::recipe::{Graph, Variant};
+use crate::recipe::{Graph, Profile, Variant};
 use crate::report::{Reporter, listed, message};
 
 /// Print the builds that no cache holds, as a CI matrix in JSON
@@ -88,6 +88,11 @@ fn matrix_entry(context: &Context, missing: &Missing, timings: Option<TreeId>) -
     let with = options_to_give(context, step);
     let mut args = vec![step.name().to_owned()];
     args.extend(with.iter().flat_map(|(name, value)| ["--with".to_owned(), format!("{name}={}", value.as_typed())]));
+    let profile = Profile::name_of(step.recipe.profile.as_deref());
+    // A tool is built in `release`, whatever FORGE_PROFILE the runners have.
+    if step.recipe.profile.is_some() || context.profile_name().is_some() {
+        args.extend(["--profile".to_owned(), profile.to_owned()]);
+    }
     if step.platform != Platform::HOST {
         args.extend(["--platform".to_owned(), step.platform.to_string()]);
     }
@@ -99,6 +104,7 @@ fn matrix_entry(context: &Context, missing: &Missing, timings: Option<TreeId>) -
     let mut entry = json!({
         "name": step.name(),
         "with": with,
+        "profile": profile,
         "platform": step.platform,
         "key": step.shown_key(),
         "stage": missing.stage,
@@ -114,7 +120,8 @@ fn matrix_entry(context: &Context, missing: &Missing, timings: Option<TreeId>) -
 /// The step's options that its recipe would not have if it were built alone. One option can bring in
 /// recipes with others, so values are given until the graphs agree.
 fn options_to_give(context: &Context, step: &Step) -> Variant {
-    let mut target = context.target(step.name(), Variant::new(), [step.platform, Platform::HOST]);
+    let mut target =
+        context.target_in(step.recipe.profile.clone(), step.name(), Variant::new(), [step.platform, Platform::HOST]);
     target.choices.with.clear();
     loop {
         let graph = Graph::load(&context.project, &target).ok();

@@ -34,21 +34,31 @@ pub struct Push {
 impl Push {
     pub fn run(self, context: &Context) -> Result {
         let names = context.or_all(&self.names)?;
-        let selections = if self.matrix || self.names.is_empty() {
+        let mut selections = if self.matrix || self.names.is_empty() {
             context.select_with_variants(&names)
         } else {
             context.select(&names, Variants::Default)
         }?;
+        let asked_for = selections.len();
+        if self.names.is_empty() && context.profile_name().is_none() {
+            for profile in context.project.config.profiles.all().flatten() {
+                // A recipe that does not load in a profile was not built in it.
+                let loaded =
+                    names.chunks(1).flat_map(|name| context.select_with_variants_in(Some(&profile.name), name));
+                selections.extend(loaded.flatten());
+            }
+        }
         let engine = context.engine()?;
         let publisher =
             context.publisher(&engine.services, if self.resumed { Resumed::Pushed } else { Resumed::HeldBack })?;
         let pins = context.pins()?;
         let mut unbuilt = BTreeSet::new();
-        for plan in &context.plan(&engine, &pins, &selections)? {
+        for (number, plan) in context.plan(&engine, &pins, &selections)?.iter().enumerate() {
             if self.sources {
                 publisher.push_sources(&engine.downloads(plan)?)?;
             }
-            unbuilt.extend(publisher.push_stored(plan)?.iter().map(|step| step.label()));
+            let missing = publisher.push_stored(plan)?;
+            unbuilt.extend(missing.iter().filter(|_| number < asked_for).map(|step| step.label()));
         }
         let mut success = report_pushes(&context.terminal, &publisher.log());
         if !unbuilt.is_empty() {

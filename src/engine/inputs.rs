@@ -45,7 +45,8 @@ pub(super) fn workspace(step: &Step, stage: &Stage) -> Key {
     let sources = Vec::from_iter(step.sources.iter().map(|source| &source.fields));
     let inputs = Vec::from_iter(step.inputs().map(|(edge, input)| (edge, input.closure_key)));
     let host = declared.host.as_ref().map(|host| (&host.id, &host.compilers, &host.cross_compilers));
-    key_of("build directory", &(step.name(), step.platform, &declared.options, host, sources, inputs))
+    let key = key_of("build directory", &(step.name(), step.platform, &declared.options, host, sources, inputs));
+    declared.profile.iter().fold(key, |key, flags| key_of("build directory in a profile", &(key, flags)))
 }
 
 /// The results that a job with these inputs sees. A base is never resumed, and need not be here.

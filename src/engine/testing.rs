@@ -12,7 +12,6 @@ use super::{Engine, EngineError, Outcome, Provenance, Report, Services, gather, 
 use crate::action::{Edge, Trees};
 use crate::digest::{Fields, Key, TreeId};
 use crate::exec::{ExecError, Resources};
-use crate::lockfile::BUILDER;
 use crate::plan::{Plan, Step, TestStep, closure, revision1};
 use crate::report::message;
 use crate::store::{Maker, Record, StepKind, StoreError};
@@ -56,7 +55,7 @@ fn keys(plan: &Plan, report: &Report) -> Result<Vec<Key>, EngineError> {
     let Some(test) = &plan.test else { return Ok(Vec::new()) };
     let members = report.members([&plan.root])?;
     let trees = members.iter().map(|(step, outcome)| (&***step, outcome.tree.id()));
-    let former = (plan.root.lockfile < BUILDER).then(|| revision1::test_key(test, trees));
+    let former = plan.is_of_revision1().then(|| revision1::test_key(test, trees));
     Ok(plan.test_key(&report.prefix([&plan.root])?).into_iter().chain(former).collect())
 }
 

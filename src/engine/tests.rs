@@ -101,6 +101,7 @@ impl Team {
         let load = |name: &&str| {
             let (platform, choices) = (crate::platform::Platform::HOST, Choices::default());
             let target = Target {
+                profile: None,
                 name: name.to_string(),
                 platform,
                 build_platform: platform,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::workspace::Workspace;
-use super::{ExecError, LocalExecutor, foreign, lost_links, pinned, unusable_paths};
+use super::{ExecError, LocalExecutor, debug_sources, foreign, lost_links, pinned, unusable_paths};
 use crate::action::{Action, BuildTask};
 use crate::assembly::{Index, Part, carry_licences, merge, merge_for_build, merge_members, undo_side_effects};
 use crate::recipe::Globs;
@@ -80,6 +80,7 @@ pub(super) fn take(
             &message!("the build of `{name}` installed nothing").hint("a build's result is what it adds to $PREFIX"),
         );
     }
+    debug_sources::carry(&import, setup, task, [merged, lasting.as_ref().unwrap_or(merged)], &mut result)?;
     let shelved = lasting.as_ref().map(|_| merge_members(&local.store, &inputs.needs)).transpose()?;
     carry_licences(&mut result, &sources, &shelved.unwrap_or_default(), &inputs.build_only)?;
     let result = import.commit(result)?;

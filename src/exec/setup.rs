@@ -8,7 +8,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use super::{ExecError, Hardware, LocalExecutor, Resources, Visit, base, downloads, fence, pinned, script, tools};
+use super::{
+    ExecError, Hardware, LocalExecutor, Resources, Visit, base, downloads, fence, flags, pinned, script, tools,
+};
 use crate::action::{Action, PLACES};
 use crate::assembly::{Exports, merge_members, patched_for};
 use crate::platform::{Platform, with_slashes};
@@ -45,6 +47,7 @@ pub(super) struct JobSetup {
     pub compiler: Option<Compiler>,
     /// Whether it is on this machine, and [kept from the machine's own software](pinned).
     pub is_pinned: bool,
+    pub kept: flags::Kept,
 }
 
 impl JobSetup {
@@ -110,6 +113,7 @@ impl JobSetup {
             missing_compiler: None,
             compiler: None,
             is_pinned,
+            kept: flags::Kept::default(),
         };
         #[cfg(unix)]
         setup.add_alias()?;

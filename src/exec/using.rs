@@ -7,7 +7,7 @@ use super::log::{self, Logged};
 use super::script::runnable;
 use super::setup::{Attendance, JobSetup};
 use super::variables::Access;
-use super::{ExecError, LocalExecutor, Resources, Visit, downloads};
+use super::{ExecError, LocalExecutor, Resources, Visit, downloads, flags};
 use crate::action::Action;
 use crate::assembly::{Exports, merge_members, patched_for};
 use crate::platform::{real_path, with_slashes};
@@ -31,7 +31,7 @@ pub(super) fn test(
     }
     downloads::set_up(&local.store, &mut setup, action)?;
     setup.add_sources(&local.store, action)?;
-    fs_err::write(directory.path().join(SCRIPT), runnable(script))?;
+    fs_err::write(directory.path().join(SCRIPT), runnable(&flags::with_wrappers(&setup, script)?))?;
     let job = setup.script_job(SCRIPT);
     log::run(
         local,

@@ -1,10 +1,11 @@
 //! The variables and the toolchain file that point a job at its prefix.
 
 use super::setup::JobSetup;
-use super::{ExecError, cross, pinned, quote};
+use super::{ExecError, cross, debug_sources, flags, pinned, quote};
 use crate::action::Declaration;
 use crate::assembly::{Exports, HEADER_VARIABLES, LinkFlags, Location, search_paths, toolchain_file};
 use crate::platform::with_own_separators;
+use crate::recipe::ProfileFlags;
 
 /// What every `configure` of autoconf's reads first.
 const SITE_FILE: &str = "config.site";
@@ -25,7 +26,7 @@ pub(super) enum Access {
 
 impl JobSetup {
     /// Points CMake, pkg-config, the compiler and the linker at `self.prefix`, and completes the
-    /// environment. The recipe's and the user's variables beat all others.
+    /// environment. The recipe's and the user's variables beat all others, but lose no [flag](flags) that must stay.
     pub fn point_at_prefix(
         &mut self,
         exports: Exports,
@@ -46,6 +47,9 @@ impl JobSetup {
             exports.libraries.extend(self.tools.libraries.iter().cloned());
         }
         self.compiler = exports.compiler.clone();
+        if let Some(profile) = &declared.profile {
+            self.add_profile(&mut exports, profile, declared);
+        }
         let location =
             if access == Access::Install { Location::Building(&self.prefix) } else { Location::Using(&self.prefix) };
         fs_err::write(self.directory.join("toolchain.cmake"), toolchain_file(&exports, platform, location))?;
@@ -53,11 +57,12 @@ impl JobSetup {
             pinned::restrict_cmake(self, declared)?;
         }
 
-        let flags = LinkFlags::of(&exports, platform);
+        let (link, of_profile) = (LinkFlags::of(&exports, platform), std::mem::take(&mut exports.added_flags));
+        let own_link_flags = link.variables.iter().find(|(name, _)| *name == "LDFLAGS").map(|(_, it)| it.clone());
         let for_cross = if is_cross { cross::for_autoconf(platform) } else { String::new() };
         fs_err::write(
             self.directory.join(SITE_FILE),
-            format!("{NEEDS_SITE_FILES}LIBS=\"$LIBS \"{}\n{for_cross}", quote(&flags.last)),
+            format!("{NEEDS_SITE_FILES}LIBS=\"$LIBS \"{}\n{for_cross}", quote(&link.last)),
         )?;
         for (name, paths) in search_paths(&exports) {
             exports.prepend.entry(name.to_owned()).or_default().extend(paths);
@@ -74,7 +79,7 @@ impl JobSetup {
         let site = (!self.inside.contains(' ')).then(|| ("CONFIG_SITE", format!("{}/{SITE_FILE}", self.inside)));
         let site = site.filter(|(name, _)| !self.env.contains_key(*name));
         let packages = exports.compiler.as_ref().map(|it| ("PKG_CONFIG_LIBDIR", it.pkg_config_directory()));
-        for (name, value) in own.into_iter().chain(flags.variables).chain(site).chain(packages) {
+        for (name, value) in own.into_iter().chain(link.variables).chain(site).chain(packages) {
             variables.entry(name.to_owned()).or_insert(value);
         }
         self.env.extend(variables);
@@ -88,7 +93,20 @@ impl JobSetup {
         if is_cross {
             cross::set_up(self, &exports, declared)?;
         }
+        flags::keep(self, &exports, declared, of_profile, own_link_flags);
         Ok(())
+    }
+
+    fn add_profile(&mut self, exports: &mut Exports, profile: &ProfileFlags, declared: &Declaration) {
+        let mut profile = profile.clone();
+        let is_gnu = exports.has_gnu_compilers(declared.platform);
+        for flag in debug_sources::flags(self, declared).into_iter().filter(|_| is_gnu) {
+            // Unlike CUDAFLAGS, this never reaches clang.
+            *self.env.entry("NVCC_APPEND_FLAGS".to_owned()).or_default() += &format!(" -Xcompiler={flag}");
+            profile.hipflags.push(flag.clone());
+            profile.cflags.push(flag);
+        }
+        exports.add_profile(profile, declared.platform);
     }
 
     /// What an image has in `CPATH` would come before the prefix.

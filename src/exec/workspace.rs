@@ -8,7 +8,7 @@ use super::changes::Changes;
 use super::script::{self, JOBSERVER};
 use super::setup::{Attendance, JobSetup};
 use super::variables::Access;
-use super::{ExecError, LocalExecutor, Resources, ccache, downloads, first_line, slice};
+use super::{ExecError, LocalExecutor, Resources, ccache, downloads, first_line, flags, slice};
 use crate::action::{Action, BuildTask, key_of};
 use crate::assembly::{Exports, merge_for_build, patched_for};
 use crate::ccache::CompilerCache;
@@ -82,7 +82,11 @@ impl Workspace {
             ccache::set_up(store, &mut setup, action, resources.compiler_cache.map(CompilerCache::entries), headers)?;
             slice::set_up(&mut setup, resources.slicing.as_ref())?;
         }
-        for (name, script) in script::files(&task.command, resources.until, &|text| setup.localize(text)) {
+        let command = match &task.command {
+            Command::Script(script) => Command::Script(flags::with_wrappers(&setup, script)?),
+            Command::CMake(cmake) => Command::CMake(script::with_build_type(cmake, &action.declared)),
+        };
+        for (name, script) in script::files(&command, resources.until, &|text| setup.localize(text)) {
             fs_err::write(directory.join(name), script)?;
         }
         // Nobody serves it any more.

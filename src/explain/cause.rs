@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::fields::{BASE, PASSED_FILES, USES, source_rule};
+use super::fields::{BASE, PASSED_FILES, PROFILE, USES, source_rule};
+use crate::recipe::RELEASE;
 use crate::relocate::PREFIX;
 
 /// Longer values are not shown on a line.
@@ -22,6 +23,7 @@ pub struct Cause {
 impl Cause {
     pub(super) fn new(recipe: &str, field: &str, old: Option<&str>, new: Option<&str>) -> Self {
         let shown = |value: &str| value.replace(PREFIX, "$PREFIX");
+        let [old, new] = [old, new].map(|value| value.or((field == PROFILE).then_some(RELEASE)));
         let field = field.strip_prefix(USES).unwrap_or(field).to_owned();
         Self { recipe: recipe.to_owned(), field, old: old.map(shown), new: new.map(shown) }
     }
@@ -29,7 +31,7 @@ impl Cause {
     /// Whether it is one cause however many recipes have it: an option is shared by name, and all
     /// builds on this machine have its compilers and variables.
     pub(super) fn is_shared(&self) -> bool {
-        ["option.", "host.", "pass-env.", "builder"].iter().any(|start| self.field.starts_with(start))
+        ["option.", PROFILE, "host.", "pass-env.", "builder"].iter().any(|start| self.field.starts_with(start))
     }
 
     /// What kind of thing changed, in a word or two.
@@ -48,6 +50,8 @@ impl Cause {
         }
         match self.field.split_once('.').unwrap_or((&self.field, "")) {
             ("option", name) => format!("`{name}`"),
+            (PROFILE, "") => "the profile".to_owned(),
+            (PROFILE, key) => format!("the profile's `{key}`"),
             (BASE, "") => "the base".to_owned(),
             ("pin", "") => "the image's pin".to_owned(),
             ("pin", package) => format!("the pin of `{package}`"),

@@ -26,6 +26,8 @@ pub const REVISION: &str = "revision";
 pub(super) const WORDING: &str = "wording";
 /// The name of the base that a build runs in.
 pub(super) const BASE: &str = "base";
+/// The name of the profile that a build has flags from. `release` has none.
+pub(super) const PROFILE: &str = "profile";
 pub(super) const HOST_ID: &str = "host.id";
 /// Ends the field for the files that a passed variable names.
 pub(super) const PASSED_FILES: &str = " files";
@@ -44,6 +46,7 @@ pub fn explanation(step: &Step) -> Fields {
     if let Some(stage) = step.stage() {
         fields.set(BASE, stage.base.as_ref().map_or(HOST, |base| base.name()));
         fields.nest("", &since_revision_1(&stage.declared));
+        step.profile().iter().for_each(|profile| fields.set(PROFILE, &profile.name));
     }
     for (edge, input) in step.inputs().filter(|(edge, _)| edge.brings_needs()) {
         fields.set(format!("{USES}{}.{}", edge.name(), input.name()), true);
@@ -76,6 +79,14 @@ fn since_revision_1(declared: &Declaration) -> Fields {
     }
     declared.host.iter().flat_map(|host| &host.id).for_each(|id| fields.set(HOST_ID, id));
     declared.host.iter().flat_map(|host| &host.cross_compilers).for_each(|cross| fields.nest("host.", cross));
+    if let Some(profile) = &declared.profile {
+        profile.build_type.iter().for_each(|it| fields.set("profile.build-type", it.name()));
+        let lists = profile.lists().into_iter().filter(|(_, flags)| !flags.is_empty());
+        lists.for_each(|(key, flags)| fields.set(format!("profile.{key}"), flags.join(" ")));
+        if matches!(&declared.task, Task::Build(task) if task.debug_sources) {
+            fields.set("profile.debug-sources", true);
+        }
+    }
     if let Task::Build(task) = &declared.task
         && !task.foreign.is_empty()
     {
@@ -181,17 +192,19 @@ impl<'a> Comparison<'a> {
     fn stands_apart_from_options(&self, field: &str) -> bool {
         match source_rule(field) {
             Some((_, rule)) => matches!(rule, "files" | "patch") && self.is_in_both(field),
-            None => ["option", "host", "pass-env", "builder", "platform", "build-platform"]
+            None => ["option", PROFILE, "host", "pass-env", "builder", "platform", "build-platform"]
                 .contains(&field.split('.').next().unwrap_or(field)),
         }
     }
 
-    /// The host's compilers come and go with the base, CMake's settings with a script, a source's rules
+    /// The host's compilers come and go with the base, flags with the profile, CMake's settings with a script,
+    /// a source's rules
     /// with the source, its pin with its origin, and its listed downloads with its pin.
     fn follows(&self, field: &str) -> bool {
         let Some((number, rule)) = source_rule(field) else {
             let is_other_command = self.differing.contains("script") && !self.is_in_both("script");
             return (field.starts_with("host.") && self.differing.contains(BASE))
+                || (field.starts_with("profile.") && self.differing.contains(PROFILE))
                 || (field.starts_with("cmake.") && is_other_command);
         };
         let differs = |rule| self.differing.iter().any(|other| source_rule(other) == Some((number, rule)));

@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 pub use cause::Cause;
-use fields::{BASE, Comparison, WORDING, visible_inputs};
+use fields::{BASE, Comparison, PROFILE, WORDING, visible_inputs};
 pub use fields::{BORROWS_FROM, CONTENT_KEY, EARLY_KEY, REVISION, explanation};
 pub use history::History;
 
@@ -88,7 +88,7 @@ pub fn log_of(store: &Store, step: &Step) -> Result<Option<PathBuf>, StoreError>
 }
 
 pub fn test_log_of(store: &Store, plan: &Plan) -> Option<PathBuf> {
-    let former = plan.root.former_key().map(|_| revision1::test_log_key(&plan.root));
+    let former = plan.root.former_key().filter(|_| plan.is_of_revision1()).map(|_| revision1::test_log_key(&plan.root));
     [plan.test_log_key()].into_iter().chain(former).map(|key| store.log_path(key)).find(|path| path.exists())
 }
 
@@ -136,14 +136,15 @@ impl Trail {
         self.causes.extend(fields.into_iter().map(cause));
     }
 
-    /// Each once, options first, and then from the top down.
+    /// Each once, the profile and options first, and then from the top down.
     fn into_causes(mut self) -> Vec<Cause> {
         // A new number alone rebuilds only what the first release made.
         let is_number = |cause: &Cause| cause.field == "builder";
         if !self.met_first_release && !self.causes.iter().all(is_number) {
             self.causes.retain(|cause| !is_number(cause));
         }
-        self.causes.sort_by_key(|cause| (!cause.field.starts_with("option."), cause.field != BASE));
+        self.causes
+            .sort_by_key(|cause| (cause.field != PROFILE, !cause.field.starts_with("option."), cause.field != BASE));
         let mut seen = BTreeSet::new();
         self.causes.retain(|it| seen.insert(((!it.is_shared()).then(|| it.recipe.clone()), it.field.clone())));
         self.causes

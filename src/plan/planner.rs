@@ -46,15 +46,16 @@ impl<'a> Planner<'a> {
             self.steps.push(step);
         }
         let (node, root) = (&self.graph.nodes[self.graph.root], self.steps[self.graph.root].clone());
-        let (inputs, facts) = (&self.graph.test, &self.facts.test);
+        let (inputs, facts, profile) = (&self.graph.test, &self.facts.test, self.graph.profile.clone());
         let Some((test, script)) = node.recipe.test.as_ref().and_then(|test| Some((test, test.script.clone()?))) else {
-            return Ok(Plan { root, test: None, chosen_base: inputs.base.map(|base| self.steps[base].clone()) });
+            let chosen_base = inputs.base.map(|base| self.steps[base].clone());
+            return Ok(Plan { root, test: None, profile, chosen_base });
         };
         let sources = self.sources(node, &test.sources, inputs, facts, answers)?;
         let (task, in_prefix) = (Task::Test(script), std::slice::from_ref(&root));
         let job = Unplanned { node, task, gpu: test.gpu, setting: &test.setting, inputs, facts, in_prefix };
         let test = Some(TestStep { sources, stage: self.stage(job, answers)? });
-        Ok(Plan { root, test, chosen_base: None })
+        Ok(Plan { root, test, profile, chosen_base: None })
     }
 
     fn step(&self, node: &Node, facts: &Facts, answers: &Answers) -> Asking<Arc<Step>> {
@@ -71,6 +72,7 @@ impl<'a> Planner<'a> {
                     overrides: recipe.overrides.clone(),
                     relocate: recipe.relocate.clone(),
                     foreign: build.foreign.clone(),
+                    debug_sources: keeps_debug_sources(recipe, &sources),
                 });
                 let job =
                     Unplanned { node, task, gpu: false, setting: &build.setting, inputs, facts, in_prefix: &needs };
@@ -127,6 +129,7 @@ impl<'a> Planner<'a> {
             env: setting.env.clone(),
             passed: facts.passed.clone(),
             gpu,
+            profile: node.recipe.profile.as_ref().and_then(|profile| profile.flags.clone()),
             ..Declaration::new(task, node.platform)
         };
         Ok(Stage { declared: Arc::new(declared), base, tools, build_needs })
@@ -197,6 +200,13 @@ fn ask<P: TryFrom<Pin>>(answers: &Answers, user: &Arc<Recipe>, wanted: Wanted) -
     let question = Box::new(Question { user: user.clone(), wanted });
     let pin = answers.get(&question.request()).ok_or(question)?.clone();
     Ok(pin.try_into().ok().expect("each kind of pin has requests with fields of its own"))
+}
+
+/// A recipe may let a cache have what it builds from sources that must stay out of it.
+fn keeps_debug_sources(recipe: &Recipe, sources: &[PinnedSource]) -> bool {
+    let flags = recipe.profile.as_ref().filter(|profile| profile.keeps_sources).and_then(|it| it.flags.as_ref());
+    flags.is_some_and(|flags| flags.may_give_debug_info())
+        && (recipe.redistributable != Some(true) || sources.iter().all(PinnedSource::is_redistributable))
 }
 
 pub(super) fn options(recipe: &Recipe) -> BTreeMap<String, String> {

@@ -12,7 +12,7 @@ use crate::action::{Action, Declaration, Edge, Keys, Member, key_of};
 use crate::digest::{Fields, Key, TreeId};
 use crate::lockfile::BUILDER;
 use crate::platform::Platform;
-use crate::recipe::{Recipe, Value};
+use crate::recipe::{Profile, Recipe, Value};
 use crate::store::StepKind;
 
 pub struct Step {
@@ -32,8 +32,8 @@ pub struct Step {
     pub redistributable: bool,
     /// The lockfile's `builder`.
     pub lockfile: u32,
-    /// Whether it or anything below it is a compiler, which the keys of revision 1 cannot show.
-    pub(super) draws_on_compiler: bool,
+    /// Whether it or anything below it is a compiler or has a profile, which the keys of revision 1 cannot show.
+    pub(super) is_beyond_revision1: bool,
     pub(super) revision1: OnceLock<revision1::Keys>,
 }
 
@@ -77,7 +77,7 @@ impl Step {
             closure_host_bound: false,
             redistributable: true,
             lockfile,
-            draws_on_compiler: false,
+            is_beyond_revision1: false,
             revision1: OnceLock::new(),
         };
         step.key = step.recipe_key();
@@ -86,7 +86,9 @@ impl Step {
         let on_host = step.stage().is_some_and(Stage::is_host_bound);
         step.host_bound = on_host || step.inputs().any(|(_, input)| input.closure_host_bound);
         step.closure_host_bound = step.host_bound || step.needs.iter().any(|need| need.closure_host_bound);
-        step.draws_on_compiler = step.recipe.export.compiler.is_some() || step.edges().any(|it| it.draws_on_compiler);
+        step.is_beyond_revision1 = step.recipe.export.compiler.is_some()
+            || step.profile().is_some()
+            || step.edges().any(|it| it.is_beyond_revision1);
         step.redistributable = step.recipe.redistributable.unwrap_or_else(|| match step.layer() {
             Some(layer) => layer.is_redistributable(),
             None => step.sources.iter().all(PinnedSource::is_redistributable),
@@ -119,7 +121,7 @@ impl Step {
     }
 
     fn is_of_revision1(&self) -> bool {
-        self.lockfile < BUILDER && !self.draws_on_compiler
+        self.lockfile < BUILDER && !self.is_beyond_revision1
     }
 
     /// The key under which the first release filed this step, while its result will do.
@@ -148,11 +150,17 @@ impl Step {
     }
 
     pub fn label(&self) -> String {
-        match self.layer() {
+        let label = match self.layer() {
             Some(layer) => layer.label(&self.recipe),
             None if self.platform != Platform::HOST => format!("{} for {}", self.recipe.label(), self.platform),
             None => self.recipe.label(),
-        }
+        };
+        self.profile().iter().fold(label, |label, profile| format!("{label} [{}]", profile.name))
+    }
+
+    /// The one whose flags its build has.
+    pub fn profile(&self) -> Option<&Profile> {
+        self.stage()?.declared.profile.as_ref().and(self.recipe.profile.as_deref())
     }
 
     pub fn stage(&self) -> Option<&Stage> {

@@ -55,6 +55,7 @@ pub fn compose(services: &Services, plan: &Plan, report: &Report, place: Place) 
     }
     let names = Vec::from_iter(results.iter().map(|(step, _)| (step.key, step.label())));
     let key = key_of("prefix", &(BUILDER, &members, names, plan.root.platform, &path, owner));
+    let key = plan.profile.iter().fold(key, |key, it| key_of("prefix in a profile", &(key, &it.name, &it.flags)));
     let prefix = match previous {
         Some(previous) if previous.composition.key == key && previous.is_intact() => {
             Replacement::clear(Path::new(&path))?;
@@ -75,7 +76,11 @@ fn compose_anew(services: &Services, wanted: Wanted, previous: Option<Previous>)
     let (merged, warnings) = merge_with_warnings(store, &members)?;
     warnings.iter().for_each(|warning| services.reporter.warn(warning));
     super::other_platform::warn(services, results)?;
-    let exports = Exports::gather(&members, &merged, plan.root.platform)?;
+    let mut exports = Exports::gather(&members, &merged, plan.root.platform)?;
+    exports.profile = plan.profile.as_ref().map(|profile| profile.name.clone());
+    if let Some(flags) = plan.profile_flags() {
+        exports.add_profile((**flags).clone(), plan.root.platform);
+    }
     let fill = || {
         let placed = with_own_files(store, plan, &merged, &exports, &path)?;
         let previous = previous.or_else(|| Previous::recall(store, path_key, &placed));

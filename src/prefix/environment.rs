@@ -27,9 +27,9 @@ pub fn print_environment(
         return Ok(text);
     }
     let settings = exports.env.iter().map(|(name, value)| (name.as_str(), value.clone(), Change::Set));
-    for (name, value, change) in
-        settings.chain(exports.search_paths()?.into_iter().map(|(name, first)| (name, first, Change::Prepend)))
-    {
+    let paths = exports.search_paths()?.into_iter().map(|(name, first)| (name, first, Change::Prepend));
+    let flags = exports.added_flags.iter().map(|(name, last)| (name.as_str(), last.clone(), Change::AddFlags));
+    for (name, value, change) in settings.chain(paths).chain(flags) {
         text += &match dialect {
             Dialect::Fish => fish(name, &value, change),
             Dialect::PowerShell => powershell(name, &value, change),
@@ -48,11 +48,16 @@ pub fn print_environment(
 enum Change {
     Set,
     Prepend,
+    AddFlags,
 }
 
 fn sh(name: &str, value: &str, change: Change) -> String {
-    let rest = if change == Change::Prepend { format!("\"${{{name}:+:${name}}}\"") } else { String::new() };
-    format!("export {name}={}{rest}", quote(value))
+    let quoted = quote(value);
+    match change {
+        Change::Set => format!("export {name}={quoted}"),
+        Change::Prepend => format!("export {name}={quoted}\"${{{name}:+:${name}}}\""),
+        Change::AddFlags => format!("export {name}=\"${{{name}:+${name} }}\"{quoted}"),
+    }
 }
 
 fn fish(name: &str, value: &str, change: Change) -> String {
@@ -60,6 +65,7 @@ fn fish(name: &str, value: &str, change: Change) -> String {
     match change {
         Change::Set => format!("set -gx --unpath {name} {quoted}"),
         Change::Prepend => format!("set -gx --path {name} {quoted} (string match -v '' -- ${name}); or true"),
+        Change::AddFlags => format!("set -gx {name} (string join -n -- ' ' ${name} {quoted}); or true"),
     }
 }
 
@@ -74,6 +80,7 @@ fn powershell(name: &str, value: &str, change: Change) -> String {
     let quoted = format!("'{}'", value.encode_utf16().map(spelled).collect::<String>());
     match change {
         Change::Set => format!("$env:{name} = {quoted}"),
+        Change::AddFlags => format!("$env:{name} = (\"$env:{name} \" + {quoted}).Trim()"),
         Change::Prepend => {
             format!("$env:{name} = {quoted} + $(if ($env:{name}) {{ [IO.Path]::PathSeparator + $env:{name} }})")
         }
@@ -86,7 +93,8 @@ fn cmd(name: &str, value: &str, change: Change) -> Result<String, PrefixError> {
         return Err(PrefixError::Unprintable { name: name.to_owned(), dialect: "cmd", character });
     }
     let rest = if change == Change::Prepend { format!(";%{name}%") } else { String::new() };
-    Ok(format!("@set \"{name}={}{rest}\"", value.replace('%', "%%")))
+    let before = if change == Change::AddFlags { format!("%{name}% ") } else { String::new() };
+    Ok(format!("@set \"{name}={before}{}{rest}\"", value.replace('%', "%%")))
 }
 
 /// cmd reads each line of a batch file by the console's code page of that moment.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::RemoteConfig;
+use super::{Profiles, RemoteConfig};
 use crate::cache::CacheConfig;
 use crate::document::{Diagnostic, Document};
 use crate::net::Mirrors;
@@ -27,6 +27,10 @@ pub struct Config {
     pub platforms: Vec<Platform>,
     /// Values for the recipes' options, which beat their defaults.
     pub options: BTreeMap<String, Value>,
+    /// What `--profile` can name, besides `release` and `debug`.
+    #[serde(rename = "profile")]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, super::profiles::ProfileTable>"))]
+    pub profiles: Profiles,
     /// From a URL prefix or a host to the URL that replaces it.
     #[cfg_attr(test, schemars(with = "BTreeMap<String, String>"))]
     pub mirrors: Mirrors,

@@ -3,6 +3,7 @@
 mod catalog;
 mod config;
 mod new_recipes;
+mod profiles;
 mod remotes;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 pub use catalog::Tested;
 pub use config::Config;
 pub use new_recipes::NewRecipes;
+pub use profiles::Profiles;
 pub use remotes::{Launcher, RemoteConfig};
 
 use crate::document::{Diagnostic, Document};
@@ -157,7 +159,8 @@ impl Shelf for Project {
         if let Some(template) = self.templates.lock().get(name) {
             return Ok(template.clone());
         }
-        let template = Arc::new(Template::parse(name, self.document(name)?, &|path| self.read(path))?);
+        let template = Template::parse(name, self.document(name)?, &|path| self.read(path))?;
+        let template = Arc::new(template.with_profile_axis(|name| self.config.profiles.get(name).map(drop))?);
         self.templates.lock().insert(name.to_owned(), template.clone());
         Ok(template)
     }

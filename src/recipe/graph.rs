@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-use super::{Choices, Places, Recipe, RecipeError, Template, Value};
+use super::{Choices, Places, Profile, Recipe, RecipeError, Template, Value};
 use crate::platform::Platform;
 
 /// Where recipes are found by name.
@@ -18,6 +18,8 @@ pub struct Target {
     pub platform: Platform,
     pub build_platform: Platform,
     pub choices: Choices,
+    /// `choices` has its options.
+    pub profile: Option<Arc<Profile>>,
     /// Replaces the base of every build and test: `Some(None)` is this machine.
     pub base: Option<Option<String>>,
     pub places: Places,
@@ -54,6 +56,7 @@ pub struct Graph {
     /// The inputs of the root's test. With no test, at most the base that [`Target::base`] names.
     pub test: Inputs,
     pub build_platform: Platform,
+    pub profile: Option<Arc<Profile>>,
 }
 
 impl Inputs {

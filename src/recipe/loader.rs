@@ -79,6 +79,20 @@ impl Graph {
     }
 }
 
+/// What a recipe is loaded for. One that is both a need and a tool can be in a graph twice.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Side {
+    platform: Platform,
+    /// The profile follows needs and cuts, and stops at tools, bases and compilers.
+    is_in_profile: bool,
+}
+
+impl Side {
+    fn plain(platform: Platform) -> Self {
+        Self { platform, is_in_profile: false }
+    }
+}
+
 struct Loader<'a> {
     shelf: &'a dyn Shelf,
     target: &'a Target,
@@ -86,28 +100,30 @@ struct Loader<'a> {
     values: BTreeMap<String, Value>,
     nodes: Vec<Node>,
     /// `None` while a node's own inputs are being loaded.
-    ids: HashMap<(String, Platform), Option<NodeId>>,
+    ids: HashMap<(String, Side), Option<NodeId>>,
     trail: Vec<String>,
 }
 
 impl Loader<'_> {
     fn graph(&mut self) -> Result<Graph, RecipeError> {
-        let Target { name, platform, build_platform, .. } = self.target;
-        let root = self.load(name, *platform)?;
+        let Target { name, platform, build_platform, profile, .. } = self.target;
+        let root = self.load(name, Side { platform: *platform, is_in_profile: profile.is_some() })?;
         let recipe = self.nodes[root].recipe.clone();
+        let side = Side { platform: *platform, is_in_profile: recipe.profile.is_some() };
         let test = match recipe.test.as_ref().filter(|test| test.script.is_some()) {
-            Some(test) => self.inputs(&recipe, Some(&test.setting), &test.sources, &[root], *platform)?,
+            Some(test) => self.inputs(&recipe, Some(&test.setting), &test.sources, &[root], side)?,
             None => {
                 let base = self.base(&recipe, &Setting::default())?.filter(|base| self.is_base(*base));
                 Inputs { base, ..Inputs::default() }
             }
         };
-        Ok(Graph { nodes: std::mem::take(&mut self.nodes), root, test, build_platform: *build_platform })
+        let nodes = std::mem::take(&mut self.nodes);
+        Ok(Graph { nodes, root, test, build_platform: *build_platform, profile: profile.clone() })
     }
 
-    /// The recipe `name` with this round's values, if it serves `platform`.
-    fn render(&mut self, name: &str, platform: Platform) -> Result<Arc<Recipe>, RecipeError> {
-        let template = self.shelf.template(name)?;
+    /// The recipe `name` with this round's values, if it serves the platform.
+    fn render(&mut self, name: &str, side: Side) -> Result<Arc<Recipe>, RecipeError> {
+        let (template, platform) = (self.shelf.template(name)?, side.platform);
         if !template.serves(platform) {
             let served: Vec<_> = template.platforms.iter().map(Platform::to_string).collect();
             let message =
@@ -122,7 +138,8 @@ impl Loader<'_> {
             };
             options.insert(option.clone(), value);
         }
-        let recipe = template.render(options, [platform, self.target.build_platform], self.target.places)?;
+        let profile = self.target.profile.as_deref().filter(|_| side.is_in_profile);
+        let recipe = template.render(options, [platform, self.target.build_platform], self.target.places, profile)?;
         if let Some(reason) = &recipe.unsupported {
             let machine = self.target.build_platform;
             return Err(RecipeError::Unsupported(message!(
@@ -141,24 +158,43 @@ impl Loader<'_> {
         Ok(recipe)
     }
 
-    fn load(&mut self, name: &str, platform: Platform) -> Result<NodeId, RecipeError> {
-        let recipe = self.render(name, platform)?;
-        self.ids.insert((name.to_owned(), platform), None);
+    fn load(&mut self, name: &str, side: Side) -> Result<NodeId, RecipeError> {
+        let (mut recipe, platform) = (self.render(name, side)?, side.platform);
+        if side.is_in_profile && (recipe.export.compiler.is_some() || matches!(recipe.kind, Kind::Base(_))) {
+            return self.plain_node(name, platform).map_or_else(|| self.load(name, Side::plain(platform)), Ok);
+        }
+        self.ids.insert((name.to_owned(), side), None);
         self.trail.push(name.to_owned());
-        let mut needs = self.follow_all(&recipe, &recipe.needs, platform)?;
+        let mut needs = self.follow_all(&recipe, &recipe.needs, side)?;
         let setting = recipe.build().map(|build| &build.setting);
-        let inputs = self.inputs(&recipe, setting, &recipe.sources, &needs, platform)?;
+        let inputs = self.inputs(&recipe, setting, &recipe.sources, &needs, side)?;
         let is_native = platform == self.target.build_platform;
         if let Some(compiler) = inputs.compiler.filter(|_| is_native).map(|id| self.nodes[id].recipe.clone()) {
-            let runtime = self.follow_all(&compiler, &compiler.runtime, platform)?;
+            // A profile may call for more of it, such as a sanitizer's library.
+            let compiler = if side.is_in_profile { self.render(&compiler.name, side)? } else { compiler };
+            let runtime = self.follow_all(&compiler, &compiler.runtime, Side::plain(platform))?;
             self.add_by_name(&mut needs, runtime);
         }
         let own = (is_native && recipe.export.compiler.is_some()).then_some(self.nodes.len());
         let compiler = own.or_else(|| self.compiler_among(&needs));
         self.trail.pop();
-        self.ids.insert((name.to_owned(), platform), Some(self.nodes.len()));
-        self.nodes.push(Node { recipe, platform, needs, inputs, compiler });
-        Ok(self.nodes.len() - 1)
+
+        let is_above_change = needs.iter().chain(&inputs.sources).any(|id| self.nodes[*id].recipe.profile.is_some());
+        let is_changed = side.is_in_profile && (recipe.build().is_some() || recipe.reads_profile || is_above_change);
+        let same = self.plain_node(name, platform).filter(|_| !is_changed);
+        let id = same.unwrap_or(self.nodes.len());
+        self.ids.insert((name.to_owned(), side), Some(id));
+        if is_changed {
+            Arc::make_mut(&mut recipe).profile.clone_from(&self.target.profile);
+        } else if side.is_in_profile {
+            self.ids.insert((name.to_owned(), Side::plain(platform)), Some(id));
+        }
+        self.nodes.extend(same.is_none().then_some(Node { recipe, platform, needs, inputs, compiler }));
+        Ok(id)
+    }
+
+    fn plain_node(&self, name: &str, platform: Platform) -> Option<NodeId> {
+        *self.ids.get(&(name.to_owned(), Side::plain(platform)))?
     }
 
     fn inputs(
@@ -167,21 +203,17 @@ impl Loader<'_> {
         setting: Option<&Setting>,
         sources: &[Source],
         in_prefix: &[NodeId],
-        platform: Platform,
+        side: Side,
     ) -> Result<Inputs, RecipeError> {
         let mut inputs = Inputs::default();
         for source in sources {
             if let Some(name) = source.origin.recipe() {
-                inputs.sources.push(self.follow(
-                    recipe,
-                    &Spanned::new(source.span.clone(), name.to_owned()),
-                    platform,
-                )?);
+                inputs.sources.push(self.follow(recipe, &Spanned::new(source.span.clone(), name.to_owned()), side)?);
             }
         }
         if let Some(setting) = setting {
-            inputs.needs = self.follow_all(recipe, &setting.needs, platform)?;
-            inputs.tools = self.follow_all(recipe, &setting.tools, self.target.build_platform)?;
+            inputs.needs = self.follow_all(recipe, &setting.needs, side)?;
+            inputs.tools = self.follow_all(recipe, &setting.tools, Side::plain(self.target.build_platform))?;
             match self.base(recipe, setting)? {
                 Some(compiler) if !self.is_base(compiler) => self.add_by_name(&mut inputs.tools, vec![compiler]),
                 base => inputs.base = base,
@@ -214,7 +246,7 @@ impl Loader<'_> {
             );
             return Err(RecipeError::Unsupported(message));
         }
-        let id = self.follow(recipe, &name, self.target.build_platform)?;
+        let id = self.follow(recipe, &name, Side::plain(self.target.build_platform))?;
         if !self.is_base(id) && self.nodes[id].compiler.is_none() {
             let message = message!("`{name}` is not a base")
                 .hint("name a recipe that has a [base] table, a compiler such as `gcc`, or \"host\"");
@@ -228,15 +260,10 @@ impl Loader<'_> {
     }
 
     /// Needs or tools, each once and in the order of their names.
-    fn follow_all(
-        &mut self,
-        from: &Recipe,
-        names: &[Spanned<String>],
-        platform: Platform,
-    ) -> Result<Vec<NodeId>, RecipeError> {
+    fn follow_all(&mut self, from: &Recipe, names: &[Spanned<String>], side: Side) -> Result<Vec<NodeId>, RecipeError> {
         let mut ids = Vec::new();
         for name in names.iter().collect::<BTreeSet<_>>() {
-            let id = self.follow(from, name, platform)?;
+            let id = self.follow(from, name, side)?;
             if self.is_base(id) {
                 let message = message!("`{name}` is a base, and cannot be merged into a prefix")
                     .hint("make it the `base` of [build], or cut files out of it with a `recipe` source");
@@ -247,9 +274,9 @@ impl Loader<'_> {
         Ok(ids)
     }
 
-    fn follow(&mut self, from: &Recipe, name: &Spanned<String>, platform: Platform) -> Result<NodeId, RecipeError> {
+    fn follow(&mut self, from: &Recipe, name: &Spanned<String>, side: Side) -> Result<NodeId, RecipeError> {
         let fail = |message: Message| Err(from.error(name.span(), message).into());
-        match self.ids.get(&(name.get_ref().clone(), platform)) {
+        match self.ids.get(&(name.get_ref().clone(), side)) {
             Some(Some(id)) => Ok(*id),
             Some(None) => {
                 let start = self.trail.iter().rposition(|step| step == name.get_ref()).unwrap_or(0);
@@ -259,7 +286,7 @@ impl Loader<'_> {
             None if self.trail.len() >= MAX_DEPTH => {
                 fail(message!("recipes are nested more than {MAX_DEPTH} deep").hint("join some of them"))
             }
-            None => match self.load(name.get_ref(), platform) {
+            None => match self.load(name.get_ref(), side) {
                 Err(unknown @ RecipeError::Unknown { .. }) => fail(Message::of(&unknown)),
                 other => other,
             },

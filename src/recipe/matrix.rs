@@ -7,8 +7,11 @@ use serde::de::{MapAccess, Visitor};
 use toml::Spanned;
 
 use super::Value;
-use crate::document::{Diagnostic, Document};
+use crate::document::{Diagnostic, Document, Span};
 use crate::report::message;
+
+/// The axis whose values are profiles.
+pub const PROFILE_AXIS: &str = "profile";
 
 const MAX_VARIANTS: usize = 4096;
 const MAX_AXES: usize = 64;
@@ -22,6 +25,8 @@ pub type Variant = BTreeMap<String, Value>;
 #[derive(Clone, Debug)]
 pub struct Matrix {
     variants: Vec<Variant>,
+    /// Where it has a [`PROFILE_AXIS`] that `[options]` does not declare.
+    pub profile_axis: Option<Span>,
 }
 
 impl Matrix {
@@ -80,7 +85,7 @@ impl MatrixTable {
             rule.iter().all(|(name, value)| variant.get(name.get_ref()) == Some(value))
         };
         variants.retain(|variant| !self.exclude.iter().any(|rule| matches(variant, rule)));
-        Ok(Matrix { variants })
+        Ok(Matrix { variants, profile_axis: None })
     }
 
     fn check_size(&self, document: &Document) -> Result<(), Diagnostic> {

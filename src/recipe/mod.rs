@@ -12,6 +12,7 @@ mod layers;
 mod loader;
 mod matrix;
 mod options;
+mod profile;
 #[cfg(test)]
 pub mod schema;
 mod scope;
@@ -30,8 +31,9 @@ use toml::Spanned;
 
 pub use compatibility::check_compatibility;
 pub use graph::{Graph, Inputs, Node, NodeId, Shelf, Target};
-pub use matrix::Variant;
+pub use matrix::{PROFILE_AXIS, Variant};
 pub use options::Choices;
+pub use profile::{BuildType, Profile, ProfileFlags, RELEASE};
 pub use scope::Places;
 pub use template::Template;
 pub use values::Globs;
@@ -99,6 +101,10 @@ pub struct Recipe {
     pub redistributable: Option<bool>,
     /// Why it cannot be had with these platforms and options.
     pub unsupported: Option<String>,
+    /// Whether its templates read anything of a profile that `release` has otherwise.
+    pub reads_profile: bool,
+    /// The one that reaches it. None reaches a tool, or files that stay as they are.
+    pub profile: Option<Arc<Profile>>,
 }
 
 /// How a recipe's tree is made.

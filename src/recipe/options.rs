@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use toml::Spanned;
 
-use super::matrix::{Matrix, MatrixTable, Variant};
+use super::matrix::{Matrix, MatrixTable, PROFILE_AXIS, Variant};
 use super::values::is_identifier;
 use super::{RecipeError, Value};
 use crate::document::{Diagnostic, Document};
@@ -42,7 +42,7 @@ const RESERVED_BY_WINDOWS: [&str; 11] =
     ["cl", "comspec", "errorlevel", "include", "lib", "libpath", "link", "pathext", "systemroot", "temp", "tmp"];
 const RESERVED_STARTS: [&str; 3] = ["bash", "lc_", "ld_"];
 
-/// Option values from outside the recipes. A variant beats `forge.toml`, and `--with` beats both.
+/// Option values from outside the recipes. A variant beats `forge.toml` and its profile, and `--with` beats both.
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     pub project: BTreeMap<String, Value>,
@@ -115,7 +115,9 @@ pub(super) fn declare(
     table: MatrixTable,
     document: &Document,
 ) -> Result<(BTreeMap<String, Spanned<Value>>, Matrix), Diagnostic> {
-    let matrix = table.expand(document)?;
+    let mut matrix = table.expand(document)?;
+    let profiles = table.axes.iter().find(|(name, _)| name.get_ref() == PROFILE_AXIS && !options.contains_key(name));
+    matrix.profile_axis = profiles.map(|(_, values)| values.span());
     for (name, values) in table.axes {
         let message = message!("the matrix has no variant").hint("give each option a value, and exclude less");
         let first = matrix.variants().first().ok_or_else(|| document.error(values.span(), message))?;

@@ -10,10 +10,10 @@ use minijinja::value::ValueKind;
 use toml::Spanned;
 use toml::de::{DeArray, DeTable, DeValue};
 
-use super::Value;
 use super::jinja::{self, Form, MAX_STEPS, Program, SIMPLIFY, plain_text};
 use super::keys::Keys;
 use super::layers::Key;
+use super::{Profile, Value};
 use crate::document::{Diagnostic, Document, Span};
 use crate::platform::Platform;
 use crate::report::{Message, message, suggestion};
@@ -61,6 +61,9 @@ fn jinja_value(value: &Value) -> minijinja::Value {
 pub(super) struct Scope<'a> {
     document: &'a Document,
     names: Arc<BTreeMap<String, minijinja::Value>>,
+    /// Those that the profile changes, and whether one has been read.
+    of_profile: Vec<&'static str>,
+    pub reads_profile: Cell<bool>,
     steps: Cell<u64>,
     /// Of all the recipe's renderings.
     extra_steps: &'a AtomicU64,
@@ -72,6 +75,7 @@ impl<'a> Scope<'a> {
         options: &BTreeMap<String, Value>,
         [platform, build_platform]: [Platform; 2],
         places: Places,
+        profile: Option<&Profile>,
         extra_steps: &'a AtomicU64,
     ) -> Self {
         let given = [
@@ -81,9 +85,14 @@ impl<'a> Scope<'a> {
             ("src", places.src),
             ("tools", places.tools),
         ];
-        let given = given.into_iter().map(|(name, text)| (name.to_owned(), text.into()));
+        let (profile, release) = (Profile::in_templates(profile), Profile::in_templates(None));
+        let changed = profile.iter().filter(|it| !release.contains(it) && !options.contains_key(it.0));
+        let of_profile = changed.map(|(name, _)| *name).collect();
+        let given = given.into_iter().chain(profile.iter().map(|(name, text)| (*name, text.as_str())));
+        let given = given.map(|(name, text)| (name.to_owned(), text.into()));
         let options = options.iter().map(|(name, value)| (name.clone(), jinja_value(value)));
-        Self { document, names: Arc::new(given.chain(options).collect()), steps: Cell::new(0), extra_steps }
+        let names = Arc::new(given.chain(options).collect());
+        Self { document, names, of_profile, reads_profile: Cell::new(false), steps: Cell::new(0), extra_steps }
     }
 
     pub fn learn_version(&mut self, table: &DeTable) -> Result<(), Diagnostic> {
@@ -176,6 +185,9 @@ impl<'a> Scope<'a> {
             let hint = suggestion(unknown, self.names.keys());
             let hint = hint.unwrap_or_else(|| "declare it in this recipe's [options]".into());
             return Err(self.document.error(span.clone(), message!("`{unknown}` is not defined").hint(hint)));
+        }
+        if program.names.iter().any(|name| self.of_profile.contains(&name.as_str())) {
+            self.reads_profile.set(true);
         }
         let (value, steps) =
             program.run(&minijinja::Value::from_dyn_object(self.names.clone())).map_err(self.at(span))?;

@@ -15,10 +15,10 @@ use super::layers::{self, Layers};
 use super::matrix::{Matrix, MatrixTable};
 use super::scope::{Places, Scope, may_have_templates};
 use super::tables::{RecipeTable, SourceTables};
-use super::{Recipe, Value, options};
+use super::{PROFILE_AXIS, Profile, Recipe, Value, options};
 use crate::document::{Diagnostic, Document, Span};
 use crate::platform::Platform;
-use crate::report::message;
+use crate::report::{Message, message};
 
 const MAX_CONDITIONS: usize = 1000;
 
@@ -76,9 +76,25 @@ impl Template {
             extra_steps: AtomicU64::new(0),
         };
         if when.is_empty() && !may_have_templates(&table) {
-            template.plain = Some(template.recipe(table, BTreeMap::new()));
+            template.plain = Some(template.recipe(table, BTreeMap::new()).map(Arc::new));
         }
         Ok(template)
+    }
+
+    /// Makes the matrix's `profile` choose profiles, which `check` knows. One that names none stays an option,
+    /// as it was in the first release.
+    pub fn with_profile_axis(mut self, check: impl Fn(&str) -> Result<(), Message>) -> Result<Self, Diagnostic> {
+        let Some(span) = self.matrix.profile_axis.clone() else { return Ok(self) };
+        let checked = || self.matrix.variants().iter().map(|variant| check(&variant[PROFILE_AXIS].to_string()));
+        if checked().any(|it| it.is_ok()) {
+            checked().collect::<Result<(), _>>().map_err(|message| self.document.error(span, message))?;
+            self.options.remove(PROFILE_AXIS);
+        }
+        Ok(self)
+    }
+
+    pub fn has_profile_axis(&self) -> bool {
+        self.matrix.profile_axis.is_some() && !self.options.contains_key(PROFILE_AXIS)
     }
 
     pub fn serves(&self, platform: Platform) -> bool {
@@ -91,18 +107,20 @@ impl Template {
         options: BTreeMap<String, Value>,
         platforms: [Platform; 2],
         places: Places,
+        profile: Option<&Profile>,
     ) -> Result<Arc<Recipe>, Diagnostic> {
         match self.plain.clone().transpose()? {
             Some(recipe) if options.is_empty() => Ok(recipe),
             Some(recipe) => Ok(Arc::new(Recipe { options, ..Recipe::clone(&recipe) })),
             None => {
-                let scope = Scope::new(&self.document, &options, platforms, places, &self.extra_steps);
-                self.recipe(self.rendered(scope)?, options)
+                let mut scope = Scope::new(&self.document, &options, platforms, places, profile, &self.extra_steps);
+                let recipe = self.recipe(self.rendered(&mut scope)?, options)?;
+                Ok(Arc::new(Recipe { reads_profile: scope.reads_profile.get(), ..recipe }))
             }
         }
     }
 
-    fn rendered(&self, mut scope: Scope) -> Result<DeTable<'_>, Diagnostic> {
+    fn rendered(&self, scope: &mut Scope) -> Result<DeTable<'_>, Diagnostic> {
         let Layers { mut table, when } = Layers::of(&self.document)?;
         scope.learn_version(&table)?;
         let conditions: Result<Vec<_>, _> = when.iter().map(|when| layers::conditions(when, &self.document)).collect();
@@ -131,9 +149,9 @@ impl Template {
         }
     }
 
-    fn recipe(&self, table: DeTable, options: BTreeMap<String, Value>) -> Result<Arc<Recipe>, Diagnostic> {
+    fn recipe(&self, table: DeTable, options: BTreeMap<String, Value>) -> Result<Recipe, Diagnostic> {
         let (table, sources) = self.typed(table)?;
-        table.validate(sources, &self.name, &self.document, options, self.wording.clone()).map(Arc::new)
+        table.validate(sources, &self.name, &self.document, options, self.wording.clone())
     }
 
     fn typed<'i>(&self, mut table: DeTable<'i>) -> Result<(RecipeTable, SourceTables<'i>), Diagnostic> {

@@ -28,6 +28,7 @@ fn load(files: &[(&str, &str)], with: &[(&str, &str)]) -> Result<Graph, String> 
     let platform = "linux-x86_64".parse().unwrap();
     let with = with.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
     let target = Target {
+        profile: None,
         name: files[0].0.to_owned(),
         platform,
         build_platform: platform,

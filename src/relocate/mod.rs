@@ -51,6 +51,9 @@ pub const PREFIX: &str = concat!(
     "________________________________________________________________________________",
 );
 
+/// In a prefix, the directory with the sources that debug information names, by recipe.
+pub const DEBUG_SOURCES: &str = "debug-sources";
+
 /// The other directories of a build, which lie beside its prefix and are gone afterwards.
 const BUILD_DIRECTORIES: [&str; 3] = ["src", "build", "tools"];
 

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::placeholder::{alias, marker_length};
 use super::roots::{may_precede_a_path, path_at};
-use super::{PREFIX, RelocateError, inside, is_temporary, unpadded};
+use super::{DEBUG_SOURCES, PREFIX, RelocateError, inside, is_temporary, unpadded};
 use crate::archive::{decompress, is_compressed};
 use crate::binary::{scan, widened};
 use crate::store::Contents;
@@ -110,17 +110,23 @@ fn is_in_compressed(input: impl Read + Seek + Send, head: &[u8], needle: &str) -
     is_there
 }
 
-/// Whether a relocated file looks for something in its prefix. A header's name in an assertion does not count.
+/// Whether a relocated file looks for something in its prefix. A header's name in an assertion does not count,
+/// and nor does debug information.
 pub fn is_tied_to_prefix(contents: &dyn Contents, path: &TreePath, file: &File) -> Result<bool, RelocateError> {
     if file.mention != Some(Mention::Binary) {
         return Ok(file.mention.is_some());
     }
-    let mut is_tied = false;
+    let (mut is_tied, mut names_headers, mut has_sources) = (false, false, false);
     scan(contents.open(file)?, &[PREFIX], |_, _, from| {
-        is_tied |= !path_at(&from[PREFIX.len()..]).is_some_and(|it| it.starts_with("/include/") && is_source_code(it));
+        let path = path_at(&from[PREFIX.len()..]).unwrap_or_default();
+        match path.split('/').nth(1) {
+            Some(DEBUG_SOURCES) => has_sources = true,
+            Some("include") => names_headers |= !is_source_code(path),
+            _ => is_tied = true,
+        }
     })
     .map_err(RelocateError::io(path))?;
-    Ok(is_tied)
+    Ok(is_tied || (names_headers && !has_sources))
 }
 
 /// Judges a binary's mention of the prefix by what surrounds it.

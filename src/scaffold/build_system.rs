@@ -90,7 +90,7 @@ impl Build {
             ),
             System::Meson => format!(
                 "meson setup \"$BUILD\" ${{MESON_CROSS_FILE:+--cross-file \"$MESON_CROSS_FILE\"}} \\\n  \
-                 --prefix=\"$PREFIX\" --libdir=lib --buildtype=release --wrap-mode=nodownload{}\n\
+                 --prefix=\"$PREFIX\" --libdir=lib --buildtype=\"$MESON_BUILD_TYPE\" --wrap-mode=nodownload{}\n\
                  meson compile -C \"$BUILD\" -j \"$JOBS\"\nmeson install -C \"$BUILD\"\n",
                 flags(|(name, value)| format!(" -D{name}={value}"))
             ),

@@ -40,6 +40,7 @@ impl Attempt<'_> {
         json!({
             "name": root.name(),
             "variant": self.selection.variant(),
+            "profile": self.selection.profile_name(),
             "platform": root.platform,
             "prefix": self.path.as_ref().ok().map(|path| path.to_string_lossy()),
             "key": root.shown_key(),

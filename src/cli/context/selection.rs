@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use super::Context;
 use crate::action::{PLACES, key_of};
 use crate::cli::Result;
 use crate::platform::Platform;
 use crate::prefix::Place;
-use crate::recipe::{Choices, Graph, HOST, RecipeError, Shelf, Target, Variant};
+use crate::recipe::{Choices, Graph, HOST, PROFILE_AXIS, Profile, RELEASE, RecipeError, Shelf, Target, Variant};
 use crate::report::{Reporter, message, suggestion};
 
 /// A recipe in one variant, for one platform.
@@ -31,21 +32,52 @@ impl Variants {
 }
 
 impl Context {
-    pub fn target(&self, name: &str, variant: Variant, [platform, build_platform]: [Platform; 2]) -> Target {
+    /// What `--profile` names, if it is given.
+    pub fn profile_name(&self) -> Option<&str> {
+        self.global.profile.as_deref().map(str::trim).filter(|name| !name.is_empty())
+    }
+
+    /// `None` for `release`.
+    pub fn profile(&self) -> Result<Option<Arc<Profile>>> {
+        Ok(self.profile_name().map(|name| self.project.config.profiles.get(name)).transpose()?.flatten())
+    }
+
+    /// In `release`.
+    pub fn target(&self, name: &str, variant: Variant, platforms: [Platform; 2]) -> Target {
+        self.target_in(None, name, variant, platforms)
+    }
+
+    pub fn target_in(
+        &self,
+        profile: Option<Arc<Profile>>,
+        name: &str,
+        variant: Variant,
+        [platform, build_platform]: [Platform; 2],
+    ) -> Target {
+        let options = self.project.config.options.iter().chain(profile.iter().flat_map(|profile| &profile.options));
         let choices = Choices {
-            project: self.project.config.options.clone(),
+            project: options.map(|(name, value)| (name.clone(), value.clone())).collect(),
             variant,
             with: self.global.with.iter().cloned().collect(),
         };
         let base = self.global.base.clone().map(|base| (base != HOST).then_some(base));
-        Target { name: name.to_owned(), platform, build_platform, choices, base, places: PLACES }
+        Target { name: name.to_owned(), platform, build_platform, choices, profile, base, places: PLACES }
     }
 
-    /// The variants of a recipe's matrix. Those that `--with` contradicts become the same as others.
-    pub fn variants(&self, name: &str) -> Result<Vec<Variant>> {
-        let (mut variants, mut seen) = (Vec::new(), BTreeSet::new());
-        for mut variant in self.project.template(name)?.matrix.variants().iter().cloned() {
+    /// The variants of a recipe's matrix, each with the profile that it names, unless that is `chosen`. Those that
+    /// the command line contradicts become the same as others.
+    pub fn variants(&self, name: &str, chosen: Option<&str>) -> Result<Vec<(Variant, Option<String>)>> {
+        let (template, mut variants, mut seen) = (self.project.template(name)?, Vec::new(), BTreeSet::new());
+        if template.matrix.profile_axis.is_some() && !template.has_profile_axis() {
+            self.terminal.warn(
+                &message!("the matrix of `{name}` lists no known profile, so its `{PROFILE_AXIS}` is an option")
+                    .hint("add the profiles to forge.toml, or declare the option in the recipe's [options]"),
+            );
+        }
+        for mut variant in template.matrix.variants().iter().cloned() {
+            let listed = template.has_profile_axis().then(|| variant.remove(PROFILE_AXIS)).flatten();
             variant.retain(|option, _| self.global.with.iter().all(|(chosen, _)| chosen != option));
+            let variant = (variant, chosen.map(str::to_owned).or(listed.map(|profile| profile.to_string())));
             if seen.insert(variant.clone()) {
                 variants.push(variant);
             }
@@ -55,14 +87,21 @@ impl Context {
 
     /// Loads the named recipes, each for `--platform`, else this machine, else the first platform it serves.
     pub fn select(&self, names: &[String], variants: Variants) -> Result<Vec<Selection>> {
+        self.select_in(self.profile_name(), names, variants)
+    }
+
+    /// The same in the profile `chosen`, or else in each variant's own.
+    pub fn select_in(&self, chosen: Option<&str>, names: &[String], variants: Variants) -> Result<Vec<Selection>> {
         let mut selections = Vec::new();
         for name in names {
             let template = self.project.template(name).map_err(|error| self.with_name_of_file(name, error))?;
             let usual = template.platforms.first().copied().filter(|_| !template.serves(Platform::HOST));
             let platform = self.global.platform.or(usual).unwrap_or(Platform::HOST);
-            for variant in if variants == Variants::All { self.variants(name)? } else { vec![Variant::new()] } {
+            let default = vec![(Variant::new(), chosen.map(str::to_owned))];
+            for (variant, profile) in if variants == Variants::All { self.variants(name, chosen)? } else { default } {
+                let profile = self.project.config.profiles.get(profile.as_deref().unwrap_or(RELEASE))?;
                 let build_platform = self.global.build_platform.unwrap_or(Platform::HOST);
-                let target = self.target(name, variant, [platform, build_platform]);
+                let target = self.target_in(profile, name, variant, [platform, build_platform]);
                 selections.push(Selection { graph: Graph::load(&self.project, &target)?, target });
             }
         }
@@ -72,10 +111,15 @@ impl Context {
 
     /// The recipes in their default form and in every variant.
     pub fn select_with_variants(&self, names: &[String]) -> Result<Vec<Selection>> {
-        let mut selections = self.select(names, Variants::All)?;
-        let varied = selections.iter().map(|selection| &selection.target).filter(|it| !it.choices.variant.is_empty());
+        self.select_with_variants_in(self.profile_name(), names)
+    }
+
+    pub fn select_with_variants_in(&self, chosen: Option<&str>, names: &[String]) -> Result<Vec<Selection>> {
+        let mut selections = self.select_in(chosen, names, Variants::All)?;
+        let is_varied = |it: &&Target| !it.choices.variant.is_empty() || (chosen.is_none() && it.profile.is_some());
+        let varied = selections.iter().map(|selection| &selection.target).filter(is_varied);
         let with_matrix: BTreeSet<_> = varied.map(|target| target.name.clone()).collect();
-        selections.extend(self.select(&Vec::from_iter(with_matrix), Variants::Default)?);
+        selections.extend(self.select_in(chosen, &Vec::from_iter(with_matrix), Variants::Default)?);
         Ok(selections)
     }
 
@@ -89,10 +133,11 @@ impl Context {
     }
 
     pub fn check_option_names(&self, selections: &[Selection]) -> Result<()> {
-        let is_unset = self.global.with.is_empty() && self.project.config.options.is_empty();
+        let configured = BTreeSet::from_iter(selections.iter().flat_map(|it| it.target.choices.project.keys()));
+        let is_unset = self.global.with.is_empty() && configured.is_empty();
         let Some(first) = selections.first().filter(|_| !is_unset) else { return Ok(()) };
         let declared: Vec<_> = selections.iter().flat_map(|selection| selection.graph.options().into_keys()).collect();
-        for name in self.project.config.options.keys().filter(|name| !declared.contains(&name.as_str())) {
+        for name in configured.into_iter().filter(|name| !declared.contains(&name.as_str())) {
             self.warn_unless_declared(name);
         }
         if first.target.choices.with.contains_key("version") && !declared.contains(&"version") {
@@ -121,6 +166,7 @@ impl Context {
         let variant =
             BTreeMap::from_iter(selection.variant().into_iter().map(|(name, value)| (name, value.as_typed())));
         let owner = key_of("prefix owner", &(&target.name, variant, target.platform));
+        let owner = target.profile.iter().fold(owner, |owner, it| key_of("owner in a profile", &(owner, &it.name)));
         let (usual, hashed) = (state.join(&name), state.join(format!("{name}-{}", &owner.short()[..8])));
         let (directory, otherwise) = if name == target.name {
             (usual, None)
@@ -155,12 +201,18 @@ impl Selection {
         chosen.map(|(name, value)| (name.to_owned(), value.clone())).collect()
     }
 
-    /// `rocm=7.2.1 mode=a`.
-    pub fn variant_label(&self) -> String {
-        self.variant().iter().map(|(name, value)| format!("{name}={}", value.as_typed())).collect::<Vec<_>>().join(" ")
+    pub fn profile_name(&self) -> &str {
+        Profile::name_of(self.target.profile.as_deref())
     }
 
-    /// The name, with a suffix for a variant or another platform.
+    /// `rocm=7.2.1 mode=a profile=debug`.
+    pub fn variant_label(&self) -> String {
+        let options = self.variant().into_iter().map(|(name, value)| format!("{name}={}", value.as_typed()));
+        let profile = self.target.profile.iter().map(|profile| format!("{PROFILE_AXIS}={}", profile.name));
+        Vec::from_iter(options.chain(profile)).join(" ")
+    }
+
+    /// The name, with a suffix for a variant, a profile or another platform.
     fn directory_name(&self) -> String {
         let variant: String = self.variant().iter().map(|(name, value)| format!("-{name}-{value}")).collect();
         let plain: String = variant
@@ -176,6 +228,7 @@ impl Selection {
         };
         let platform =
             if self.target.platform == Platform::HOST { String::new() } else { format!("-{}", self.target.platform) };
-        format!("{}{plain}{hash}{platform}", self.target.name)
+        let profile = self.target.profile.as_ref().map(|profile| format!("-{}", profile.name)).unwrap_or_default();
+        format!("{}{plain}{hash}{profile}{platform}", self.target.name)
     }
 }

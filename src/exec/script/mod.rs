@@ -7,6 +7,7 @@ use std::ffi::OsString;
 
 pub use bash::quote;
 
+use crate::action::Declaration;
 use crate::recipe::{CMake, Command};
 
 pub(super) const MAIN: &str = if cfg!(windows) { "script.cmd" } else { "script.sh" };
@@ -42,6 +43,13 @@ pub(super) fn invocation(directory: &str, name: &str) -> (OsString, Vec<OsString
     } else {
         ("bash".into(), ["-euo", "pipefail", &format!("{directory}/{name}")].map(OsString::from).into())
     }
+}
+
+/// With the profile's build type as its last word.
+pub(super) fn with_build_type(cmake: &CMake, declared: &Declaration) -> CMake {
+    let (mut cmake, build_type) = (cmake.clone(), declared.profile.as_ref().and_then(|flags| flags.build_type));
+    cmake.args.extend(build_type.map(|it| format!("-DCMAKE_BUILD_TYPE={}", it.name())));
+    cmake
 }
 
 /// What the recipe adds to the command that configures.

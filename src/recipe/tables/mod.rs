@@ -238,6 +238,8 @@ impl RecipeTable {
             license: self.license,
             needs: [self.needs.names(), runtime.clone()].concat(),
             runtime,
+            reads_profile: false,
+            profile: None,
             requires: self.requires,
             confirm: self.confirm.into_iter().map(evidence).collect::<Result<_, _>>()?,
             test: self

@@ -59,6 +59,7 @@ impl Job {
     fn recipe_arguments(&self) -> Vec<String> {
         let platform = self.platform.as_deref().unwrap_or("linux-x86_64");
         let target = Target {
+            profile: None,
             name: self.recipe.clone(),
             platform: platform.parse().unwrap(),
             build_platform: if self.is_for_windows() { platform } else { "linux-x86_64" }.parse().unwrap(),
