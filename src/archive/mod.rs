@@ -24,7 +24,7 @@ pub use compression::{decompress, is_compressed};
 pub use deb::install;
 pub use error::{ArchiveError, Fault};
 pub use members::{Member, MemberKind};
-pub use postinst::{POSTINST, ScriptedLink, scripted_links};
+pub use postinst::{Alternative, POSTINST, ScriptedLink, scripted_links};
 pub use sieve::Sieve;
 
 use crate::store::Import;

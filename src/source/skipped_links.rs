@@ -60,7 +60,9 @@ impl SkippedLinks {
             Some(selected) => missing.extend(selected.iter().filter_map(|(path, entry)| {
                 let Entry::Symlink(target) = entry else { return None };
                 let number: usize = target.strip_prefix(MARK)?.parse().ok()?;
-                Some((number, self.links.get(number)?)).filter(|_| !taken.has(path.as_str()))
+                let is_lacking =
+                    |link: &ScriptedLink| !taken.has(path.as_str()) || link.displaces(taken.payload).is_some();
+                Some((number, self.links.get(number).filter(|link| is_lacking(link))?))
             })),
         }
         let mut lines = Vec::from_iter(missing.values().map(|it| format!("\n  {} -> {}", it.link, it.target)));
@@ -74,13 +76,16 @@ impl SkippedLinks {
     }
 
     fn place(&self, scripted: &ScriptedLink, taken: &Taken) -> Place {
-        let ScriptedLink { link, target, enters_directory } = scripted;
+        let ScriptedLink { link, target, enters_directory, .. } = scripted;
         let is_within = |path: &str, top: &str| crate::relocate::inside(path, top.trim_end_matches('/')).is_some();
         let is_ignored = |path: &str| IGNORED.iter().any(|top| is_within(path, &format!("/{top}")));
         // Such a link serves systems that keep /bin and /usr/bin apart.
         let joins_usr = link.trim_start_matches("/usr") == target.trim_start_matches("/usr");
         if is_ignored(link) || is_ignored(target) || joins_usr {
             return Place::Needless;
+        }
+        if let Some(path) = scripted.displaces(taken.payload) {
+            return Place::At(path);
         }
         let below = taken.relocated.iter().filter_map(|root| crate::relocate::inside(link, root.trim_end_matches('/')));
         if let Some(rest) = below.min_by_key(|rest| rest.len()) {

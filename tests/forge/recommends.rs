@@ -60,9 +60,32 @@ fn scripted_links_are_made_on_request_where_the_script_spells_them_out() {
     assert!(!world.build("sdk").join("bin/cc").exists());
 
     let said = build(&world, &repository, "apt = 'compiler'\nscripted-links = true");
-    assert!(said.contains("did not make 2 links") && said.contains("bin/absent") && said.contains("uname"), "{said}");
+    assert!(said.contains("did not make 3 links"), "{said}");
+    assert!(["bin/absent", "lib/kept", "uname"].iter().all(|link| said.contains(link)), "{said}");
     let prefix = world.build("sdk");
     let contents = ["bin/cc", "bin/c++", "share/cc", "lib/kept"].map(|path| world.read(prefix.join(path)));
     assert_eq!(contents, ["compiler", "compiler", "compiler", "kept"]);
     assert!(prefix.join("bin/absent").symlink_metadata().is_err());
+}
+
+#[test]
+#[ignore = "needs apt-utils; run scripts/test"]
+fn the_highest_alternative_wins_and_links_that_contend_are_left_to_the_user() {
+    let deb = |name: &str, priority: u32, more: &str| {
+        let script = format!(
+            "update-alternatives --install /opt/sdk/cc cc /opt/sdk/{name} {priority} --slave /opt/sdk/{name}.1 m /opt/sdk/{name}
+            update-alternatives --install /opt/sdk/tied tied /opt/sdk/{name} 1
+            update-alternatives --install /opt/sdk/set set /opt/sdk/{name} {priority}
+            ln -sf {name} /opt/sdk/last; ln -s old /opt/sdk/agreed; {more}"
+        );
+        Deb::new(name, "1").script("postinst", &script).file(&format!("opt/sdk/{name}"), name)
+    };
+    let old = deb("old", 9, "update-alternatives --set set /opt/sdk/old");
+    let (world, repository) = (World::new(), Repository::flat(&[deb("mid", 20, ""), deb("new", 100, ""), old]));
+    let said = build(&world, &repository, "apt = ['mid', 'new', 'old']\nscripted-links = true");
+    assert!(said.contains("/opt/sdk/last -> new") && said.contains("/opt/sdk/tied -> /opt/sdk/new"), "{said}");
+    let prefix = world.build("sdk");
+    let contents = ["cc", "new.1", "set", "agreed"].map(|path| world.read(prefix.join(path)));
+    assert_eq!(contents, ["new", "new", "old", "old"]);
+    assert!(["last", "tied", "old.1"].iter().all(|path| !prefix.join(path).exists()));
 }

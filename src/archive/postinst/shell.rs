@@ -1,6 +1,6 @@
 //! Enough of the shell's language to see a script's commands. Nothing is run, and every branch counts.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::iter::Peekable;
 use std::str::Chars;
 
@@ -9,7 +9,7 @@ const MAX_EXPANSIONS: usize = 256;
 const MAX_WORD_BYTES: usize = 4096;
 
 /// The words of each simple command, without quotes, redirections or here-documents. Variables and
-/// substitutions stay as they are spelled.
+/// substitutions stay as they are spelled, and a parenthesis is a command of its own.
 pub(super) fn commands(script: &str) -> Vec<Vec<String>> {
     let script = script.replace("\r\n", "\n");
     let (mut rest, mut commands) = (script.chars().peekable(), Vec::new());
@@ -21,6 +21,7 @@ pub(super) fn commands(script: &str) -> Vec<Vec<String>> {
             '\n' | ';' | '&' | '|' | '(' | ')' => {
                 rest.next();
                 commands.extend(Some(std::mem::take(&mut words)).filter(|words| !words.is_empty()));
+                commands.extend("()".contains(next).then(|| vec![next.to_string()]));
                 if next == '\n' {
                     document_ends.drain(..).for_each(|end: String| skip_document(&mut rest, &end));
                 }
@@ -75,25 +76,59 @@ fn word(rest: &mut Peekable<Chars>) -> String {
 }
 
 /// The values that each variable takes: one, or a loop's several.
-pub(super) struct Variables(HashMap<String, Vec<String>>);
+pub(super) struct Variables {
+    values: HashMap<String, Vec<String>>,
+    /// Each assignment's variable, with the values that it replaced.
+    history: Vec<(String, Option<Vec<String>>)>,
+}
 
 impl Variables {
     pub fn new() -> Self {
-        Self(HashMap::from([("DPKG_ROOT".to_owned(), vec![String::new()])]))
+        Self { values: HashMap::from([("DPKG_ROOT".to_owned(), vec![String::new()])]), history: Vec::new() }
+    }
+
+    fn set(&mut self, name: &str, values: Vec<String>) {
+        self.history.push((name.to_owned(), self.values.insert(name.to_owned(), values)));
+    }
+
+    pub fn assignments(&self) -> usize {
+        self.history.len()
+    }
+
+    /// Takes back all but the first `kept` assignments.
+    pub fn undo(&mut self, kept: usize) {
+        for (name, before) in self.history.drain(kept..).rev() {
+            match before {
+                Some(values) => self.values.insert(name, values),
+                None => self.values.remove(&name),
+            };
+        }
+    }
+
+    /// Makes unknown each variable that had other values after the first `sure` assignments.
+    pub fn doubt(&mut self, sure: usize) {
+        let mut seen = HashSet::new();
+        let firsts = Vec::from_iter(self.history.drain(sure..).filter(|(name, _)| seen.insert(name.clone())));
+        for (name, before) in firsts {
+            if before.is_some() && before.as_ref() != self.values.get(&name) {
+                self.values.insert(name.clone(), vec![format!("${name}")]);
+            }
+            self.history.push((name, before));
+        }
     }
 
     /// Whether `word` is an assignment.
     pub fn assign(&mut self, word: &str) -> bool {
         let is_name = |name: &str| !name.is_empty() && name_at(name) == name;
         let Some((name, value)) = word.split_once('=').filter(|(name, _)| is_name(name)) else { return false };
-        self.0.insert(name.to_owned(), self.expand(&[value.to_owned()]).concat());
+        self.set(name, self.expand(&[value.to_owned()]).concat());
         true
     }
 
     pub fn begin_loop(&mut self, name: &str, items: &[String]) {
         let items = self.expand(items).concat();
         let items = items.iter().flat_map(|item| item.split_whitespace()).take(MAX_EXPANSIONS);
-        self.0.insert(name.to_owned(), items.map(str::to_owned).collect());
+        self.set(name, items.map(str::to_owned).collect());
     }
 
     /// The command, once for each choice among the values of its variables.
@@ -102,7 +137,7 @@ impl Variables {
         names.sort_unstable();
         names.dedup();
         let mut choices = vec![HashMap::new()];
-        for (name, values) in names.into_iter().filter_map(|name| self.0.get_key_value(name)) {
+        for (name, values) in names.into_iter().filter_map(|name| self.values.get_key_value(name)) {
             let extended = choices.iter().flat_map(|choice: &HashMap<&str, &str>| {
                 values.iter().map(|value| choice.clone().into_iter().chain([(&**name, &**value)]).collect())
             });

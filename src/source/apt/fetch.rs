@@ -32,10 +32,8 @@ pub fn fetch(fetcher: &Fetcher<'_>, source: &AptSource, pin: &AptPin) -> Result<
     }
     *fetcher.omissions.lock() = merge.omissions(pin)?;
     if source.scripted_links {
-        for deb in &debs {
-            let control = deb.subtree(&constant(CONTROL));
-            links::make(&mut merge.tree, &archive::scripted_links(fetcher.store, &control)?);
-        }
+        let scripted = debs.iter().map(|deb| archive::scripted_links(fetcher.store, &deb.subtree(&constant(CONTROL))));
+        links::make(&mut merge.tree, &scripted.collect::<Result<Vec<_>, _>>()?.concat());
     }
     Ok(fetcher.store.import()?.commit(merge.tree)?)
 }

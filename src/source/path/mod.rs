@@ -104,7 +104,7 @@ pub fn import(store: &Store, source: &PathSource) -> Result<Imported, PathError>
         Imported { tree, links, is_directory: metadata.is_dir(), skipped }
     };
     let fields = Fields::default().with("path", source.path.display()).with("handling", source.handling as u8);
-    let key = fields.key("path stamps 3");
+    let key = fields.key("path stamps 4");
     let last: Option<Memo> = store.memo(key).and_then(|bytes| serde_json::from_slice(&bytes).ok());
     if let Some(last) = &last
         && last.stamps == stamps
