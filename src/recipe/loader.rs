@@ -21,12 +21,12 @@ impl Graph {
     pub fn load(shelf: &dyn Shelf, target: &Target) -> Result<Self, RecipeError> {
         let mut values = BTreeMap::new();
         for _ in 0..MAX_ROUNDS {
-            let mut loader =
-                Loader { shelf, target, values, nodes: Vec::new(), ids: HashMap::new(), trail: Vec::new() };
-            let graph = loader.graph()?;
+            let (nodes, ids, trail) = Default::default();
+            let mut loader = Loader { shelf, target, values, nodes, ids, trail, refusal: None };
+            let graph = loader.graph().map_err(|error| loader.refusal.take().unwrap_or(error))?;
             let (settled, disagreement) = graph.topmost_defaults(shelf, &target.choices)?;
             if settled.iter().all(|(name, value)| loader.values.get(name) == Some(value)) {
-                return disagreement.map_or(Ok(graph), Err);
+                return loader.refusal.or(disagreement).map_or(Ok(graph), Err);
             }
             values = settled;
         }
@@ -102,6 +102,8 @@ struct Loader<'a> {
     /// `None` while a node's own inputs are being loaded.
     ids: HashMap<(String, Side), Option<NodeId>>,
     trail: Vec<String>,
+    /// The first `unsupported`. It stands only if the values that it was rendered with do.
+    refusal: Option<RecipeError>,
 }
 
 impl Loader<'_> {
@@ -142,9 +144,13 @@ impl Loader<'_> {
         let recipe = template.render(options, [platform, self.target.build_platform], self.target.places, profile)?;
         if let Some(reason) = &recipe.unsupported {
             let machine = self.target.build_platform;
-            return Err(RecipeError::Unsupported(message!(
-                "`{name}` cannot be built for {platform} on {machine}: {reason}"
-            )));
+            let refusal =
+                RecipeError::Unsupported(message!("`{name}` cannot be built for {platform} on {machine}: {reason}"));
+            // The topmost recipe's own values are settled already.
+            if self.ids.is_empty() {
+                return Err(refusal);
+            }
+            self.refusal.get_or_insert(refusal);
         }
         if matches!(recipe.kind, Kind::Base(_)) && platform.os != Os::Linux {
             let hint = "name it as the `base` of a recipe for that platform";

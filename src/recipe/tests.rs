@@ -244,6 +244,17 @@ fn siblings_that_disagree_need_somebody_above_them() {
 }
 
 #[test]
+fn a_recipe_is_refused_only_for_the_values_that_are_settled() {
+    let refusing = "options.x = 1\nwhen.'x == 1'.unsupported = 'x is 1'";
+    let mut files = [("root", "needs = ['a', 'b']"), ("a", refusing), ("b", "needs = ['a']\noptions.x = 2")];
+    assert_eq!(load(&files, &[]).unwrap().options()["x"], &Value::Integer(2));
+    files[2].1 = "needs = ['a', 'absent']";
+    assert!(error(&files).contains("x is 1"));
+    files[2].1 = "needs = ['a']";
+    assert!(error(&files).contains("x is 1"));
+}
+
+#[test]
 fn with_is_typed_like_the_default() {
     let text = "options = { archs = [89], n = 1 }";
     assert_eq!(
