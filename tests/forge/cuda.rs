@@ -172,6 +172,9 @@ fn cuda_from_the_pinned_wheels_serves_an_outside_project() {
 #[ignore = "needs pip, micromamba and NVIDIA's wheels; run scripts/test"]
 fn the_wheels_libraries_come_with_those_that_they_need_from_the_same_release() {
     let world = conda_world(&["cuda-version=13.0 cuda-driver-dev_linux-64"]);
+    world.forge("lock cuda --with cuda_from=wheels --with cuda=13.0.0 --with cuda_libraries=nvjitlink").success();
+    assert!(world.read("lockfile.toml").contains(r#"name = "nvidia-nvjitlink", version = "13.0.39""#));
+    world.shell("rm lockfile.toml").success();
     let prefix = world.build("cuda --with cuda_from=wheels --with cuda=13.0 --with cuda_libraries=cusparse,driver");
     assert_eq!(
         libraries(&prefix, "*.so stubs/*"),
@@ -180,6 +183,31 @@ fn the_wheels_libraries_come_with_those_that_they_need_from_the_same_release() {
     assert_has_the_layout(&prefix);
     // Left to itself, pip takes the newest.
     assert!(world.read("lockfile.toml").contains(r#"name = "nvidia-nvjitlink", version = "13.0."#));
+}
+
+#[test]
+#[ignore = "needs micromamba and conda-forge's index; run scripts/test"]
+fn every_part_from_conda_is_of_the_chosen_release() {
+    let channel = conda::channel("index", &["--index"]);
+    for cuda in ["12.4", "12.8", "13.0"] {
+        let world = World::new();
+        world.write("forge.toml", format!("[mirrors]\n{}", conda::mirror(&channel)));
+        world.forge(&format!("lock cuda --with cuda_from=conda --with cuda={cuda} {EVERY_LIBRARY}")).success();
+        let lockfile: toml::Table = world.read("lockfile.toml").parse().unwrap();
+        let packages = lockfile["conda"][0]["packages"].as_array().unwrap().iter();
+        let packages = packages.map(|it| ["name", "version"].map(|key| it[key].as_str().unwrap()));
+        // The other libraries have numbers of their own.
+        let parts = Vec::from_iter(packages.filter(|[name, _]| name.starts_with("cuda-") || name.contains("jitlink")));
+        assert!(parts.len() > 12 && parts.iter().all(|[_, version]| version.starts_with(cuda)), "{parts:?}");
+    }
+}
+
+#[test]
+fn cuda_beside_cudnn_takes_the_libraries_that_cudnn_opens() {
+    let world = World::new();
+    world.recipe("sdk", "needs = ['cuda', 'cudnn']").write("forge.toml", "options.cuda_from = 'redist'");
+    world.forge("lock sdk --offline").success();
+    assert!(world.read("lockfile.toml").contains("libcublas"));
 }
 
 #[test]
