@@ -58,8 +58,8 @@ impl Inspect {
         let members = built.report.members([&built.plan.root])?;
         let store = &*built.engine.services.store;
         let owners: Vec<_> = members.iter().map(|(step, outcome)| (step.name(), &*outcome.tree)).collect();
-        let mut report =
-            inspect::report(store, &merge_members(store, &built.report.prefix([&built.plan.root])?)?, &owners)?;
+        let merged = merge_members(store, &built.report.prefix([&built.plan.root])?)?;
+        let mut report = inspect::report(store, &merged, &owners, &crate::prefix::sysroots(&members))?;
         report.expect_from_host(|name| {
             let is_declared = |name| members.iter().any(|(step, _)| step.recipe.from_host.matches(&name));
             TreePath::new(name).is_ok_and(is_declared)

@@ -12,17 +12,22 @@ pub use super::linked::{LoadReport, Supply};
 use super::search::{Opened, Search};
 use super::{InspectError, windows};
 use crate::binary::Elf;
-use crate::relocate::{PREFIX, in_prefix};
+use crate::relocate::{PREFIX, in_prefix, inside};
 use crate::store::Contents;
 use crate::tree::{File, Links, Mode, Tree, TreePath};
 
 /// NVIDIA's stub takes under 100 kB, and its driver over 10 MB.
 const MAX_STUB_BYTES: u64 = 1 << 20;
 
-/// Resolves the needs of every program and library in a composed tree.
+/// Resolves the needs of every program and library in a tree.
 pub fn check(contents: &dyn Contents, tree: &Tree) -> Result<LoadReport, InspectError> {
+    check_outside(contents, tree, &[])
+}
+
+/// The same for a prefix that may hold compilers, with these `sysroots`.
+pub fn check_outside(contents: &dyn Contents, tree: &Tree, sysroots: &[TreePath]) -> Result<LoadReport, InspectError> {
     let candidates: Vec<_> =
-        tree.files().filter(|(path, file)| may_be_elf(path, file) && !is_in_sysroot(path)).collect();
+        tree.files().filter(|(path, file)| may_be_elf(path, file) && !is_in_sysroot(path, sysroots)).collect();
     let read = |&(path, file): &(&TreePath, &File)| -> Result<_, InspectError> {
         Ok(Elf::read(contents.open(file)?).map_err(InspectError::io(path))?.map(|elf| (path.clone(), elf)))
     };
@@ -145,9 +150,10 @@ fn is_program(elf: &Elf) -> bool {
     elf.interpreter.is_some() && elf.soname.is_none()
 }
 
-/// A compiler's C library is linked to, and never loaded.
-fn is_in_sysroot(path: &TreePath) -> bool {
-    path.names().zip(path.names().skip(1)).any(|(triple, name)| triple.contains("-linux-") && name == "sysroot")
+/// A compiler's C library is linked to, and never loaded. conda's packages declare none, but keep it in one place.
+fn is_in_sysroot(path: &TreePath, declared: &[TreePath]) -> bool {
+    declared.iter().any(|sysroot| inside(path.as_str(), sysroot.as_str()).is_some())
+        || path.names().zip(path.names().skip(1)).any(|(triple, name)| triple.contains("-conda-") && name == "sysroot")
 }
 
 pub(super) fn is_in_stubs(path: &TreePath) -> bool {

@@ -51,8 +51,13 @@ pub struct Floor {
 }
 
 /// Reads every file of a composed tree. `owners` are the recipes that it was composed of.
-pub fn report(contents: &dyn Contents, tree: &Tree, owners: &[(&str, &Tree)]) -> Result<Report, InspectError> {
-    let load = loader::check(contents, tree)?;
+pub fn report(
+    contents: &dyn Contents,
+    tree: &Tree,
+    owners: &[(&str, &Tree)],
+    sysroots: &[TreePath],
+) -> Result<Report, InspectError> {
+    let load = loader::check_outside(contents, tree, sysroots)?;
     let gpu = gpu::files(contents, tree)?;
     let entries: Vec<_> = tree.iter().collect();
     let leftovers =

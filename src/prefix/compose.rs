@@ -88,7 +88,7 @@ fn compose_anew(services: &Services, wanted: Wanted, previous: Option<Previous>)
             rayon::join(|| place(store, &placed, replacement.path(), previous.as_ref()), || placed.to_manifest());
         Ok::<_, PrefixError>((placed.id(), stamps?, manifest))
     };
-    let (filled, (findings, tree)) = parallel::beside(fill, || (Findings::of(store, &merged), merged.id()));
+    let (filled, (findings, tree)) = parallel::beside(fill, || (Findings::of(store, &merged, results), merged.id()));
     let (placed, stamps, manifest) = filled?;
     let obstacle = findings?.report(services, plan, results);
 

@@ -22,8 +22,11 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    pub fn of(store: &Store, merged: &Tree) -> Result<Self, PrefixError> {
-        let (load, dangling) = rayon::join(|| loader::check(store, merged), || relocate::dangling(store, merged));
+    pub fn of(store: &Store, merged: &Tree, members: &Members) -> Result<Self, PrefixError> {
+        let (load, dangling) = rayon::join(
+            || loader::check_outside(store, merged, &sysroots(members)),
+            || relocate::dangling(store, merged),
+        );
         Ok(Self { load: load?, dangling: dangling? })
     }
 
@@ -65,6 +68,12 @@ impl Findings {
     }
 }
 
+/// The directories that the compilers among `members` declare as their sysroots.
+pub fn sysroots(members: &Members) -> Vec<TreePath> {
+    let declared = members.iter().filter_map(|(step, _)| Some(&*step.recipe.export.compiler.as_ref()?.sysroot));
+    declared.filter_map(|path| TreePath::new(relocate::inside(path, relocate::PREFIX).unwrap_or(path)).ok()).collect()
+}
+
 fn first_few(findings: &[String]) -> String {
     let more = (findings.len() > LISTED).then(|| format!("and {} more", findings.len() - LISTED));
     findings.iter().take(LISTED).chain(&more).map(|line| format!("\n  {line}")).collect()
@@ -84,7 +93,8 @@ pub fn warn_if_unloadable(
     if found.is_none() {
         // The machine may have gained the library since.
         let members = report.members([&plan.root])?;
-        let load = loader::check(&*services.store, &merge_members(&services.store, &report.prefix([&plan.root])?)?)?;
+        let merged = merge_members(&services.store, &report.prefix([&plan.root])?)?;
+        let load = loader::check_outside(&*services.store, &merged, &sysroots(&members))?;
         found = obstacle(services, plan, &members, &load);
     }
     found.inspect(|obstacle| services.reporter.warn(obstacle));

@@ -30,7 +30,7 @@ use serde::{Deserialize, Serialize};
 pub use bundle::{Wishes, bundle, check_output, write_bundle};
 pub use compose::{Place, compose};
 pub use environment::{Dialect, print_environment};
-pub use findings::warn_if_unloadable;
+pub use findings::{sysroots, warn_if_unloadable};
 pub use replace::check_replaceable;
 pub use sizes::check_sizes;
 pub use verify::verify;

@@ -25,6 +25,7 @@ fn a_directory_that_is_only_called_sysroot_is_loaded_from() {
     let script =
         "lib sysroot/b.so; lib sysroot/a.so sysroot/b.so; program bin/m sysroot/a.so $RUNPATH,'$ORIGIN/../sysroot'";
     assert_eq!(problems(script).len(), 1);
+    assert_eq!(problems(&script.replace("sysroot", "x86_64-linux-gnu/sysroot")).len(), 1);
 }
 
 #[test]

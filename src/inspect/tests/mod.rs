@@ -69,7 +69,7 @@ fn tensiles_kernels_count_as_one_directory_and_need_their_index() {
         tree.insert(path(&format!("library/{name}")), Entry::File(import.add_bytes(&bytes, Mode::Plain).unwrap()))
             .unwrap();
     }
-    let report = report(&import, &tree, &[]).unwrap();
+    let report = report(&import, &tree, &[], &[]).unwrap();
     assert!(report.to_string().ends_with("GPU targets\n  library: gfx1030 gfx1100\n"), "{report}");
     let served = serde_json::to_string(&report.answer(&"gfx1100".parse().unwrap()).files).unwrap();
     assert_eq!(served, r#"[{"path":"library","service":"native","by":"gfx1100"}]"#);
@@ -87,7 +87,7 @@ fn a_report_names_suppliers_and_findings() {
     ));
     let (mut cuda, mut ort) = (Tree::default(), Tree::clone(&tree));
     cuda.insert(path("lib/libcudart.so.12"), ort.remove(&path("lib/libcudart.so.12")).unwrap()).unwrap();
-    let report = report(&*bench.store, &tree, &[("cuda", &cuda), ("ort", &ort)]).unwrap();
+    let report = report(&*bench.store, &tree, &[("cuda", &cuda), ("ort", &ort)], &[]).unwrap();
     assert_eq!(
         report.findings(),
         [

@@ -29,7 +29,7 @@ fn inspect(directory: &Path) -> Report {
         tree.insert(name, Entry::File(file)).unwrap();
         contents.0.insert(id, found.into_path());
     }
-    report(&contents, &tree, &[]).unwrap()
+    report(&contents, &tree, &[], &[]).unwrap()
 }
 
 fn targets(report: &Report, name: &str) -> BTreeSet<String> {

@@ -102,7 +102,7 @@ pub struct Bundle {
 pub fn bundle(services: &Services, plan: &Plan, report: &Report, wishes: &Wishes) -> Result<Bundle, BundleError> {
     let (store, members) = (&*services.store, report.members([&plan.root])?);
     let merged = merge_members(store, &report.prefix([&plan.root])?)?;
-    let load = loader::check(store, &merged)?;
+    let load = loader::check_outside(store, &merged, &super::sysroots(&members))?;
     let selection = select::select(store, &merged, &load, &members, wishes)?;
     let excluded = |path: &TreePath| wishes.excludes(path, &plan.root.recipe);
     let mut tree = match plan.root.platform.os {

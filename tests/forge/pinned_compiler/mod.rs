@@ -168,6 +168,16 @@ fn a_build_that_does_without_a_missing_utility_fails() {
 }
 
 #[test]
+fn libraries_in_the_declared_sysroot_need_not_load() {
+    let world = world_with("true");
+    let libraries =
+        "cc -shared -xc /dev/null -o libb.so; cc -shared -xc /dev/null -L. -Wl,--no-as-needed -lb -o liba.so";
+    world.shell(&format!("cd recipes/kit/kit/root/lib; {libraries}")).success();
+    world.forge("inspect kit --strict").success();
+    world.recipe("kit", "source.path = 'kit'").forge("inspect kit --strict").failure();
+}
+
+#[test]
 fn the_paths_of_utilities_and_of_the_sysroot_do_not_stay_in_a_result() {
     let script = r#"cd $PREFIX
         printf '#!%s\necho Hi | %s H h\n' "$(type -P bash)" "$(type -P tr)" >script; chmod +x script
