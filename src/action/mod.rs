@@ -12,7 +12,7 @@
 mod inputs;
 mod task;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,9 @@ pub struct Declaration {
     pub gpu: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Arc<ProfileFlags>>,
+    /// The checkouts that it draws on. With them, no key of an ordinary job is one of this job's.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub checkouts: BTreeSet<String>,
 }
 
 /// What a job with no base takes from the machine, as far as forge can tell.
@@ -100,6 +103,7 @@ impl Declaration {
             passed: BTreeMap::new(),
             gpu: false,
             profile: None,
+            checkouts: BTreeSet::new(),
         }
     }
 }

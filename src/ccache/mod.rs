@@ -109,6 +109,17 @@ impl CompilerCache {
         Ok(self.mark_taken(batch)?)
     }
 
+    /// Adds the entries of `other`. They can share their files, since ccache never writes into one.
+    pub fn link_entries_of(&self, other: &Self) -> io::Result<()> {
+        for Seen { path, .. } in other.list().into_iter().filter(|seen| !self.has(&seen.path)) {
+            let Some(place) = self.place_of(&path) else { continue };
+            fs_err::create_dir_all(self.entries().join(path.parent_str()))?;
+            // One that is left out is only compiled again.
+            std::fs::hard_link(other.entries().join(path.as_str()), place).ok();
+        }
+        Ok(())
+    }
+
     /// The entries of a batch that was made or taken here. The first release left no names.
     pub fn names_in(&self, batch: TreeId) -> Option<Vec<String>> {
         let names = fs_err::read_to_string(self.mark_of(batch)).ok().filter(|names| !names.is_empty())?;

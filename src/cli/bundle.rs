@@ -42,6 +42,12 @@ impl Bundle {
         let wishes = Wishes { programs: self.programs, files: self.files, exclude: self.exclude.try_into()? };
         self.output.iter().try_for_each(|path| prefix::check_output(path))?;
         let built = Built::new(context, &self.name)?;
+        if let members @ [_, ..] = &Vec::from_iter(built.plan.members().into_iter().filter(|it| it.is_local()))[..] {
+            let names = listed(members.iter().map(|step| step.name()));
+            context
+                .terminal
+                .warn(&message!("the bundle is made from a checkout, and not as the lockfile pins: {names}"));
+        }
         let usual = built.prefix()?.path().with_added_extension("bundle");
         let bundle = prefix::bundle(&built.engine.services, &built.plan, &built.report, &wishes)?;
         let path = prefix::write_bundle(&built.engine.services, &bundle.tree, &self.output.unwrap_or(usual))?;

@@ -16,9 +16,10 @@ use super::{Result, bytes, print, print_json};
 use crate::report::{Reporter, count};
 use crate::store::{Freed, Garbage, Part, Retention, Store, size_of_directory};
 
-const PARTS: [(Part, &str); 5] = [
+const PARTS: [(Part, &str); 6] = [
     (Part::Results, "results and downloads"),
     (Part::Builds, "directories of running and failed builds"),
+    (Part::Checkouts, "build directories that --source keeps"),
     (Part::CompilerCaches, "compiler caches"),
     (Part::Logs, "logs"),
     (Part::Other, "package indexes, temporary files and forge's own notes"),
@@ -115,6 +116,7 @@ impl Gc {
             print_json(&json!({
                 "results": freed.results,
                 "failed-builds": freed.failed_builds,
+                "kept-builds": freed.kept_builds,
                 "compiler-caches": freed.compiler_caches,
                 "files": freed.files,
                 "freed-bytes": freed.bytes,
@@ -134,7 +136,11 @@ impl Gc {
 
 /// "5 results, 2 failed builds".
 fn contents(freed: &Freed) -> String {
-    let others = [(freed.failed_builds, "failed build"), (freed.compiler_caches, "compiler cache")];
+    let others = [
+        (freed.failed_builds, "failed build"),
+        (freed.kept_builds, "kept build"),
+        (freed.compiler_caches, "compiler cache"),
+    ];
     let others = others.iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(*number, noun));
     others.fold(count(freed.results.len(), "result"), |list, more| format!("{list}, {more}"))
 }

@@ -62,6 +62,9 @@ struct Global {
     /// Build in this profile: release, debug, or one from forge.toml
     #[arg(long, global = true, hide_env_values = true, env = "FORGE_PROFILE", value_name = "NAME")]
     profile: Option<String>,
+    /// Build this checkout in place of the recipe's first source
+    #[arg(long, global = true, value_name = "NAME=DIR", value_parser = assignment)]
+    source: Vec<(String, String)>,
     /// Build for this platform, such as windows-x86_64
     #[arg(long, global = true, value_name = "P", value_parser = usage::value::<Platform>)]
     platform: Option<Platform>,
@@ -130,6 +133,13 @@ enum Command {
     RemoteJob,
 }
 
+impl Command {
+    fn takes_source(&self) -> bool {
+        matches!(self, Self::Build(_) | Self::Run(_) | Self::Env(_) | Self::Shell(_) | Self::Bundle(_))
+            || matches!(self, Self::Inspect(_) | Self::Sbom(_) | Self::Why(_) | Self::Log(_))
+    }
+}
+
 fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.trim().to_owned(), value.to_owned()))
@@ -185,6 +195,11 @@ fn survive_file_size_limit() {
 
 fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
     let directory = global.directory.clone().unwrap_or_default();
+    if !global.source.is_empty() && !command.takes_source() {
+        let what = "--source is for the commands that make or explain a prefix; nothing made from a checkout is shared";
+        let commands = "give it to build, run, env, shell, bundle, inspect, sbom, why or log";
+        return Err(crate::report::Message::from(what).hint(commands).into());
+    }
     let context = || context::Context::new(global, terminal);
     match command {
         Command::Build(command) => command.run(&context()?),

@@ -29,6 +29,9 @@ pub struct SharedCache {
     pub listed: Mutex<Journal>,
     /// Batches that were listed and could not be had.
     lost: Mutex<Vec<TreeId>>,
+    /// A build from a checkout fills a cache of its own, which is never pushed. This is the recipe's usual
+    /// one, with whether the other is new.
+    usual: Option<(Arc<Self>, bool)>,
 }
 
 /// What decides the caches and the machines that a build's objects may go to.
@@ -74,15 +77,26 @@ impl SharedCache {
         if !step.recipe.build().is_some_and(|build| build.ccache) {
             return Ok(None);
         }
-        Ok(Some(Arc::new(Self {
-            local: CompilerCache::open(&services.store, recipe_key(step))?,
+        let usual = Self::open(services, step, slice, recipe_key(step))?;
+        if !step.is_local() {
+            return Ok(Some(Arc::new(usual)));
+        }
+        let key = Fields::default().with("usual", usual.local.key).key("compiler cache of checkouts");
+        let usual = Some((Arc::new(usual), !services.store.has_compiler_cache(key)));
+        Ok(Some(Arc::new(Self { usual, ..Self::open(services, step, slice, key)? })))
+    }
+
+    fn open(services: &Services, step: &Step, slice: Option<Slice>, key: Key) -> Result<Self, StoreError> {
+        Ok(Self {
+            local: CompilerCache::open(&services.store, key)?,
             label: format!("the compiler cache of {}", step.name()),
             build: step.key,
             slice,
             audience: Audience::of(step),
             listed: Mutex::default(),
             lost: Mutex::default(),
-        })))
+            usual: None,
+        })
     }
 
     /// If a build in this store has left one.
@@ -122,6 +136,11 @@ impl SharedCache {
 
     /// Takes the listed batches that are new here, and their timings.
     pub(super) fn fetch(&self, services: &Services) -> Result<(), StoreError> {
+        if let Some((usual, is_new)) = &self.usual {
+            // Once, so that no edit waits for a server.
+            is_new.then(|| usual.fetch(services)).transpose()?;
+            return Ok(self.local.link_entries_of(&usual.local)?);
+        }
         let (store, mut timings) = (&*services.store, self.read_journals(services));
         let mut listed = self.listed.lock();
         let is_of_another_slice = |source: &(String, Slice)| {

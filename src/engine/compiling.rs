@@ -6,11 +6,11 @@
 use std::sync::Arc;
 
 use super::compiler_cache::{Compilation, Extent, SharedCache, latest_timings, timings_in};
-use super::{Engine, EngineError, gather, inputs, make, missing_from_caches};
+use super::{Engine, EngineError, checkouts, gather, inputs, make, missing_from_caches};
 use crate::action::{Action, key_of};
 use crate::ccache::{Slice, Timings};
 use crate::digest::TreeId;
-use crate::exec::{Product, Resources, SLICE_COMMAND, Slicing};
+use crate::exec::{Keeping, Product, Resources, SLICE_COMMAND, Slicing};
 use crate::parallel;
 use crate::plan::{Plan, Stage, Step};
 use crate::platform::Os;
@@ -183,6 +183,7 @@ impl Compiling<'_> {
             log: own(step.key),
             workspace: inputs::workspace(step, stage),
             resume: engine.settings.resume && purpose == Purpose::Result,
+            keeping: checkouts::keeping(step, stage).map(|it| Keeping { is_clean: purpose == Purpose::Check, ..it }),
             compiler_cache: cache.map(|cache| &cache.local),
             slicing,
             from_host: step.recipe.from_host.clone(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::slots::{built_against, cuts};
-use super::{Engine, EngineError, Outcome, Report};
+use super::{Engine, EngineError, Outcome, Report, checkouts};
 use crate::action::{Base, Edge, Trees, key_of};
 use crate::digest::{Key, TreeId};
 use crate::plan::{Layer, Stage, Step, closure};
@@ -41,6 +41,9 @@ pub(super) fn image_env(engine: &Engine, base: &Step) -> Result<(BTreeMap<String
 
 /// Names a build's directory by all but its commands and variables, which may be mended before it is resumed.
 pub(super) fn workspace(step: &Step, stage: &Stage) -> Key {
+    if step.is_local() {
+        return checkouts::directory(step, stage);
+    }
     let declared = &stage.declared;
     let sources = Vec::from_iter(step.sources.iter().map(|source| &source.fields));
     let inputs = Vec::from_iter(step.inputs().map(|(edge, input)| (edge, input.closure_key)));

@@ -81,6 +81,9 @@ impl<'a, 's> Lookup<'a, 's> {
         self.add(stored.collect(), Witness::Store);
         let ask = |&(slot, key): &(usize, Key)| {
             let step = self.slots.steps[slot];
+            if step.is_local() {
+                return Default::default();
+            }
             let records = self.services.ask_caches(key, step.host_bound);
             let wants_list = records.is_empty() && key == step.key && lists::is_listable(step);
             (records, if wants_list { self.services.caches.lists(key) } else { Vec::new() })

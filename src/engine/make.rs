@@ -134,12 +134,12 @@ fn claim(engine: &Engine, step: &Step, key: Key) -> Result<Lock, EngineError> {
 
 /// The result of an action with this key, which another recipe key led to.
 fn recall(engine: &Engine, step: &Step, key: Key) -> Result<Option<Made>, EngineError> {
-    let Some((earlier, tree)) = engine.services.recall(key, step.host_bound, &|_| true)? else { return Ok(None) };
-    if engine.services.store.record(step.key)?.is_none() {
-        engine
-            .services
-            .reporter
-            .status("Reusing", &format!("{} (its inputs have the same files as before)", step.label()));
+    let services = &engine.services;
+    let found =
+        if step.is_local() { services.store.result(key) } else { services.recall(key, step.host_bound, &|_| true) };
+    let Some((earlier, tree)) = found? else { return Ok(None) };
+    if services.store.record(step.key)?.is_none() {
+        services.reporter.status("Reusing", &format!("{} (its inputs have the same files as before)", step.label()));
     }
     let provenance = if earlier.maker == Maker::Cache { Provenance::Restored } else { Provenance::Stored };
     let content_key = earlier.fields.get(CONTENT_KEY).and_then(|key| key.parse().ok()).unwrap_or(key);

@@ -1,6 +1,7 @@
 //! From steps to trees. The engine looks results up, chooses among them, has an executor make what
 //! is missing, and returns a [`Report`].
 
+mod checkouts;
 mod choose;
 mod compiler_cache;
 mod compiling;

@@ -11,7 +11,9 @@ use parking_lot::Mutex;
 use super::choose::{Candidate, Choice, Decision, Witness};
 use super::gather::Fetched;
 use super::lookup::{Lookup, Reach};
-use super::{Engine, EngineError, Outcome, Provenance, QUESTIONS, Report, SPARE_STEPS, confirm, lists, make, marks};
+use super::{
+    Engine, EngineError, Outcome, Provenance, QUESTIONS, Report, SPARE_STEPS, checkouts, confirm, lists, make, marks,
+};
 use crate::cache::FileList;
 use crate::digest::{Key, TreeId};
 use crate::lockfile::BUILDER;
@@ -244,6 +246,7 @@ impl<'a> Round<'a> {
         if outcome.provenance == Provenance::Stored && !engine.provenances.lock().contains_key(&step.key) {
             explain_resumed(engine, step, &outcome);
         }
+        checkouts::match_commands(engine, step, &outcome)?;
         outcome.provenance = self.count(step, outcome.provenance, Provenance::Stored);
         steps.iter().try_for_each(|step| confirm::check(engine, step, Some(&outcome)))?;
         Ok(State::Settled(outcome))

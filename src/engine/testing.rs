@@ -14,7 +14,7 @@ use crate::digest::{Fields, Key, TreeId};
 use crate::exec::{ExecError, Resources};
 use crate::plan::{Plan, Step, TestStep, closure, revision1};
 use crate::report::message;
-use crate::store::{Maker, Record, StepKind, StoreError};
+use crate::store::{Maker, Record, StepKind, StoreError, StoredTree};
 
 pub(super) fn test(engine: &Engine, plan: &Plan, report: &Report, prefix: &Path) -> Result<(), EngineError> {
     let (services, root) = (&engine.services, &plan.root);
@@ -68,11 +68,24 @@ fn find_pass(services: &Services, test: &TestStep, keys: &[Key]) -> Result<Optio
     let is_for_these =
         |pass: &Record| here.iter().all(|(field, tree)| pass.fields.get(field).is_none_or(|ran_on| ran_on == tree));
     for &key in keys {
-        if let Some((record, tree)) = services.recall(key, test.is_host_bound(), &is_for_these)? {
+        if let Some((record, tree)) = recall(services, test, key, &is_for_these)? {
             return Ok(Some(Outcome::new(tree, Arc::new(record), key, Provenance::Stored)));
         }
     }
     Ok(None)
+}
+
+/// No cache is asked for a test that draws on a checkout.
+fn recall(
+    services: &Services,
+    test: &TestStep,
+    key: Key,
+    serves: &dyn Fn(&Record) -> bool,
+) -> Result<Option<(Record, StoredTree)>, StoreError> {
+    if test.stage.declared.checkouts.is_empty() {
+        return services.recall(key, test.is_host_bound(), serves);
+    }
+    Ok(services.store.result(key)?.filter(|(record, _)| serves(record)))
 }
 
 /// All that the test sees besides its prefix, each with its field in the record.
@@ -98,7 +111,7 @@ fn run(
     let trees = Trees { needs: report.prefix([root])?, tools: own.prefix(&stage.tools)?, ..Trees::new(None, sources) };
     let action = make::with_base(engine, stage, trees)?;
     let content_key = action.key();
-    let (maker, tree, is_unkeyed) = match services.recall(content_key, test.is_host_bound(), &|_| true)? {
+    let (maker, tree, is_unkeyed) = match recall(services, test, content_key, &|_| true)? {
         Some((earlier, tree)) => (earlier.maker, tree, false),
         None => {
             let resources = Resources { log: plan.test_log_key(), prefix: Some(prefix), ..engine.resources(root) };

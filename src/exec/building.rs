@@ -17,8 +17,8 @@ pub(super) fn run(
     task: &BuildTask,
     mut resources: Resources,
 ) -> Result<Product, ExecError> {
-    let purpose = if resources.resume { Purpose::Resume } else { Purpose::Build };
-    let workspace = Workspace::prepare(local, action, task, &resources, purpose)?;
+    let purpose = if resources.resume && resources.keeping.is_none() { Purpose::Resume } else { Purpose::Build };
+    let mut workspace = Workspace::prepare(local, action, task, &resources, purpose)?;
     let (setup, label, recipe) = (&workspace.setup, &resources.label, resources.name.to_owned());
     if let (Command::CMake(_), Some(share)) = (&task.command, &resources.share)
         && let Some(pipe) = host::jobserver(&setup.directory.join(JOBSERVER))?
@@ -38,8 +38,23 @@ pub(super) fn run(
         Until::Installed if resources.slicing.is_some() => "slice",
         Until::Installed => "build",
     };
-    let ran = log::run(local, &resources, Logged { what, verb, subject: &subject, setup, job });
+    let logged = || log::run(local, &resources, Logged { what, verb, subject: &subject, setup, job });
+    let ran = match &mut workspace.kept {
+        Some(kept) => kept.run(&task.command, logged),
+        None => logged(),
+    };
+    if let Some(flaw) = workspace.kept.as_ref().and_then(|kept| kept.flaw(&ran)) {
+        drop(workspace);
+        resources.keeping.iter_mut().for_each(|keeping| keeping.is_clean = true);
+        return run(local, action, task, Resources { reason: format!("from nothing, as {flaw}"), ..resources });
+    }
     drop(resources.share.take());
+    // Also after a failure, which is when an editor's help is wanted.
+    if let Some((kept, checkout)) = workspace.kept.as_ref().zip(resources.keeping.as_ref().and_then(|it| it.checkout))
+        && kept.leave_commands(&local.store, setup, action, checkout, &workspace.merged)?
+    {
+        local.reporter.status("Wrote", &checkout.copy.compile_commands().to_string_lossy());
+    }
 
     if task.ccache && matches!(ran, Err(ExecError::Failed { .. })) && !ccache::was_found(setup) {
         return Err(ExecError::NoCcache { recipe });
@@ -71,7 +86,7 @@ pub(super) fn run(
         downloads::warnings(&local.store, setup, action, resources.name)?.iter().for_each(|it| local.reporter.warn(it));
         result::take(local, action, task, &workspace, &resources.from_host)?
     };
-    workspace::remove(&setup.directory)?;
+    workspace.kept.as_ref().map_or_else(|| workspace::remove(&setup.directory), |kept| kept.finish(tree.id()))?;
     Ok(Product { tree, resumed: workspace.resumed, is_unkeyed: false, timings })
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::Write;
 
 use super::setup::JobSetup;
-use super::{ExecError, LocalExecutor, Resources, downloads};
+use super::{ExecError, LocalExecutor, Resources, downloads, kept};
 use crate::report::{Progress, Unit};
 use crate::sandbox::Job;
 
@@ -54,7 +54,10 @@ pub(super) fn run(local: &LocalExecutor, resources: &Resources, logged: Logged) 
     let progress = local.reporter.start(verb, subject, Unit::Steps);
     let (mut gist, mut written) = (Gist::default(), Ok(()));
     let status = job.run(|bytes| {
-        let line = crate::relocate::abbreviate(&String::from_utf8_lossy(bytes), &setup.prefix);
+        let mut line = crate::relocate::abbreviate(&String::from_utf8_lossy(bytes), &setup.prefix);
+        if let Some(checkout) = resources.keeping.as_ref().and_then(|keeping| keeping.checkout) {
+            line = kept::in_checkout(&line, setup, checkout);
+        }
         written = std::mem::replace(&mut written, Ok(())).and_then(|()| log.write_all(line.as_bytes()));
         local.reporter.output(name, line.trim_end());
         gist.read(line.trim_end(), &*progress);
@@ -66,6 +69,10 @@ pub(super) fn run(local: &LocalExecutor, resources: &Resources, logged: Logged) 
     }
     gist.out_of_memory |= status.code() == Some(137);
     let next = match what {
+        "build" if resources.keeping.is_some() => format!(
+            "its directory stays for the next build, unless that has --clean; \
+             `forge shell {name} --failed` with the same --source enters it"
+        ),
         "build" => format!("`forge shell {name} --failed` enters its directory, and --resume goes on from there"),
         "configuration" => format!("without --configure-only, it leaves a directory for `forge shell {name} --failed`"),
         "slice" => format!("`forge build {name}` with no slices leaves a directory that a shell can enter"),

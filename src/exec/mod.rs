@@ -18,6 +18,7 @@ mod first_line;
 mod flags;
 mod foreign;
 mod isolation;
+mod kept;
 mod local;
 mod log;
 mod lost_links;
@@ -42,6 +43,7 @@ pub use budget::{Budget, Share};
 pub use downloads::{Dependency, DependencyKind};
 pub use error::ExecError;
 pub use isolation::Isolation;
+pub use kept::Keeping;
 pub use local::LocalExecutor;
 pub use script::{Until, quote};
 pub use slice::{SLICE_COMMAND, Slicing};
@@ -102,6 +104,8 @@ pub struct Resources<'a> {
     pub workspace: Key,
     /// Go on in that directory, if a build with the same inputs left it.
     pub resume: bool,
+    /// With this, the directory stays for the next build.
+    pub keeping: Option<Keeping<'a>>,
     /// With none, a build gets an empty one that is thrown away.
     pub compiler_cache: Option<&'a CompilerCache>,
     /// With this, a build only fills the compiler cache, and gives the empty tree.
@@ -143,6 +147,7 @@ impl<'a> Resources<'a> {
             log: key,
             workspace: key,
             resume: false,
+            keeping: None,
             compiler_cache: None,
             slicing: None,
             until: Until::Installed,

@@ -1,10 +1,12 @@
 //! A build's directory. It is named by the build's sources, inputs and options but not by its
-//! commands, so a failed build can be resumed after its script is mended. It is removed on success.
+//! commands, so a failed build can be resumed after its script is mended. It is removed on success,
+//! unless it is [kept](super::kept).
 
 use std::path::Path;
 
 use super::ccache::Headers;
 use super::changes::Changes;
+use super::kept::{self, Kept};
 use super::script::{self, JOBSERVER};
 use super::setup::{Attendance, JobSetup};
 use super::variables::Access;
@@ -38,6 +40,7 @@ pub(super) struct Workspace {
     pub needs: Tree,
     pub changes: Changes,
     pub resumed: bool,
+    pub kept: Option<Kept>,
     _lock: Lock,
 }
 
@@ -54,10 +57,14 @@ impl Workspace {
         let made_from = key_of("inputs", &action.inputs).to_string();
         let resumed =
             purpose != Purpose::Build && fs_err::read_to_string(directory.join(READY)).is_ok_and(|it| it == made_from);
-        if !resumed {
-            if purpose == Purpose::Visit {
-                return Err(ExecError::NoFailedBuild { recipe: resources.name.to_owned() });
-            }
+        let mut kept = None;
+        if resumed {
+            kept::note_visit(&directory)?;
+        } else if purpose == Purpose::Visit {
+            return Err(ExecError::NoFailedBuild { recipe: resources.name.to_owned() });
+        } else if let Some(keeping) = &resources.keeping {
+            kept = Some(Kept::open(store, &directory, action, keeping)?);
+        } else {
             remove(&directory)?;
             // Nothing of an earlier build may stay, whoever is using it.
             store::remove_all(&directory)?;
@@ -75,10 +82,14 @@ impl Workspace {
         setup.point_at_prefix(exports, &action.declared, Access::Install)?;
         downloads::set_up(store, &mut setup, action)?;
         first_line::set_up(local, &mut setup, action)?;
+        if resources.keeping.as_ref().is_some_and(|keeping| keeping.checkout.is_some()) {
+            setup.env.entry("CMAKE_EXPORT_COMPILE_COMMANDS".to_owned()).or_insert_with(|| "ON".to_owned());
+        }
         if task.ccache {
             // A person may have edited the files, and a script may write headers after its slices have ended.
             let is_early = resources.slicing.is_some() && matches!(task.command, Command::Script(_));
-            let headers = if resumed || is_early { Headers::MayDiffer } else { Headers::AsInWholeBuild };
+            let headers =
+                if resumed || is_early || kept.is_some() { Headers::MayDiffer } else { Headers::AsInWholeBuild };
             ccache::set_up(store, &mut setup, action, resources.compiler_cache.map(CompilerCache::entries), headers)?;
             slice::set_up(&mut setup, resources.slicing.as_ref())?;
         }
@@ -98,10 +109,13 @@ impl Workspace {
             fs_err::write(directory.join(LAST_KEY), action.key().to_string())?;
         }
         if !resumed {
-            setup.add_sources(store, action)?;
+            match &mut kept {
+                Some(kept) => kept.update(store, &setup, action, &task.command, &needs, changes.directory())?,
+                None => setup.add_sources(store, action)?,
+            }
             fs_err::write(directory.join(READY), made_from)?;
         }
-        Ok(Self { setup, merged, needs, changes, resumed, _lock: lock })
+        Ok(Self { setup, merged, needs, changes, resumed, kept, _lock: lock })
     }
 }
 

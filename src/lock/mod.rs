@@ -16,7 +16,7 @@ use crate::parallel;
 use crate::plan::{Answers, Facts, GraphFacts, Plan, Planner};
 use crate::recipe::{Graph, Inputs, Kind, Node, Recipe, Setting};
 use crate::report::{Message, errors};
-use crate::source::{Origin, Pin, Source};
+use crate::source::{Origin, Pin, Source, WorkingCopy};
 
 /// How many sources are pinned at once.
 const WIDTH: usize = 16;
@@ -88,6 +88,13 @@ impl Locker<'_> {
     fn pin_side_by_side(&self, graphs: &[&Graph]) -> Result<(), LockError> {
         let mut missing = BTreeMap::new();
         for (request, node, origin) in graphs.iter().flat_map(|graph| requests(graph)) {
+            let is_replaced = |first: &Source| {
+                self.working_copy(node, first).is_some()
+                    && first.origin.request(node.platform).as_ref() == Some(&request)
+            };
+            if node.recipe.sources.first().is_some_and(is_replaced) {
+                continue;
+            }
             if self.freshness(&node.recipe) == Freshness::Latest {
                 missing.insert(request, (node, origin));
             } else if !self.pins.has(&request) {
@@ -96,6 +103,12 @@ impl Locker<'_> {
         }
         parallel::try_map(&Vec::from_iter(missing.into_values()), WIDTH, |(node, origin)| self.pin(node, origin))
             .map(drop)
+    }
+
+    /// The checkout that replaces `source`, if one does.
+    fn working_copy(&self, node: &Node, source: &Source) -> Option<Arc<WorkingCopy>> {
+        node.recipe.sources.first().filter(|first| std::ptr::eq(*first, source))?;
+        self.engine.services.local_files.working_copy(&node.recipe.name)
     }
 
     /// The pin of a source that has one, from the lockfile or else from its origin.
@@ -128,8 +141,11 @@ impl Locker<'_> {
     fn facts_of(&self, node: &Node, sources: &[Source], job: Option<(&Setting, &Inputs)>) -> Result<Facts, LockError> {
         let (services, recipe, mut facts) = (&self.engine.services, &node.recipe, Facts::default());
         for source in sources {
-            let pin = self.pin(node, &source.origin)?.map(Arc::new);
-            let loaded = services.local_files.read(&services.store, source);
+            let (files, store) = (&services.local_files, &services.store);
+            let (pin, loaded) = match self.working_copy(node, source) {
+                Some(copy) => (None, files.read_replaced(store, source, copy)),
+                None => (self.pin(node, &source.origin)?.map(Arc::new), files.read(store, source)),
+            };
             facts.sources.push((loaded.map_err(|error| recipe.error(error.span(), Message::of(&error)))?, pin));
         }
         let Some((setting, inputs)) = job else { return Ok(facts) };

@@ -2,10 +2,12 @@
 
 use super::{LockError, Locker, python};
 use crate::engine::EngineError;
-use crate::plan::{Question, Wanted, revision1};
-use crate::source::{AptPin, Pin, apt, prefetch};
+use crate::plan::{PinnedSource, Question, Wanted, revision1};
+use crate::recipe::Recipe;
+use crate::source::{AptPin, Pin, Prefetch, PrefetchPin, apt, prefetch};
 
 const PIN_DEBS: &str = "pin the base's packages";
+const PIN_LISTED: &str = "pin the listed downloads";
 
 impl Locker<'_> {
     pub(super) fn answer(&self, question: &Question) -> Result<Pin, LockError> {
@@ -13,6 +15,9 @@ impl Locker<'_> {
         let what = match &question.wanted {
             Wanted::Debs(_) => format!("the packages in the base of `{user}`"),
             Wanted::Python { .. } => format!("the Python packages in the base of `{user}`"),
+            Wanted::Prefetch { list, source } if source.loaded.replacement().is_some() => {
+                return Ok(self.listed_by_checkout(&question.user, list, source)?.into());
+            }
             Wanted::Prefetch { list, .. } => format!("{} of `{user}`", list.list),
         };
         let resolve = || self.resolve(question).map_err(LockError::from);
@@ -23,6 +28,20 @@ impl Locker<'_> {
             checked.map_err(EngineError::of_source(PIN_DEBS, user))?;
         }
         Ok(pin)
+    }
+
+    /// The list has a hash for each file, so `--locked` has nothing to forbid.
+    fn listed_by_checkout(
+        &self,
+        user: &Recipe,
+        list: &Prefetch,
+        source: &PinnedSource,
+    ) -> Result<PrefetchPin, EngineError> {
+        let pins = self.pins.unused().into_iter().filter_map(|pin| PrefetchPin::try_from(pin).ok());
+        let (known, tree) = (Vec::from_iter(pins.flat_map(|pin| pin.files)), self.engine.source(user, source)?);
+        let (pinned, _) =
+            self.engine.services.fetching(|fetcher| prefetch::pin_for_checkout(fetcher, list, &tree, &known));
+        pinned.map_err(EngineError::of_source(PIN_LISTED, &user.name))
     }
 
     fn resolve(&self, Question { user, wanted }: &Question) -> Result<Pin, EngineError> {
@@ -38,7 +57,7 @@ impl Locker<'_> {
             Wanted::Prefetch { list, source } => {
                 let (tree, identity) = (engine.source(user, source)?, revision1::source_in_pins(source));
                 let (pinned, _) = services.fetching(|fetcher| prefetch::pin(fetcher, list, &identity, &tree));
-                pinned.map_err(EngineError::of_source("pin the listed downloads", &user.name))?.into()
+                pinned.map_err(EngineError::of_source(PIN_LISTED, &user.name))?.into()
             }
         })
     }

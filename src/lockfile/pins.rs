@@ -37,6 +37,8 @@ errors!(
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Locking {
     AddMissing,
+    /// `--source`: what is missing is pinned for this run alone.
+    Unsaved,
     /// `--locked`.
     Frozen,
 }
@@ -177,7 +179,7 @@ impl Pins {
 
     /// Applies the changes to the file as it is now, since another process may have added to it.
     fn write(&self, added: Vec<Pin>, dropped: &[Pin], upgrade: bool) -> Result<(), LockfileError> {
-        if added.is_empty() && dropped.is_empty() && !upgrade {
+        if self.locking == Locking::Unsaved || (added.is_empty() && dropped.is_empty() && !upgrade) {
             return Ok(());
         }
         let failed = |source| LockfileError::Write { path: self.path.clone(), source };

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::facts::WantedDebs;
+use super::step::checkouts_of;
 use super::{
     Answers, Facts, GraphFacts, Layer, Material, PinnedSource, Plan, Question, Stage, Step, TestStep, Wanted, Work,
     closure, revision1,
@@ -54,8 +55,10 @@ impl<'a> Planner<'a> {
         let sources = self.sources(node, &test.sources, inputs, facts, answers)?;
         let (task, in_prefix) = (Task::Test(script), std::slice::from_ref(&root));
         let job = Unplanned { node, task, gpu: test.gpu, setting: &test.setting, inputs, facts, in_prefix };
-        let test = Some(TestStep { sources, stage: self.stage(job, answers)? });
-        Ok(Plan { root, test, profile, chosen_base: None })
+        let mut test = TestStep { sources, stage: self.stage(job, answers)? };
+        let checkouts = checkouts_of(test.inputs().map(|(_, input)| input).chain([&root]));
+        test.stage.draw_on(&checkouts);
+        Ok(Plan { root, test: Some(test), profile, chosen_base: None })
     }
 
     fn step(&self, node: &Node, facts: &Facts, answers: &Answers) -> Asking<Arc<Step>> {
@@ -97,6 +100,7 @@ impl<'a> Planner<'a> {
         let (mut cuts, mut pinned) = (self.pick(&inputs.sources).into_iter(), Vec::new());
         for (source, (loaded, pin)) in sources.iter().zip(&facts.sources) {
             let cut = source.origin.recipe().and_then(|_| cuts.next()).map(Material::Cut);
+            let cut = cut.filter(|_| loaded.replacement().is_none());
             let material = pin.clone().map(Material::Pinned).or(cut).unwrap_or(Material::Local);
             let mut one = PinnedSource::new(source, loaded, material);
             if let Some(list) = &source.prefetch {

@@ -3,7 +3,7 @@
 //! A recipe key names each direct input by a key that stands for that input and all it needs. So
 //! keys cost one hash for each step, however deep the graph.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use super::source::cuts;
@@ -13,6 +13,7 @@ use crate::digest::{Fields, Key, TreeId};
 use crate::lockfile::BUILDER;
 use crate::platform::Platform;
 use crate::recipe::{Profile, Recipe, Value};
+use crate::source::{Replacement, WorkingCopy};
 use crate::store::StepKind;
 
 pub struct Step {
@@ -29,6 +30,10 @@ pub struct Step {
     pub host_bound: bool,
     /// Whether that holds for it or for anything that it needs.
     pub(super) closure_host_bound: bool,
+    /// Those that it, or anything that it is made from, has in place of a source.
+    pub checkouts: Checkouts,
+    /// Those, and the ones of all that it needs.
+    closure_checkouts: Checkouts,
     pub redistributable: bool,
     /// The lockfile's `builder`.
     pub lockfile: u32,
@@ -36,6 +41,8 @@ pub struct Step {
     pub(super) is_beyond_revision1: bool,
     pub(super) revision1: OnceLock<revision1::Keys>,
 }
+
+type Checkouts = BTreeSet<Arc<WorkingCopy>>;
 
 pub enum Work {
     /// The sources are the result.
@@ -75,11 +82,19 @@ impl Step {
             work,
             host_bound: false,
             closure_host_bound: false,
+            checkouts: Checkouts::new(),
+            closure_checkouts: Checkouts::new(),
             redistributable: true,
             lockfile,
             is_beyond_revision1: false,
             revision1: OnceLock::new(),
         };
+        step.checkouts = checkouts_of(step.inputs().map(|(_, input)| input));
+        step.checkouts.extend(step.checkout().map(|own| own.copy.clone()));
+        step.closure_checkouts = &checkouts_of(&step.needs) | &step.checkouts;
+        if let Work::Build(stage) = &mut step.work {
+            stage.draw_on(&step.checkouts);
+        }
         step.key = step.recipe_key();
         step.closure_key = key_of("closure", &step.as_member(step.key, |need| need.closure_key));
 
@@ -143,6 +158,16 @@ impl Step {
     /// then has its own claims about them.
     pub fn identity(&self) -> Key {
         if self.layer().is_some() { self.closure_key } else { self.key }
+    }
+
+    /// The checkout in place of its own first source.
+    pub fn checkout(&self) -> Option<&Replacement> {
+        self.sources.first()?.loaded.replacement()
+    }
+
+    /// Whether it is made from any checkout, so that no cache has it or gets it.
+    pub fn is_local(&self) -> bool {
+        !self.checkouts.is_empty()
     }
 
     pub fn name(&self) -> &str {
@@ -214,6 +239,12 @@ impl Step {
 }
 
 impl Stage {
+    pub(super) fn draw_on(&mut self, checkouts: &Checkouts) {
+        if !checkouts.is_empty() {
+            Arc::make_mut(&mut self.declared).checkouts = checkouts.iter().map(|copy| copy.identify()).collect();
+        }
+    }
+
     /// Whether it runs with this machine's compilers.
     pub fn is_host_bound(&self) -> bool {
         self.base.is_none() && !self.declared.host.as_ref().is_some_and(|host| host.is_portable)
@@ -224,6 +255,11 @@ impl Stage {
             [(Edge::Base, self.base.as_slice()), (Edge::Tool, &self.tools), (Edge::BuildNeed, &self.build_needs)];
         parts.into_iter().flat_map(|(edge, steps)| steps.iter().map(move |step| (edge, step)))
     }
+}
+
+/// Those that `steps` and their needs are made from.
+pub(super) fn checkouts_of<'a>(steps: impl IntoIterator<Item = &'a Arc<Step>>) -> Checkouts {
+    steps.into_iter().flat_map(|step| &step.closure_checkouts).cloned().collect()
 }
 
 pub(super) fn keys<'a>(

@@ -97,6 +97,7 @@ fn compose_anew(services: &Services, wanted: Wanted, previous: Option<Previous>)
         version: step.recipe.version.clone(),
         key: step.shown_key(),
         tree: outcome.tree.id(),
+        checkouts: step.checkouts.iter().map(|copy| copy.directory.to_string_lossy().into_owned()).collect(),
     };
     let composition = Composition {
         format: FORMAT,

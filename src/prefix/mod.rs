@@ -144,6 +144,9 @@ pub struct Composed {
     pub version: Option<String>,
     pub key: Key,
     pub tree: TreeId,
+    /// The directories that `--source` gave, if it is made from any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checkouts: Vec<String>,
 }
 
 impl Prefix {

@@ -115,6 +115,12 @@ impl Project {
         catalog::names()
     }
 
+    /// Whether `graph` uses a file of the catalog's that the project lacks.
+    pub fn borrows_for(&self, graph: &Graph) -> bool {
+        let borrowed = self.borrowed.lock();
+        graph.nodes.iter().flat_map(|node| node.recipe.document.files()).any(|file| borrowed.contains_key(file.path()))
+    }
+
     /// Copies into the project the catalog's files that `graph` uses, and gives their names.
     pub fn adopt(&self, graph: &Graph) -> Result<Vec<String>, ProjectError> {
         let mut borrowed = self.borrowed.lock();

@@ -46,7 +46,8 @@ pub fn document(plan: &Plan) -> Value {
         recipes.push((step, component));
     }
     let recipe = &plan.root.recipe;
-    let prefix = Component::new("application", &recipe.name, recipe.version.as_deref())
+    let version = recipe.version.as_deref().filter(|_| plan.root.checkout().is_none());
+    let prefix = Component::new("application", &recipe.name, version)
         .described(recipe.description.as_deref())
         .property("platform", plan.root.platform)
         .named_within("prefix");
@@ -106,7 +107,8 @@ fn drawn_into(step: &Step) -> impl Iterator<Item = (&Arc<Step>, Part)> {
 
 fn recipe(step: &Step, part: Part) -> Component {
     let recipe = &step.recipe;
-    let version = recipe.version.as_deref().filter(|version| !version.is_empty());
+    // The recipe's version is that of the source which a checkout replaces.
+    let version = recipe.version.as_deref().filter(|version| !version.is_empty() && step.checkout().is_none());
     let kind = if step.layer().is_some() { "operating-system" } else { "library" };
     let mut component = Component::new(kind, &recipe.name, version)
         .described(recipe.description.as_deref())
@@ -114,8 +116,9 @@ fn recipe(step: &Step, part: Part) -> Component {
         .licensed(recipe.license.as_deref())
         .property("part", part.name())
         .property("platform", step.platform);
-    // The key of a host build holds this machine's compilers.
-    if !step.host_bound {
+    component = step.checkouts.iter().fold(component, |it, copy| it.property("checkout", &copy.recipe));
+    // The key of a host build holds this machine's compilers, and that of a checkout its path.
+    if !step.host_bound && !step.is_local() {
         component = component.property("key", step.shown_key());
     }
     let system_needs: BTreeSet<_> = step.sources.iter().flat_map(|source| source.system_needs()).collect();

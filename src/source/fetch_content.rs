@@ -47,7 +47,12 @@ pub fn split(sources: &Tree) -> (Tree, Tree) {
     let directory = TreePath::new(DIRECTORY).expect("it is a plain name");
     let mut own = sources.clone();
     own.remove(&directory);
-    (own, sources.subtree(&directory))
+    (own, pinned(sources))
+}
+
+/// The dependencies alone.
+pub fn pinned(sources: &Tree) -> Tree {
+    sources.subtree(&TreePath::new(DIRECTORY).expect("it is a plain name"))
 }
 
 /// The names of the dependencies among a job's sources, in small letters.

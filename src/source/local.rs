@@ -1,4 +1,4 @@
-//! What a source takes from this machine: its patches, and the files of a `path`.
+//! What a source takes from this machine: its patches, and the files of a `path` or of a checkout.
 //!
 //! Each is read once in a run. The key and the result then come from the same bytes, whatever is
 //! edited in between.
@@ -11,14 +11,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::kind::Packaging;
-use super::path::{self, Imported, PathError};
+use super::path::{self, Imported, PathError, WorkingCopy};
 use super::reshape::{self, Rules};
 use super::{Package, Prefetch, ReshapeError, Reshaped, Selected, SkippedLinks, Source, fetch_content};
 use crate::digest::{Fields, TreeId};
 use crate::document::Span;
 use crate::report::errors;
 use crate::store::{Import, Store, StoredTree};
-use crate::tree::{Links, Tree};
+use crate::tree::{Links, Tree, TreePath};
 
 errors!(
     #[derive(Debug, thiserror::Error)]
@@ -45,9 +45,54 @@ impl LoadError {
 pub struct LocalFiles {
     patches: ReadOnce<PathBuf, Arc<[u8]>>,
     paths: ReadOnce<(PathBuf, Option<path::Reading>), Imported>,
+    /// By the recipe whose first source each replaces.
+    working_copies: Mutex<HashMap<String, Arc<WorkingCopy>>>,
+    working_files: ReadOnce<PathBuf, Imported>,
+}
+
+/// A checkout in place of a source.
+pub struct Replacement {
+    pub copy: Arc<WorkingCopy>,
+    /// The directory of it that is taken, and where that lies among the recipe's sources.
+    pub subdir: TreePath,
+    pub into: TreePath,
 }
 
 impl LocalFiles {
+    /// Puts these in place of their recipes' first sources.
+    pub fn replace_with(&self, copies: Vec<WorkingCopy>) {
+        self.working_copies.lock().extend(copies.into_iter().map(|copy| (copy.recipe.clone(), Arc::new(copy))));
+    }
+
+    pub fn working_copy(&self, recipe: &str) -> Option<Arc<WorkingCopy>> {
+        self.working_copies.lock().get(recipe).cloned()
+    }
+
+    /// `source` with the files of `copy` for those of its origin.
+    pub fn read_replaced(&self, store: &Store, source: &Source, copy: Arc<WorkingCopy>) -> Result<Loaded, LoadError> {
+        let imported = self.working_files.get(copy.directory.clone(), || path::import_working_copy(store, &copy));
+        let tree = imported.map_err(|error| LoadError::Path { span: source.span.clone(), error: error.into() })?.tree;
+        let mut rules = self.rules(source)?;
+        let (origin, is_file) = (&source.origin, |local: &path::PathSource| !local.path.is_dir());
+        if origin.packaging() != Packaging::Other || origin.path().is_some_and(is_file) {
+            rules.forget_wrapper(&tree);
+        }
+        let ((subdir, into), taken) = (rules.places(&tree)?, rules.selection_id(&tree)?);
+        Ok(Loaded(Arc::new(Contents {
+            fields: rules.fields().with("origin", copy.identify()).with("files", taken),
+            later_fields: Fields::default(),
+            rules,
+            has_placeholders: false,
+            files: Some((taken, (tree, Links::Contained))),
+            skipped_links: None,
+            replacement: Some(Replacement { copy, subdir, into }),
+        })))
+    }
+
+    fn rules(&self, source: &Source) -> Result<Rules, ReshapeError> {
+        Rules::load(&source.reshape, |patch| self.patches.get(real(patch), || reshape::read_patch(patch)))
+    }
+
     pub fn read(&self, store: &Store, source: &Source) -> Result<Loaded, LoadError> {
         let Source { origin, reshape, prefetch, span } = source;
         let import = |local: &path::PathSource| {
@@ -55,7 +100,7 @@ impl LocalFiles {
             imported.map_err(|error| LoadError::Path { span: span.clone(), error: error.into() })
         };
         let imported = origin.path().map(import).transpose()?;
-        let mut rules = Rules::load(reshape, |patch| self.patches.get(real(patch), || reshape::read_patch(patch)))?;
+        let mut rules = self.rules(source)?;
         let is_archive =
             origin.packaging() == Packaging::Archive || imported.as_ref().is_some_and(|it| !it.is_directory);
         rules.unwraps = is_archive && reshape.subdir.is_none() && fetch_content::key_of(source).is_some();
@@ -77,7 +122,15 @@ impl LocalFiles {
         if rules.has_wheels {
             later_fields.set("entry points", true);
         }
-        Ok(Loaded(Arc::new(Contents { rules, has_placeholders, files, skipped_links, fields, later_fields })))
+        Ok(Loaded(Arc::new(Contents {
+            rules,
+            has_placeholders,
+            files,
+            skipped_links,
+            fields,
+            later_fields,
+            replacement: None,
+        })))
     }
 }
 
@@ -98,6 +151,7 @@ struct Contents {
     skipped_links: Option<SkippedLinks>,
     fields: Fields,
     later_fields: Fields,
+    replacement: Option<Replacement>,
 }
 
 impl Loaded {
@@ -114,6 +168,10 @@ impl Loaded {
     /// The files of a `path` source, before any reshaping.
     pub fn files(&self) -> Option<&(StoredTree, Links)> {
         self.0.files.as_ref().map(|(_, whole)| whole)
+    }
+
+    pub fn replacement(&self) -> Option<&Replacement> {
+        self.0.replacement.as_ref()
     }
 
     /// Whether its files have marks that [`crate::relocate::settle`] must see once they are reshaped.

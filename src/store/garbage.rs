@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::claims::Tag;
 use super::sweep::{InUse, sweep};
-use super::{Retention, Store, StoreError, survey};
+use super::{KEPT, Retention, Store, StoreError, survey};
 
 /// In the order in which they are removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,13 +33,15 @@ pub(super) enum Kind {
 pub enum Part {
     Results,
     Builds,
+    /// The build directories that `--source` keeps.
+    Checkouts,
     CompilerCaches,
     Logs,
     Other,
 }
 
 impl Kind {
-    pub fn part(self) -> Part {
+    fn part(self) -> Part {
         match self {
             Self::Record | Self::Checkout | Self::Manifest | Self::File => Part::Results,
             Self::Build => Part::Builds,
@@ -53,6 +55,7 @@ impl Kind {
 /// An entry of one of the store's directories.
 pub(super) struct Item {
     pub kind: Kind,
+    pub part: Part,
     pub path: PathBuf,
     pub bytes: u64,
     pub modified: SystemTime,
@@ -66,7 +69,16 @@ impl Item {
     pub fn of(kind: Kind, name: &str, path: PathBuf) -> Option<Self> {
         let metadata = std::fs::symlink_metadata(&path).ok()?;
         let bytes = if metadata.is_dir() { 0 } else { metadata.len() };
-        Some(Self { kind, path, bytes, modified: metadata.modified().ok()?, tag: Tag::in_name(name), result: None })
+        let part = if kind == Kind::Build && path.join(KEPT).is_dir() { Part::Checkouts } else { kind.part() };
+        Some(Self {
+            kind,
+            part,
+            path,
+            bytes,
+            modified: metadata.modified().ok()?,
+            tag: Tag::in_name(name),
+            result: None,
+        })
     }
 
     pub fn name(&self) -> std::borrow::Cow<'_, str> {
@@ -94,6 +106,7 @@ pub struct Freed {
     /// The names of the results and downloads.
     pub results: Vec<String>,
     pub failed_builds: usize,
+    pub kept_builds: usize,
     pub compiler_caches: usize,
     pub files: usize,
     pub bytes: u64,
@@ -111,13 +124,14 @@ impl Freed {
     fn with<'a>(mut self, items: impl Iterator<Item = (&'a Item, bool)>) -> Self {
         for (item, is_removed) in items {
             if !is_removed {
-                self.keep(item.kind.part(), item.bytes);
+                self.keep(item.part, item.bytes);
                 continue;
             }
             self.bytes += item.bytes;
-            *self.parts.entry(item.kind.part()).or_default() += item.bytes;
+            *self.parts.entry(item.part).or_default() += item.bytes;
             self.results.extend(item.result.as_ref().map(|(name, _)| name.clone()));
-            self.failed_builds += usize::from(item.kind == Kind::Build);
+            self.failed_builds += usize::from(item.part == Part::Builds);
+            self.kept_builds += usize::from(item.part == Part::Checkouts);
             self.compiler_caches += usize::from(item.kind == Kind::CompilerCache);
             self.files += usize::from(item.kind == Kind::File);
         }

@@ -7,7 +7,7 @@
 //! records/KEY            the tree that a step gave
 //! checkouts/HASH-NAME/   trees laid out as hard links, made when needed
 //! logs/KEY               build logs
-//! builds/KEY/            the directories of running and failed builds
+//! builds/KEY/            the directories of running and failed builds, and those that `--source` keeps
 //! ccaches/KEY/           compiler caches
 //! memos/KEY              shortcuts, any of which may be deleted
 //! roots/HASH             the prefixes that exist, and what each uses

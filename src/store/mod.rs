@@ -40,7 +40,7 @@ pub use audit::Audit;
 pub use disk::FIXED_MTIME;
 pub(crate) use disk::{
     as_placed, discard, exchange, fixed_mtime, is_in_use, make_for_job, make_read_only, make_writable, marks_of_change,
-    naming, open_to_all, optional, remove_all, remove_unless_in_use, rename, size_of_directory,
+    naming, open_to_all, optional, remove_all, remove_file, remove_unless_in_use, rename, size_of_directory,
 };
 pub use error::StoreError;
 pub use garbage::{Freed, Garbage, Part};
@@ -68,6 +68,9 @@ use presence::Presence;
 
 /// A file in a build's directory that says it is whole, and names the trees that it was made from.
 pub(crate) const READY: &str = "ready";
+/// A directory in the directory of a build that is kept, and a file in that with the id of its last result.
+pub(crate) const KEPT: &str = "kept";
+pub(crate) const KEPT_RESULT: &str = "result";
 
 pub struct Store {
     layout: Layout,

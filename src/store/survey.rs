@@ -12,7 +12,7 @@ use super::claims::Tag;
 use super::garbage::{Freed, Garbage, Item, Kind, Part};
 use super::layout::{COMPILER_CACHES, HISTORIES, TRASH, blob_name};
 use super::sweep::InUse;
-use super::{GcRoot, Lock, Store, StoreError, disk, presence, record};
+use super::{GcRoot, KEPT, KEPT_RESULT, Lock, Store, StoreError, disk, presence, record};
 use crate::digest::TreeId;
 use crate::parallel;
 use crate::tree::Tree;
@@ -98,7 +98,7 @@ impl Survey<'_> {
 
     fn decide(&mut self, item: Item, stays: bool) {
         if stays || self.in_use.has(&item) {
-            self.kept.keep(item.kind.part(), item.bytes);
+            self.kept.keep(item.part, item.bytes);
         } else {
             self.unwanted.push(item);
         }
@@ -181,7 +181,10 @@ impl Survey<'_> {
     fn directories(&mut self, kind: Kind, directory: &str, is_spared: fn(Retention, &Item) -> bool) -> io::Result<()> {
         self.sort(kind, directory, |survey, item| {
             let lock = || Lock::try_exclusive(&survey.store.layout.path_in("locks", &item.name()));
-            (is_spared(survey.retention, item) && survey.fits(item.bytes))
+            // A build directory that `--source` keeps goes with its last result.
+            let result = std::fs::read_to_string(item.path.join(KEPT).join(KEPT_RESULT)).unwrap_or_default();
+            let has_result = result.parse().is_ok_and(|id| survey.trees.contains(&id));
+            ((has_result || is_spared(survey.retention, item)) && survey.fits(item.bytes))
                 || (survey.has_first_release && matches!(lock(), Ok(None)))
         })
     }

@@ -109,7 +109,10 @@ pub(super) fn explain_host_builds(context: &Context, engine: &Engine, plans: &[P
         return;
     }
     let members = report.members(plans.iter().map(|plan| &plan.root)).unwrap_or_default();
-    if members.iter().any(|(step, outcome)| step.host_bound && outcome.provenance == Provenance::Built) {
+    if members
+        .iter()
+        .any(|(step, outcome)| step.host_bound && !step.is_local() && outcome.provenance == Provenance::Built)
+    {
         context.terminal.status("Note", "host builds come from a cache only if FORGE_HOST_ID is set");
     }
 }

@@ -17,7 +17,7 @@ use built::{compose, explain_host_builds, report_finished, test};
 use results::Attempt;
 pub use slicing::warn_of_obstacles;
 
-use super::context::{Context, Selection, Variants};
+use super::context::{Context, Selection, Variants, checkouts};
 use super::stopping::Stopping;
 use super::{Result, exit_code, print, print_json, push, remote, usage};
 use crate::ccache::Slice;
@@ -48,6 +48,9 @@ pub struct Build {
     /// Go on in the directory of a build that failed or was stopped
     #[arg(long)]
     resume: bool,
+    /// With --source, use nothing that earlier builds of the checkouts left
+    #[arg(long)]
+    clean: bool,
     /// Push each result to the caches as it finishes
     #[arg(long)]
     push: bool,
@@ -89,6 +92,9 @@ impl Build {
             let message = "--prefix takes one recipe; to merge several, write a recipe that needs them\n";
             clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit();
         }
+        let sharing = [("--push", self.push), ("--shard", self.shard.is_some()), ("--on", !self.on.is_empty())];
+        sharing.iter().filter(|(_, is_given)| *is_given).try_for_each(|(flag, _)| checkouts::refuse(context, flag))?;
+        self.clean.then(|| checkouts::start_anew(context)).transpose()?;
         let selections = context.select(&names, Variants::of_flag(self.matrix))?;
         selections.iter().filter(|_| self.configure_only).try_for_each(configuring::admit)?;
         let services = context.services()?;

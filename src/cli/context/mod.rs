@@ -1,6 +1,7 @@
 //! From flags, variables and `forge.toml` to the library's values.
 
 mod caches;
+pub mod checkouts;
 mod selection;
 
 use std::path::PathBuf;
@@ -108,7 +109,8 @@ impl Context {
     }
 
     pub fn pins(&self) -> Result<Pins> {
-        Ok(self.project.pins(if self.global.locked { Locking::Frozen } else { Locking::AddMissing })?)
+        let unless_locked = if self.global.source.is_empty() { Locking::AddMissing } else { Locking::Unsaved };
+        Ok(self.project.pins(if self.global.locked { Locking::Frozen } else { unless_locked })?)
     }
 
     /// Checks the selections, before any download, and copies in the catalog's recipes that they use.
@@ -132,6 +134,12 @@ impl Context {
 
     pub fn adopt(&self, selections: &[Selection]) -> Result<()> {
         for selection in selections {
+            if !self.global.source.is_empty() && self.project.borrows_for(&selection.graph) {
+                let name = &selection.target.name;
+                return Err(message!("`{name}` uses recipes that only the catalog has, and --source writes no recipe")
+                    .hint(format!("`forge lock {name}` copies them into the project"))
+                    .into());
+            }
             for name in self.project.adopt(&selection.graph)? {
                 self.terminal.status("Adding", &format!("recipes/{name}.toml from the catalog"));
             }
@@ -142,6 +150,7 @@ impl Context {
     /// Pins what is unpinned. The caller saves the pins that only repeat a recipe, once they hold.
     pub fn plan(&self, engine: &Engine, pins: &Pins, selections: &[Selection]) -> Result<Vec<Plan>> {
         self.admit(engine, selections)?;
+        engine.services.local_files.replace_with(checkouts::find(self, selections)?);
         let graphs: Vec<_> = selections.iter().map(|selection| &selection.graph).collect();
         let plans = Locker { engine, pins, refresh: Refresh::Nothing }.plan(&graphs)?;
         let length = || std::fs::metadata(self.project.root().join("lockfile.toml")).map_or(0, |file| file.len());

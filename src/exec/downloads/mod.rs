@@ -22,7 +22,7 @@ use crate::source::fetch_content;
 use crate::store::Store;
 use notes::Notes;
 
-const DIRECTORY: &str = "fetch-content";
+pub(super) const DIRECTORY: &str = "fetch-content";
 
 /// Where the `fetch-content` sources go, on this machine.
 pub(super) fn pinned_directory(setup: &JobSetup) -> PathBuf {

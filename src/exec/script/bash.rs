@@ -23,7 +23,8 @@ pub(super) fn for_cmake(cmake: &CMake, until: Until, localize: &dyn Fn(&str) -> 
     hooks.chain([(MAIN, cmake_script(cmake, until, localize))]).collect()
 }
 
-/// The hooks are sourced, so that what `before` exports reaches CMake.
+/// The hooks are sourced, so that what `before` exports reaches CMake. A [kept](crate::exec::kept) directory
+/// may be configured already.
 fn cmake_script(cmake: &CMake, until: Until, localize: &dyn Fn(&str) -> String) -> String {
     let arguments: String =
         arguments(cmake).map(|argument| format!(" \\\n  {}", quote(&localize(&argument)))).collect();
@@ -33,7 +34,8 @@ fn cmake_script(cmake: &CMake, until: Until, localize: &dyn Fn(&str) -> String) 
 source "$scripts/before.sh"
 cd "$SRC"
 if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${{CMAKE_GENERATOR:-Ninja}}; fi
-cmake -S {} -B "$BUILD" -DCMAKE_TOOLCHAIN_FILE="$CMAKE_TOOLCHAIN_FILE" -DCMAKE_BUILD_TYPE=Release{arguments}
+[[ -f $scripts/kept/configured ]] || cmake -S {} -B "$BUILD" -DCMAKE_TOOLCHAIN_FILE="$CMAKE_TOOLCHAIN_FILE" -DCMAKE_BUILD_TYPE=Release{arguments}
+if [[ -d $scripts/kept ]]; then : >"$scripts/kept/configured"; fi
 {rest}"#,
         quote(&localize(&cmake.dir)),
     )

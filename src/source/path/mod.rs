@@ -4,6 +4,7 @@
 //! not read again, so an unchanged source costs one walk and writes nothing.
 
 mod origin;
+mod working_copy;
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
@@ -14,6 +15,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub use origin::{PathSource, Reading, package};
+pub use working_copy::WorkingCopy;
 
 use super::Handling;
 use super::checkout::{Checkouts, Tracked};
@@ -56,6 +58,9 @@ errors!(
 struct Stamp(u64, Duration, Duration, u64, u32);
 
 impl Stamp {
+    /// A directory's times also move with what is ignored in it.
+    const DIRECTORY: Self = Self(0, Duration::ZERO, Duration::ZERO, 0, 0);
+
     /// `None` for a file that changed too near `started` to be trusted next time.
     fn of(path: &Path, metadata: &Metadata, tracked: Option<Tracked>, started: Duration) -> Option<Self> {
         let modified = metadata.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
@@ -85,13 +90,30 @@ pub struct Imported {
     pub skipped: Option<SkippedLinks>,
 }
 
+/// Which files of a directory count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Listing {
+    /// Only the `.gitignore` files inside the directory leave any out, so every machine sees the same.
+    Shared,
+    /// What git would show this user, less what editors and builds have left.
+    WorkingCopy,
+}
+
 pub fn import(store: &Store, source: &PathSource) -> Result<Imported, PathError> {
+    import_listed(store, source, Listing::Shared)
+}
+
+pub fn import_working_copy(store: &Store, copy: &WorkingCopy) -> Result<Imported, PathError> {
+    import_listed(store, &PathSource { path: copy.directory.clone(), handling: Handling::Unpack }, Listing::WorkingCopy)
+}
+
+fn import_listed(store: &Store, source: &PathSource, listing: Listing) -> Result<Imported, PathError> {
     let started = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let path = fs_err::canonicalize(&source.path).map_err(PathError::Unreadable)?;
     let metadata = fs_err::metadata(&path).map_err(PathError::Unreadable)?;
     let mut checkouts = Checkouts::default();
     let stamps = match metadata.file_type() {
-        kind if kind.is_dir() => walk(store, &path, &mut checkouts, started)?,
+        kind if kind.is_dir() => walk(store, &path, listing, &mut checkouts, started)?,
         kind if kind.is_file() => {
             Stamps::from([(TreePath::ROOT, Stamp::of(&path, &metadata, checkouts.find(&path), started))])
         }
@@ -104,7 +126,7 @@ pub fn import(store: &Store, source: &PathSource) -> Result<Imported, PathError>
         Imported { tree, links, is_directory: metadata.is_dir(), skipped }
     };
     let fields = Fields::default().with("path", source.path.display()).with("handling", source.handling as u8);
-    let key = fields.key("path stamps 4");
+    let key = fields.key(if listing == Listing::Shared { "path stamps 4" } else { "working copy's stamps" });
     let last: Option<Memo> = store.memo(key).and_then(|bytes| serde_json::from_slice(&bytes).ok());
     if let Some(last) = &last
         && last.stamps == stamps
@@ -127,13 +149,22 @@ pub fn import(store: &Store, source: &PathSource) -> Result<Imported, PathError>
     Ok(imported(tree, memo.deb))
 }
 
-/// Only the `.gitignore` files inside the directory count, so every machine sees the same files.
-fn walk(store: &Store, directory: &Path, checkouts: &mut Checkouts, started: Duration) -> Result<Stamps, PathError> {
+fn walk(
+    store: &Store,
+    directory: &Path,
+    listing: Listing,
+    checkouts: &mut Checkouts,
+    started: Duration,
+) -> Result<Stamps, PathError> {
     let store = fs_err::canonicalize(store.root()).map_err(StoreError::Io)?;
     let mut builder = ignore::WalkBuilder::new(directory);
     builder.standard_filters(false).add_custom_ignore_filename(".gitignore");
+    let is_working_copy = listing == Listing::WorkingCopy;
+    let is_repository = is_working_copy && directory.join(".git").exists();
+    builder.require_git(false).git_exclude(is_repository).git_global(is_repository).current_dir(directory);
     builder.filter_entry(move |entry| {
-        entry.file_name() != ".git" && entry.file_name() != ".forge" && entry.path() != store
+        let is_own = entry.file_name() == ".git" || entry.file_name() == ".forge" || entry.path() == store;
+        !(is_own || (is_working_copy && working_copy::is_litter(entry)))
     });
     let mut stamps = Stamps::new();
     for entry in builder.build() {
@@ -143,14 +174,32 @@ fn walk(store: &Store, directory: &Path, checkouts: &mut Checkouts, started: Dur
         if stamps.len() >= MAX_ENTRIES {
             return Err(refuse(TreeError::TooManyEntries));
         }
-        // A directory's times also move with what is ignored in it.
         let stamp = match entry.file_type() {
-            Some(kind) if kind.is_dir() => Some(Stamp(0, Duration::ZERO, Duration::ZERO, 0, 0)),
+            Some(kind) if kind.is_dir() => Some(Stamp::DIRECTORY),
             _ => Stamp::of(entry.path(), &entry.metadata()?, checkouts.find(entry.path()), started),
         };
         stamps.insert(TreePath::from_native(inner).map_err(refuse)?, stamp);
     }
+    for path in is_working_copy.then(|| working_copy::tracked(directory)).into_iter().flatten() {
+        if !stamps.contains_key(&path) {
+            stamps.extend(with_parents(directory, path, checkouts, started).into_iter().flatten());
+        }
+    }
     Ok(stamps)
+}
+
+/// The stamps of one file and of the directories that lead to it. `None` if it is not there.
+fn with_parents(directory: &Path, path: TreePath, checkouts: &mut Checkouts, started: Duration) -> Option<Stamps> {
+    let place = directory.join(path.as_str());
+    let metadata = place.symlink_metadata().ok().filter(|found| !found.is_dir())?;
+    let (mut stamps, mut parent) = (Stamps::new(), path.parent());
+    while !parent.is_root() {
+        directory.join(parent.as_str()).symlink_metadata().ok().filter(Metadata::is_dir)?;
+        stamps.insert(parent.clone(), Some(Stamp::DIRECTORY));
+        parent = parent.parent();
+    }
+    stamps.insert(path, Stamp::of(&place, &metadata, checkouts.find(&place), started));
+    Some(stamps)
 }
 
 fn add_directory(
@@ -160,11 +209,14 @@ fn add_directory(
     stamps: &Stamps,
     last: Option<&Memo>,
 ) -> Result<Tree, PathError> {
-    let last_tree = last.map(|last| import.store().manifest(last.tree)).transpose()?.flatten();
+    // Holding the whole tree costs less than holding each file.
+    let whole = last.map(|last| import.store().tree(last.tree)).transpose()?.flatten();
+    let listed = last.filter(|_| whole.is_none()).map(|last| import.store().manifest(last.tree)).transpose()?.flatten();
+    let last_tree = whole.as_deref().or(listed.as_ref());
     let unchanged = |path: &TreePath, stamp: &Option<Stamp>| {
-        let entry = last_tree.as_ref()?.get(path)?;
+        let entry = last_tree?.get(path)?;
         let same = stamp.is_some() && last?.stamps.get(path) == Some(stamp);
-        (same && entry.as_file().is_none_or(|file| import.has(file))).then(|| entry.clone())
+        (same && (whole.is_some() || entry.as_file().is_none_or(|file| import.has(file)))).then(|| entry.clone())
     };
     let add = |(path, stamp)| match unchanged(path, stamp) {
         Some(entry) => Ok(Some((entry, None))),

@@ -16,7 +16,7 @@ use globset::{Glob, GlobSet};
 use super::Fetcher;
 use super::url::{Transfer, UrlError};
 use super::{Handling, Pinned};
-use crate::digest::{Algorithm, Checksum, Fields};
+use crate::digest::{Algorithm, Checksum, ChecksumReader, Fields};
 use crate::net::{DOWNLOADS, public_url};
 use crate::parallel;
 use crate::report::{errors, suggestion};
@@ -73,6 +73,42 @@ pub fn request(prefetch: &Prefetch, identity: &str) -> Fields {
 
 /// Reads the list from `tree`, whose files are in the store, and downloads all that it names.
 pub fn pin(fetcher: &Fetcher, prefetch: &Prefetch, identity: &str, tree: &Tree) -> Result<PrefetchPin, PrefetchError> {
+    pin_each(fetcher, prefetch, identity, tree, |Listed { url, sha1, .. }| transfer(url, Some(sha1)).pin(fetcher))
+}
+
+/// The same for a checkout, whose list no lockfile pins. A file is taken from the store or the caches if it was
+/// listed before, or is among the `pinned` ones.
+pub fn pin_for_checkout(
+    fetcher: &Fetcher,
+    prefetch: &Prefetch,
+    tree: &Tree,
+    pinned: &[PrefetchFile],
+) -> Result<PrefetchPin, PrefetchError> {
+    pin_each(fetcher, prefetch, "a checkout", tree, |Listed { url, sha1, .. }| {
+        let (store, public) = (fetcher.store, public_url(url));
+        let key = Fields::default().with("url", &public).with("sha1", sha1).key("listed download");
+        if let Some(hash) = store.memo(key).and_then(|json| serde_json::from_slice(&json).ok()) {
+            return Ok(hash);
+        }
+        let sha1_of = |hash: &Checksum| {
+            let fetched = transfer(url, None).fetch(fetcher, hash).ok()?;
+            let file = store.open(fetched.tree.files().next()?.1).ok()?;
+            ChecksumReader::new(file, [Algorithm::Sha1]).finish().ok()?.pop()
+        };
+        let same = pinned.iter().find(|file| file.url == public && sha1_of(&file.hash).as_ref() == Some(sha1));
+        let hash = same.map_or_else(|| transfer(url, Some(sha1)).pin(fetcher), |file| Ok(file.hash.clone()))?;
+        store.set_memo(key, serde_json::json!(hash).to_string().as_bytes())?;
+        Ok(hash)
+    })
+}
+
+fn pin_each(
+    fetcher: &Fetcher,
+    prefetch: &Prefetch,
+    identity: &str,
+    tree: &Tree,
+    hash_of: impl Fn(&Listed) -> Result<Checksum, UrlError> + Sync,
+) -> Result<PrefetchPin, PrefetchError> {
     let pin = unanswered(prefetch, identity);
     let (only, skip) = (globs("only", &pin.only)?, globs("skip", &pin.skip)?);
     let is_wanted = |name: &str| (only.is_empty() || only.is_match(name)) && !skip.is_match(name);
@@ -81,8 +117,8 @@ pub fn pin(fetcher: &Fetcher, prefetch: &Prefetch, identity: &str, tree: &Tree) 
         ListFormat::OrtDeps => parse_ort_deps(&text, is_wanted),
     };
     let listed = listed.map_err(|(line, why)| PrefetchError::BadLine { list: pin.list.clone(), line, why })?;
-    let files = parallel::try_map(&listed, DOWNLOADS, |Listed { name, url, sha1 }| {
-        let hash = transfer(url, Some(sha1)).pin(fetcher).map_err(|error| failed(name, error))?;
+    let files = parallel::try_map(&listed, DOWNLOADS, |listed @ Listed { name, url, .. }| {
+        let hash = hash_of(listed).map_err(|error| failed(name, error))?;
         Ok::<_, PrefetchError>(PrefetchFile { name: name.clone(), url: public_url(url), hash })
     })?;
     check_places(&files)?;

@@ -203,6 +203,28 @@ impl Rules {
         })
     }
 
+    /// For a checkout in place of an archive: takes from `subdir` the directory that wraps the archive's files.
+    /// A pattern such as `zlib-*` could match another directory of a checkout.
+    pub(super) fn forget_wrapper(&mut self, checkout: &Tree) {
+        let Some(subdir) = &mut self.reshape.subdir else { return };
+        let glob = subdir.get_ref().trim().trim_start_matches("./").trim_matches('/').to_owned();
+        let (first, rest) = glob.split_once('/').unwrap_or((&glob, ""));
+        let is_certain = !first.contains(['*', '?', '[', '{']) || without_wrapper(checkout).is_some();
+        if is_certain && select::find_root(checkout, &glob, Links::Contained).is_ok() {
+            return;
+        }
+        *subdir.get_mut() = rest.to_owned();
+        self.reshape.subdir.take_if(|_| rest.is_empty());
+    }
+
+    /// The directory of `tree` that is taken, and where it goes.
+    pub(super) fn places(&self, tree: &Tree) -> Result<(TreePath, TreePath), ReshapeError> {
+        let Reshape { subdir, into, .. } = &self.reshape;
+        let subdir = subdir.as_ref().map(|it| rule(it, |glob| Ok(select::find_root(tree, glob, Links::Contained)?.0)));
+        let into = into.as_ref().map(|it| rule(it, |into| Ok(TreePath::new(into)?)));
+        Ok((subdir.transpose()?.unwrap_or_default(), into.transpose()?.unwrap_or_default()))
+    }
+
     /// The id of what `subdir`, `include` and `exclude` take from a directory. No later rule sees more.
     pub(super) fn selection_id(&self, directory: &StoredTree) -> Result<TreeId, ReshapeError> {
         let reshape = &self.reshape;

@@ -59,7 +59,7 @@ pub(super) fn select_and_trace(
 }
 
 /// Several names for one directory, such as `cuda-12` and `cuda-12.8`, are one match.
-fn find_root(source: &Tree, glob: &str, links: Links) -> Result<(TreePath, Vec<TreePath>), Fault> {
+pub(super) fn find_root(source: &Tree, glob: &str, links: Links) -> Result<(TreePath, Vec<TreePath>), Fault> {
     let found = pattern::find(source, &TreePath::ROOT, glob, Some(links))?;
     let resolved = found.iter().filter_map(|(named, real)| Some((named.clone(), source.resolve(real, links)?)));
     let (mut names, directories): (Vec<_>, BTreeSet<_>) =
