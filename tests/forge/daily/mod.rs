@@ -1,1 +1,3 @@
 //! The daily work: profiles, checkouts, shared recipes, newer versions, CMake that runs forge, and shipping.
+
+mod checkouts;
