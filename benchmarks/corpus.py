@@ -44,6 +44,20 @@ PARTS = {
         BELOW=small/layout CUDNN=$(echo *.whl) DEBS=../debs bash '{STAND_INS}/ngc-layers.sh'
         rm -r debian small *.whl
     """,
+    # Upstream's trees, from Debian 13's source packages.
+    "sources": r"""
+        mkdir -p sources/apt/lists/partial; cd sources/apt
+        mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+        echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >list
+        apt=(apt-get -qq -o Dir::Etc::sourcelist="$PWD/list" -o Dir::Etc::sourceparts=-
+            -o Dir::State::lists="$PWD/lists" -o Dir::Cache="$PWD")
+        "${apt[@]}" update
+        for name in fmtlib spdlog onnxruntime; do
+          "${apt[@]}" source --download-only $name
+          mkdir ../$name; tar -xf ${name}_*.orig.tar.?z --strip-components=1 -C ../$name
+        done
+        cd ..; rm -r apt
+    """,
     # Debian 13's index, as a signed repository on the disk, and an apt that has read it.
     "index": r"""
         mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sort -u | sed -n 1p)

@@ -5,6 +5,7 @@ import json
 import os
 from pathlib import Path
 
+import checkouts
 import conda
 import corpus
 import cuts
@@ -61,6 +62,7 @@ def main() -> None:
         everything = [*rows.imports(staged.directory, registry), cuts.row(registry), *rows.stored(staged.directory)]
         everything += [*rows.graphs(), rows.resolving(staged.directory), *rows.growth(), rows.large_file()]
         everything += [rows.beside_gc(), conda.installing(staged.directory), conda.locking()]
+        everything += checkouts.editing()
         for number, row in enumerate(everything):
             if arguments.only and not any(word.lower() in row.name.lower() for word in arguments.only):
                 continue
