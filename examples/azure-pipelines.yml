@@ -5,6 +5,8 @@ variables:
   FORGE_CACHE: $(Pipeline.Workspace)/forge-cache
   # Agents share host builds only if they have the same id, so name their image.
   FORGE_HOST_ID: ubuntu-24.04
+  # Or debug, or a profile from forge.toml.
+  FORGE_PROFILE: release
 
 steps:
   - bash: |

@@ -8,6 +8,8 @@ build:
     FORGE_CACHE_TOKEN: $CI_REGISTRY_PASSWORD
     # Runners share host builds only if they have the same id. With a shell executor, name the kind of machine.
     FORGE_HOST_ID: $CI_JOB_IMAGE
+    # Or debug, or a profile from forge.toml. `parallel:matrix` can list several.
+    FORGE_PROFILE: release
   script:
     - sdk=$(forge build sdk --locked ${FORGE_SIGNING_KEY:+--push})
     - cmake -B build --toolchain "$sdk/forge/toolchain.cmake"

@@ -1,6 +1,7 @@
 # Builds the recipe `sdk` across runners. Both files go in .github/workflows/, with OWNER replaced.
 # Set the variable FORGE_CACHE_KEYS and the secret FORGE_SIGNING_KEY from `forge key new`.
 # Runners share host builds only if they have the same `host-id`, so change it when `runs-on` changes.
+# For another profile, add `--profile NAME` to `build` here and to `plan` in round.yml.
 name: Build
 on: [push, pull_request]
 

@@ -61,19 +61,25 @@ fn file(window: &mut Window<impl Read + Seek>, found: &mut Found) -> Parsed<()> 
     match &window.bytes(0, 32)?[..] {
         [0x7f, b'E', b'L', b'F', ..] => object(window, 0, found),
         [b'M', b'Z', ..] => pe::sections(window, &SECTIONS)?.into_iter().try_for_each(|it| section(window, it, found)),
-        magic if magic.starts_with(b"!<arch>\n") => archive(window, found),
+        magic if magic.starts_with(b"!<arch>\n") => {
+            each_member(window, |window, start| if_sound(object(window, start, found)).map(drop))
+        }
         magic if CONTAINERS.iter().any(|it| magic.starts_with(it)) => section(window, 0..window.size(), found),
         _ => Ok(()),
     }
 }
 
-fn archive(window: &mut Window<impl Read + Seek>, found: &mut Found) -> Parsed<()> {
+/// Gives `visit` the start of each file in a static archive.
+pub(super) fn each_member<R: Read + Seek>(
+    window: &mut Window<R>,
+    mut visit: impl FnMut(&mut Window<R>, u64) -> io::Result<()>,
+) -> Parsed<()> {
     let mut at = 8;
     while at < window.size() {
         let header: object::archive::Header = window.value(at)?;
         let size = str::from_utf8(&header.size).ok().and_then(|size| size.trim().parse::<u64>().ok());
         at += size_of_val(&header) as u64;
-        if_sound(object(window, at, found))?;
+        visit(window, at)?;
         at += size.ok_or(Fault::Malformed)?.next_multiple_of(2);
     }
     Ok(())

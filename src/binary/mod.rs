@@ -6,6 +6,7 @@
 mod amd;
 mod build_id;
 mod cuda;
+mod debug_strings;
 mod elf;
 mod gpu;
 mod pe;
@@ -17,6 +18,7 @@ pub(crate) mod tests;
 mod window;
 
 pub use build_id::untied_build_id;
+pub use debug_strings::debug_strings;
 pub use elf::{Elf, RunPath};
 pub use gpu::{CodeKind, GpuCode, gpu_code};
 pub use pe::{Pe, PeImport};

@@ -36,14 +36,11 @@ pub struct Lock {
 /// Each recipe in its default form and every variant, for each of the project's platforms and each
 /// of them that could build it. A recipe that serves none of those is taken for its own first.
 ///
-/// That is in each profile, but for a `debug` that nobody has named and that pins nothing of its own.
+/// That is in each profile, but for the built-in `debug` where no recipe reads it, and so its pins are the same.
 pub(super) fn every_form(context: &Context, names: &[String]) -> Result<Vec<Selection>> {
     let mut selections = every_form_in_every_profile(context, names)?;
     selections.retain(|Selection { target, graph }| {
-        let Some(profile) = &target.profile else { return true };
-        context.project.config.profiles.declares(profile)
-            || context.profile_name() == Some(&profile.name)
-            || context.project.template(&target.name).is_ok_and(|template| template.has_profile_axis())
+        target.profile.as_ref().is_none_or(|profile| profile.is_declared)
             || graph.nodes.iter().any(|node| node.recipe.reads_profile)
     });
     Ok(selections)

@@ -169,6 +169,8 @@ pub(super) fn rebuilds(selections: &[Selection], plans: &[Plan], known: &BTreeSe
         let variant = options.map(|(name, value)| (name.to_owned(), value.clone())).collect();
         Rebuild { label: step.label(), name: step.name().to_owned(), variant, platform: step.platform }
     };
-    let steps = plans.iter().flat_map(Plan::steps);
+    // Most projects never build in `debug`.
+    let is_listed = |plan: &&Plan| plan.profile.as_ref().is_none_or(|profile| profile.is_declared);
+    let steps = plans.iter().filter(is_listed).flat_map(Plan::steps);
     steps.filter(|step| step.stage().is_some() && !known.contains(&step.key)).map(|step| rebuild(step)).collect()
 }

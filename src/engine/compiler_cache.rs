@@ -218,9 +218,12 @@ fn journals(services: &Services, key: Key, audience: Audience) -> Vec<Journal> {
 }
 
 /// Variants share one, but the objects of those that are not redistributable must not go where the others' do.
+/// A profile's serve no other, and would crowd those out.
 fn recipe_key(step: &Step) -> Key {
     let kind = if step.redistributable { "compiler cache" } else { "private compiler cache" };
-    Fields::default().with("name", step.name()).with("platform", step.platform).key(kind)
+    let mut fields = Fields::default().with("name", step.name()).with("platform", step.platform);
+    step.profile().iter().for_each(|profile| fields.set("profile", &profile.name));
+    fields.key(kind)
 }
 
 /// The whole build is number 0.

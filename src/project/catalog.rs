@@ -34,6 +34,7 @@ const TESTED: &[(&str, Tested)] = &[
     ("cudnn", Tested::Partly),
     ("gcc", Tested::Real),
     ("gcc-runtime", Tested::Real),
+    ("gcc-sanitizers", Tested::Real),
     ("hello-cuda", Tested::Partly),
     ("hello-openvino", Tested::Real),
     ("katago", Tested::StandIn),

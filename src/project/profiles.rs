@@ -13,10 +13,7 @@ const DEBUG: &str = "debug";
 /// All but [`RELEASE`].
 #[derive(Deserialize)]
 #[serde(from = "BTreeMap<Name, ProfileTable>")]
-pub struct Profiles {
-    by_name: BTreeMap<String, Arc<Profile>>,
-    has_debug_table: bool,
-}
+pub struct Profiles(BTreeMap<String, Arc<Profile>>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -89,8 +86,11 @@ impl From<BTreeMap<Name, ProfileTable>> for Profiles {
     fn from(mut tables: BTreeMap<Name, ProfileTable>) -> Self {
         let has_debug_table = tables.contains_key(&Name(DEBUG.to_owned()));
         tables.entry(Name(DEBUG.to_owned())).or_default().build_type.get_or_insert(BuildType::Debug);
-        let by_name = tables.into_iter().map(|(Name(name), table)| (name.clone(), Arc::new(table.named(name))));
-        Self { by_name: by_name.collect(), has_debug_table }
+        let profile = |(Name(name), table): (Name, ProfileTable)| {
+            let is_declared = name != DEBUG || has_debug_table;
+            (name.clone(), Arc::new(Profile { is_declared, ..table.named(name) }))
+        };
+        Self(tables.into_iter().map(profile).collect())
     }
 }
 
@@ -107,18 +107,18 @@ impl ProfileTable {
             [cflags, cxxflags, cudaflags, hipflags, ldflags].map(|flags| flags.0);
         let flags = ProfileFlags { build_type, cflags, cxxflags, cudaflags, hipflags, ldflags };
         let flags = (flags != ProfileFlags::default()).then(|| Arc::new(flags));
-        Profile { name, flags, options, keeps_sources: debug_sources.unwrap_or(true) }
+        Profile { name, flags, options, keeps_sources: debug_sources.unwrap_or(true), is_declared: true }
     }
 }
 
 impl Profiles {
     /// `None` for [`RELEASE`].
     pub fn get(&self, name: &str) -> Result<Option<Arc<Profile>>, Message> {
-        let found = self.by_name.get(name).cloned();
+        let found = self.0.get(name).cloned();
         if found.is_some() || name == RELEASE {
             return Ok(found);
         }
-        let names = || std::iter::once(RELEASE).chain(self.by_name.keys().map(String::as_str));
+        let names = || std::iter::once(RELEASE).chain(self.0.keys().map(String::as_str));
         let hint = suggestion(name, names())
             .unwrap_or_else(|| format!("choose among {}, or add [profile.{name}] to forge.toml", listed(names())));
         Err(message!("there is no profile `{name}`").hint(hint))
@@ -126,11 +126,6 @@ impl Profiles {
 
     /// [`RELEASE`] first.
     pub fn all(&self) -> impl Iterator<Item = Option<Arc<Profile>>> {
-        std::iter::once(None).chain(self.by_name.values().cloned().map(Some))
-    }
-
-    /// Whether `forge.toml` has a table for it.
-    pub fn declares(&self, profile: &Profile) -> bool {
-        profile.name != DEBUG || self.has_debug_table
+        std::iter::once(None).chain(self.0.values().cloned().map(Some))
     }
 }

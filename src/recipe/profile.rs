@@ -19,6 +19,8 @@ pub struct Profile {
     pub options: BTreeMap<String, Value>,
     /// Whether results keep the sources that their debug information names.
     pub keeps_sources: bool,
+    /// Whether `forge.toml` has a table for it.
+    pub is_declared: bool,
 }
 
 /// All that a job sees of a profile. No flag holds a character that a shell, Make or CMake would read.

@@ -190,8 +190,9 @@ impl Pass<'_> {
             survey.is_binary = survey.is_binary || memchr::memchr(0, piece).is_some();
             survey.may_name_root = survey.may_name_root || (!survey.is_binary && self.roots.may_be_in(piece));
             survey.names_alias |= self.aliases.as_ref().is_some_and(|(alias, _)| contains(piece, alias));
-            survey.names_prefix |=
-                survey.names_alias || self.built_at.is_some_and(|built_at| contains(piece, built_at));
+            // With no sandbox, debug information still names the usual prefix.
+            let names = |built_at| contains(piece, built_at) || (built_at != PREFIX && contains(piece, PREFIX));
+            survey.names_prefix |= survey.names_alias || self.built_at.is_some_and(names);
             if survey.is_binary && (survey.names_alias || self.built_at.is_none()) {
                 break;
             }

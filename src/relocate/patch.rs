@@ -3,9 +3,12 @@
 use std::io::Write;
 use std::path::Path;
 
+use memchr::memmem;
+
 use super::pieces::{Pieces, replace};
 use super::unpadded::SEPARATORS;
 use super::{MAX_PARSED_BYTES, PREFIX, RelocateError, cmake, pkgconfig, placeholder};
+use crate::binary::debug_strings;
 use crate::store::Contents;
 use crate::tree::{File, Mention, TreePath};
 
@@ -45,8 +48,30 @@ pub fn patch(
         Some(Mention::Text) => {}
     }
     let mut pieces = Pieces::new(contents.open(file)?, file.size, PREFIX);
+    let tables = match file.mention {
+        Some(Mention::Binary) => debug_strings(contents.open(file)?).map_err(&failed)?,
+        _ => Vec::new(),
+    };
+    let mut start = 0;
     while let Some(piece) = pieces.next().map_err(&failed)? {
-        output.write_all(&replace(piece, PREFIX, &new)).map_err(&failed)?;
+        let mut patched = replace(piece, PREFIX, &new);
+        for at in memmem::find_iter(piece, PREFIX).filter(|_| !tables.is_empty()) {
+            let offset = start + at as u64;
+            let table = tables.get(tables.partition_point(|table| table.end <= offset));
+            let starts_string = at == 0 || piece[at - 1] == 0;
+            if table.is_some_and(|table| table.start == offset || (table.start < offset && starts_string)) {
+                drop_padding(&mut patched[at..], prefix.as_os_str().len());
+            }
+        }
+        output.write_all(&patched).map_err(&failed)?;
+        start += piece.len() as u64;
     }
     Ok(())
+}
+
+/// Repeats the rest of the string in the padding that follows its first `length` bytes, if it fits, so that
+/// backtraces show a plain path. The old rest stays too: the linker may have made it serve as another string.
+fn drop_padding(string: &mut [u8], length: usize) {
+    let end = memchr::memchr(0, string).filter(|end| length + (end - PREFIX.len()) < PREFIX.len());
+    end.into_iter().for_each(|end| string.copy_within(PREFIX.len()..=end, length));
 }

@@ -68,7 +68,7 @@ impl Context {
     /// the command line contradicts become the same as others.
     pub fn variants(&self, name: &str, chosen: Option<&str>) -> Result<Vec<(Variant, Option<String>)>> {
         let (template, mut variants, mut seen) = (self.project.template(name)?, Vec::new(), BTreeSet::new());
-        if template.matrix.profile_axis.is_some() && !template.has_profile_axis() {
+        if template.matrix.profile_axis.is_some() && !template.has_profile_axis() && chosen == self.profile_name() {
             self.terminal.warn(
                 &message!("the matrix of `{name}` lists no known profile, so its `{PROFILE_AXIS}` is an option")
                     .hint("add the profiles to forge.toml, or declare the option in the recipe's [options]"),

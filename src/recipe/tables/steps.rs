@@ -25,7 +25,7 @@ pub(super) struct BuildTable {
     apt: List,
     /// Python packages to add to the base.
     pip: List,
-    /// Variables, which beat all that forge sets.
+    /// Variables, which beat all that forge sets, but for its `LDFLAGS` and a profile's flags.
     env: BTreeMap<VariableName, Text>,
     /// The names of the user's variables to let in.
     pass_env: Vec<VariableName>,

@@ -1,3 +1,4 @@
 //! The daily work: profiles, checkouts, shared recipes, newer versions, CMake that runs forge, and shipping.
 
 mod checkouts;
+mod profiles;

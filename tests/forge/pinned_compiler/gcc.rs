@@ -130,6 +130,20 @@ fn scripts_make_autoconf_and_meson_get_the_compiler_and_the_needs_of_needs() {
 }
 
 #[test]
+#[ignore = "needs micromamba; run scripts/test"]
+fn a_profile_s_sanitizer_brings_the_compiler_s_own_library() {
+    let world = world();
+    world.write("forge.toml", world.read("forge.toml") + "\n[profile.asan]\ncflags = '-fsanitize=address'");
+    let source = "int main(int n) { volatile int *p = __builtin_malloc(4); return p[n]; }";
+    world.recipe("app", format!("build.script = 'echo \"{source}\" | cc -xc -std=c89 - -o $PREFIX/app'"));
+    assert!(!world.build("app --base gcc").join("lib/libasan.so.8").exists());
+    let ran = world.forge("build app --base gcc --profile asan").success();
+    assert!(ran.subjects("Building") == ["app"] && !ran.stderr.contains("from the host"), "{ran:?}");
+    assert!(bash(&world.project, "ldd .forge/app-asan/app").contains("app-asan/lib/libasan.so.8"));
+    world.shell(".forge/app-asan/app").failure().says("heap-buffer-overflow");
+}
+
+#[test]
 #[ignore = "needs micromamba and zlib's headers; run scripts/test"]
 fn a_link_to_the_machines_library_is_refused() {
     let world = world();
