@@ -98,11 +98,12 @@ impl Exports {
     }
 }
 
-/// For the start of a prefix's toolchain file.
+/// For the start of a toolchain file that a person uses. A shell knows its profile by the flags alone.
 pub(super) fn guard(exports: &Exports) -> String {
     let build_type = exports.profile_flags.as_ref().and_then(|flags| flags.build_type);
     let build_type = build_type.map(|it| format!(" ({})", it.name())).unwrap_or_default();
-    format!("{GUARD}\nforge_check_directory(\"{}{build_type}\")", exports.profile.as_deref().unwrap_or(RELEASE))
+    let name = exports.profile.clone().or_else(|| exports.profile_flags.as_ref().map(ProfileFlags::joined));
+    format!("{GUARD}\nforge_check_directory(\"{}{build_type}\")", name.as_deref().unwrap_or(RELEASE))
 }
 
 /// For the toolchain file.

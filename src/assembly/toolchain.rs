@@ -63,7 +63,7 @@ pub fn toolchain_file(exports: &Exports, platform: Platform, location: Location)
         Location::Building(prefix) | Location::Using(prefix) => format!("set(FORGE_PREFIX \"{}\")", escaped(prefix)),
     });
     lines.push(FUNCTIONS.to_owned());
-    lines.extend(matches!(location, Location::InPrefix).then(|| profile::guard(exports)));
+    lines.extend((!matches!(location, Location::Building(_))).then(|| profile::guard(exports)));
     if let Location::Building(_) = location {
         lines.push(r#"set(CMAKE_INSTALL_PREFIX "${FORGE_PREFIX}" CACHE PATH "")"#.to_owned());
         lines.push(r#"set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "")"#.to_owned());

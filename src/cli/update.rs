@@ -61,6 +61,8 @@ pub(super) struct Rebuild {
     /// The options of a matrix that bear on it.
     variant: Variant,
     platform: Platform,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<String>,
 }
 
 impl Update {
@@ -167,7 +169,8 @@ pub(super) fn rebuilds(selections: &[Selection], plans: &[Plan], known: &BTreeSe
     let rebuild = |step: &Step| {
         let options = step.options_below().into_iter().filter(|(name, _)| varied.contains(*name));
         let variant = options.map(|(name, value)| (name.to_owned(), value.clone())).collect();
-        Rebuild { label: step.label(), name: step.name().to_owned(), variant, platform: step.platform }
+        let profile = step.profile().map(|profile| profile.name.clone());
+        Rebuild { label: step.label(), name: step.name().to_owned(), variant, platform: step.platform, profile }
     };
     // Most projects never build in `debug`.
     let is_listed = |plan: &&Plan| plan.profile.as_ref().is_none_or(|profile| profile.is_declared);

@@ -11,33 +11,36 @@ use crate::action::Declaration;
 use crate::assembly::Exports;
 use crate::platform::Os;
 use crate::recipe::BuildType;
-use crate::store::{self, make_writable};
-use crate::tree::Mode;
+use crate::store;
 
-/// In the job's directory: the wrappers, and in `bin`, links to them by the compilers' names.
+/// In the job's directory. Its `bin` has a wrapper for each compiler.
 const WRAPPERS: &str = "wrappers";
 
+/// The wrapper of `$real`, which lies in `$own`.
 const WRAPPER: &str = r#"
-own=${0%/*}: links= only_compiles=
-while case :$PATH in *:"$own"*) ;; *) false ;; esac; do PATH=${PATH%%"$own"*}${PATH#*"$own"}; done
+while case $PATH in *"$own":*) ;; *) false ;; esac; do PATH=${PATH%%"$own":*}${PATH#*"$own":}; done
+has_output= only_compiles=
 for word; do
   case $word in
-    -c | -S | -E | -M | -MM | -r | -nostdlib | -static-pie) only_compiles=1 ;;
-    -o*) links=1 ;;
+    -c | -S | -E | -M | -MM | -fsyntax-only | *.gch | *.pch | -r | -nostdlib | -static-pie) only_compiles=1 ;;
+    -o*) has_output=1 ;;
   esac
 done
-if [ -z "$links" ] || [ -n "$only_compiles" ]; then link= run_paths=; fi
-for flags in "$compile" "$link" "$run_paths"; do
-  case " $* " in *" $flags "*) ;; *) set -- "$@" $flags ;; esac
-done
-exec "${0##*/}" "$@"
+if [ -z "$has_output" ] || [ -n "$only_compiles" ]; then link= run_paths=; fi
+case " $* " in *" $compile "*) ;; *) set -- "$@" $compile ;; esac
+case " $* " in *" $link "*) ;; *) set -- "$@" $link ;; esac
+case " $* " in *" $run_paths "*) ;; *) set -- $run_paths "$@" ;; esac
+exec "$real" "$@"
 "#;
 
-/// Links only the compilers that the job has, or a `configure` would choose one that is not there.
+/// Wraps only the compilers that the job has, or a `configure` would choose one that is not there.
 const ACTIVATE: &str = r#"forge_wrap() {
-  local name
+  local name own=${BASH_SOURCE%/*}/bin
   for name in "${@:2}"; do
-    if [[ $name != */* ]] && type -P "$name" >/dev/null; then ln -sf "../$1" "${BASH_SOURCE%/*}/bin/$name"; fi
+    if [[ $name != */* ]] && type -P "$name" >/dev/null; then
+      printf '#!/bin/sh\nreal=%q own=%q %s\n' "$name" "$own" "$(<"$own/../$1")" >"$own/$name"
+      chmod +x "$own/$name"
+    fi
   done
 }
 @CALLS@
@@ -103,9 +106,7 @@ pub(super) fn with_wrappers(setup: &JobSetup, script: &str) -> std::io::Result<S
     let mut calls = String::new();
     for (variable, flags, usual) in [("CC", "CFLAGS", "cc gcc clang"), ("CXX", "CXXFLAGS", "c++ g++ clang++")] {
         let (compile, link, own) = (added(flags), added("LDFLAGS"), quote(own.unwrap_or_default()));
-        let path = directory.join(variable);
-        fs_err::write(&path, format!("#!/bin/sh\ncompile={compile} link={link} run_paths={own}{WRAPPER}"))?;
-        make_writable(&fs_err::File::open(&path)?, Mode::Executable)?;
+        fs_err::write(directory.join(variable), format!("compile={compile} link={link} run_paths={own}{WRAPPER}"))?;
         let named = setup.env.get(variable).and_then(|command| compiler_in(command)).map(quote);
         // In a cross build, the usual names compile the programs that the build itself runs.
         let usual = if *is_cross { "" } else { usual };

@@ -75,7 +75,7 @@ impl<'a> Planner<'a> {
                     overrides: recipe.overrides.clone(),
                     relocate: recipe.relocate.clone(),
                     foreign: build.foreign.clone(),
-                    debug_sources: keeps_debug_sources(recipe, &sources),
+                    debug_sources: keeps_debug_sources(recipe, &sources, &self.pick(&inputs.needs)),
                 });
                 let job =
                     Unplanned { node, task, gpu: false, setting: &build.setting, inputs, facts, in_prefix: &needs };
@@ -207,10 +207,13 @@ fn ask<P: TryFrom<Pin>>(answers: &Answers, user: &Arc<Recipe>, wanted: Wanted) -
 }
 
 /// A recipe may let a cache have what it builds from sources that must stay out of it.
-fn keeps_debug_sources(recipe: &Recipe, sources: &[PinnedSource]) -> bool {
+fn keeps_debug_sources(recipe: &Recipe, sources: &[PinnedSource], build_needs: &[Arc<Step>]) -> bool {
     let flags = recipe.profile.as_ref().filter(|profile| profile.keeps_sources).and_then(|it| it.flags.as_ref());
-    flags.is_some_and(|flags| flags.may_give_debug_info())
-        && (recipe.redistributable != Some(true) || sources.iter().all(PinnedSource::is_redistributable))
+    let are_open = || {
+        sources.iter().all(PinnedSource::is_redistributable)
+            && closure(build_needs).iter().all(|need| need.redistributable || need.stage().is_none())
+    };
+    flags.is_some_and(|flags| flags.may_give_debug_info()) && (recipe.redistributable != Some(true) || are_open())
 }
 
 pub(super) fn options(recipe: &Recipe) -> BTreeMap<String, String> {

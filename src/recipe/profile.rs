@@ -94,7 +94,7 @@ impl Profile {
         [
             ("profile", Self::name_of(profile).to_owned()),
             ("build_type", BuildType::of(flags).name().to_owned()),
-            ("profile_flags", Vec::from_iter(flags.into_iter().flat_map(ProfileFlags::all)).join(" ")),
+            ("profile_flags", flags.map(ProfileFlags::joined).unwrap_or_default()),
         ]
     }
 }
@@ -113,6 +113,10 @@ impl ProfileFlags {
 
     fn all(&self) -> impl Iterator<Item = &str> {
         self.lists().into_iter().flat_map(|(_, flags)| flags).map(String::as_str)
+    }
+
+    pub fn joined(&self) -> String {
+        Vec::from_iter(self.all()).join(" ")
     }
 
     pub fn may_give_debug_info(&self) -> bool {

@@ -44,8 +44,8 @@ fn asan_catches_an_overflow_inside_the_real_fmt_and_going_back_builds_nothing() 
     world.edit("recipes/fmt.toml", "subdir = \"fmt\"", &substitute);
     world.edit("app/app.cpp", "int main() {", "int planted(int);\nint main() {\n    planted(2);");
     // Optimising takes most of the time, and proves nothing here.
-    let quick = "true, CMAKE_CXX_FLAGS_RELEASE = '-O0', CMAKE_CXX_FLAGS_RELWITHDEBINFO = '-O0 -g1',";
-    world.edit("recipes/fmt.toml", "true,", quick).edit("recipes/spdlog.toml", "true,", quick);
+    let quick = "LIBS = true, CMAKE_CXX_FLAGS_RELEASE = '-O0', CMAKE_CXX_FLAGS_RELWITHDEBINFO = '-O0 -g1',";
+    world.edit("recipes/fmt.toml", "LIBS = true,", quick).edit("recipes/spdlog.toml", "LIBS = true,", quick);
 
     assert!(world.forge("run app").success().stdout.contains(stack::GREETING));
     let caught = world.forge("run app --profile asan").failure().says("AddressSanitizer: heap-buffer-overflow");
@@ -84,7 +84,7 @@ fn a_profile_reaches_needs_build_needs_and_tests_but_no_tool_and_no_vendor_s_fil
     let mut args = Vec::from_iter(plan["include"].as_array().unwrap().iter().map(|it| it["args"].as_str().unwrap()));
     args.sort();
     let profiled = ["app --profile p", "both --profile p", "both --profile release", "gen --profile release"];
-    assert_eq!(args, [&profiled[..], &["static --profile p"]].concat());
+    assert_eq!(args, [&profiled[..], &["sdk --profile release", "static --profile p"]].concat());
 
     assert!(world.forge("build app").success().subjects("Building").is_empty());
     assert_eq!(world.read(".forge/app/app"), "Release Release\n");
@@ -200,6 +200,8 @@ fn the_user_s_project_gets_the_flags_and_its_build_directory_keeps_no_other_prof
     assert!(commands.contains("-DOTHER") && !commands.contains("-DPLUS"), "{commands}");
     world.shell(&configure("")).failure().says("this build directory keeps the prefix");
     world.shell(&configure("--prefix here")).failure().says("this build directory keeps the profile marked");
+    world.forge("shell sdk --profile debug -- cmake -GNinja -B in-shell").success();
+    world.forge("shell sdk -- cmake -GNinja -B in-shell").failure().says("this build directory keeps the profile");
 }
 
 #[test]
@@ -249,6 +251,10 @@ fn gdb_shows_the_patched_and_generated_sources_of_dependencies_from_a_cache() {
     assert!(!bundled.stderr.contains("compiled in"), "{}", bundled.stderr);
     assert!(!bash(&second.project, "tar tf app.tar").contains("debug-sources"));
 
+    // Its code may be passed on, and the sources of its build need may not.
+    second.edit("recipes/made.toml", "build.", "redistributable = false\nbuild.");
+    second.edit("recipes/app.toml", "source.", "redistributable = true\nsource.");
+    assert!(!second.build("app --profile debug").join("debug-sources/made").exists());
     second.write("forge.toml", "profile.debug.debug-sources = false");
     assert!(!second.build("app --profile debug").join("debug-sources").exists());
 }
