@@ -21,7 +21,7 @@ pub use licences::{CARRIED_LICENCES, DEPENDENCY_LICENCES, carry_licences, is_lic
 pub use merge::{Part, merge};
 pub use notices::number_notices;
 pub use search::{HEADER_VARIABLES, LinkFlags, search_paths};
-pub use toolchain::{Location, toolchain_file};
+pub use toolchain::{Location, quoted, toolchain_file};
 
 use crate::action::Member;
 use crate::relocate::{self, RelocateError};

@@ -98,7 +98,7 @@ pub(super) fn list(paths: &[String]) -> String {
 }
 
 /// One CMake argument that means exactly `text`, but for its mentions of the prefix.
-pub(super) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     format!("\"{}\"", text.split(PREFIX).map(escaped).collect::<Vec<_>>().join("${FORGE_PREFIX}"))
 }
 

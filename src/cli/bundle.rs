@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::building::Built;
 use super::context::Context;
-use super::{Result, bytes, print, print_json};
+use super::{Result, Terminal, bytes, print, print_json};
 use crate::inspect::DllOrigin;
 use crate::prefix::{self, Wishes};
 use crate::report::{Reporter, count, listed, message};
@@ -55,17 +55,7 @@ impl Bundle {
             "Bundled",
             &format!("{} ({})", count(bundle.tree.files().count(), "file"), bytes(bundle.tree.size())),
         );
-        if !bundle.named.is_empty() {
-            let names = listed(bundle.named.keys().map(|path| path.file_name()));
-            context.terminal.status("Note", &format!("it has these because its binaries name them: {names}"));
-        }
-        if !bundle.from_host.is_empty() {
-            context.terminal.status(
-                "Note",
-                &format!("parts of the bundle need these from the host: {}", bundle.from_host.join(", ")),
-            );
-        }
-        bundle.dlls.iter().for_each(|(origin, names)| report_dlls(context, *origin, names));
+        note_origins(&context.terminal, &bundle);
         if self.json {
             let files: Vec<_> = bundle.tree.files().map(|(path, _)| path).collect();
             print_json(&json!({
@@ -83,7 +73,20 @@ impl Bundle {
     }
 }
 
-fn report_dlls(context: &Context, origin: DllOrigin, names: &BTreeSet<String>) {
+/// Says why the bundle has some of its files, and what it leaves to the machine.
+pub(super) fn note_origins(terminal: &Terminal, bundle: &prefix::Bundle) {
+    if !bundle.named.is_empty() {
+        let names = listed(bundle.named.keys().map(|path| path.file_name()));
+        terminal.status("Note", &format!("it has these because its binaries name them: {names}"));
+    }
+    if !bundle.from_host.is_empty() {
+        terminal
+            .status("Note", &format!("parts of the bundle need these from the host: {}", bundle.from_host.join(", ")));
+    }
+    bundle.dlls.iter().for_each(|(origin, names)| report_dlls(terminal, *origin, names));
+}
+
+fn report_dlls(terminal: &Terminal, origin: DllOrigin, names: &BTreeSet<String>) {
     let (api_sets, named): (Vec<_>, Vec<_>) = names.iter().cloned().partition(|name| name.contains("-ms-"));
     let counted = (!api_sets.is_empty()).then(|| count(api_sets.len(), "API set"));
     let names = Vec::from_iter(named.into_iter().chain(counted)).join(", ");
@@ -93,8 +96,8 @@ fn report_dlls(context: &Context, origin: DllOrigin, names: &BTreeSet<String>) {
         DllOrigin::Driver => "the GPU driver",
         DllOrigin::Mingw => {
             let hint = "add `mingw-runtime` to the recipe's `needs`, or link with -static";
-            return context.terminal.warn(&message!("the bundle lacks MinGW's runtime: {names}").hint(hint));
+            return terminal.warn(&message!("the bundle lacks MinGW's runtime: {names}").hint(hint));
         }
     };
-    context.terminal.status("Note", &format!("the bundle takes these from {supplier}: {names}"));
+    terminal.status("Note", &format!("the bundle takes these from {supplier}: {names}"));
 }

@@ -5,12 +5,14 @@ mod add;
 mod building;
 mod bundle;
 mod cache;
+mod cmake;
 mod context;
 mod describe;
 mod disk;
 mod doctor;
 mod explain;
 mod graph;
+mod init;
 mod inspect;
 mod list;
 mod lock;
@@ -107,6 +109,7 @@ enum Command {
     Lock(lock::Lock),
     Update(update::Update),
     Add(add::Add),
+    Init(init::Init),
     List(list::List),
     Graph(graph::Graph),
     Log(explain::Log),
@@ -128,6 +131,10 @@ enum Command {
     Completions(describe::Completions),
     Man(describe::Man),
     Schema(describe::Schema),
+    #[command(hide = true)]
+    CmakeConfigure(cmake::Configure),
+    #[command(hide = true)]
+    CmakeInstall(cmake::Install),
     /// Run one job for a forge on another machine
     #[command(hide = true, name = crate::remote::SUBCOMMAND)]
     RemoteJob,
@@ -136,7 +143,7 @@ enum Command {
 impl Command {
     fn takes_source(&self) -> bool {
         matches!(self, Self::Build(_) | Self::Run(_) | Self::Env(_) | Self::Shell(_) | Self::Bundle(_))
-            || matches!(self, Self::Inspect(_) | Self::Sbom(_) | Self::Why(_) | Self::Log(_))
+            || matches!(self, Self::Inspect(_) | Self::Sbom(_) | Self::Why(_) | Self::Log(_) | Self::CmakeConfigure(_))
     }
 }
 
@@ -200,7 +207,7 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         let commands = "give it to build, run, env, shell, bundle, inspect, sbom, why or log";
         return Err(crate::report::Message::from(what).hint(commands).into());
     }
-    let context = || context::Context::new(global, terminal);
+    let context = || context::Context::new(global, terminal.clone());
     match command {
         Command::Build(command) => command.run(&context()?),
         Command::Run(command) => command.run(&context()?),
@@ -210,6 +217,7 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         Command::Lock(command) => command.run(&context()?),
         Command::Update(command) => command.run(&context()?),
         Command::Add(command) => command.run(&context()?),
+        Command::Init(command) => command.run(&context()?),
         Command::List(command) => command.run(context()?),
         Command::Graph(command) => command.run(&context()?),
         Command::Log(command) => command.run(&context()?),
@@ -227,6 +235,8 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         Command::Completions(command) => command.run(Cli::command()),
         Command::Man(command) => command.run(Cli::command(), &directory),
         Command::Schema(command) => command.run(),
+        Command::CmakeConfigure(command) => command.run(&context()?),
+        Command::CmakeInstall(command) => command.run(&terminal),
         Command::RemoteJob => remote::serve(),
     }
 }

@@ -3,7 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
+use super::bundle::{SUPPLIERS, describe_suppliers};
 use super::environment::{Dialect, print_environment};
 use super::findings::Findings;
 use super::previous::{Previous, place};
@@ -53,8 +55,11 @@ pub fn compose(services: &Services, plan: &Plan, report: &Report, place: Place) 
         drop(lock);
         return compose(services, plan, report, Place { directory, owner, otherwise: None });
     }
-    let names = Vec::from_iter(results.iter().map(|(step, _)| (step.key, step.label())));
-    let key = key_of("prefix", &(BUILDER, &members, names, plan.root.platform, &path, owner));
+    let names = Vec::from_iter(results.iter().map(|(step, _)| {
+        let bundle = &step.recipe.bundle;
+        (step.key, step.label(), &bundle.loaded, &bundle.files, &bundle.exclude)
+    }));
+    let key = key_of("prefix", &(BUILDER, super::cmake::MODULES, &members, names, plan.root.platform, &path, owner));
     let key = plan.profile.iter().fold(key, |key, it| key_of("prefix in a profile", &(key, &it.name, &it.flags)));
     let prefix = match previous {
         Some(previous) if previous.composition.key == key && previous.is_intact() => {
@@ -82,14 +87,14 @@ fn compose_anew(services: &Services, wanted: Wanted, previous: Option<Previous>)
         exports.add_profile((**flags).clone(), plan.root.platform);
     }
     let fill = || {
-        let placed = with_own_files(store, plan, &merged, &exports, &path)?;
+        let placed = with_own_files(store, plan, results, &members, &merged, &exports, &path)?;
         let previous = previous.or_else(|| Previous::recall(store, path_key, &placed));
         let (stamps, manifest) =
             rayon::join(|| place(store, &placed, replacement.path(), previous.as_ref()), || placed.to_manifest());
-        Ok::<_, PrefixError>((placed.id(), stamps?, manifest))
+        Ok::<_, PrefixError>((placed.id(), stamps?, manifest, previous.and_then(|it| it.composition.lineage)))
     };
     let (filled, (findings, tree)) = parallel::beside(fill, || (Findings::of(store, &merged, results), merged.id()));
-    let (placed, stamps, manifest) = filled?;
+    let (placed, stamps, manifest, lineage) = filled?;
     let obstacle = findings?.report(services, plan, results);
 
     let composed = |(step, outcome): &(&Arc<Step>, &Outcome)| Composed {
@@ -110,6 +115,7 @@ fn compose_anew(services: &Services, wanted: Wanted, previous: Option<Previous>)
         exports,
         key,
         stamps,
+        lineage: lineage.or_else(|| Some(key_of("lineage", &format!("{:?}", SystemTime::now())))),
         loadable: obstacle.is_none(),
     };
     let description = serde_json::to_vec_pretty(&composition).map_err(io::Error::other)?;
@@ -125,6 +131,8 @@ fn compose_anew(services: &Services, wanted: Wanted, previous: Option<Previous>)
 fn with_own_files(
     store: &Store,
     plan: &Plan,
+    results: &Members,
+    members: &[Member],
     merged: &Tree,
     exports: &Exports,
     path: &str,
@@ -136,12 +144,12 @@ fn with_own_files(
     let mut tree = patched_for(&import, merged.clone(), Path::new(path))?;
     let (script, dialect) =
         if cfg!(windows) { ("forge/env.ps1", Dialect::PowerShell) } else { ("forge/env.sh", Dialect::Sh) };
-    let own = [
-        ("forge/toolchain.cmake", toolchain_file(exports, plan.root.platform, Location::InPrefix)),
-        (script, print_environment(&exports.at(path), dialect, |_| None)?),
-    ];
+    let toolchain = toolchain_file(exports, plan.root.platform, Location::InPrefix);
+    let cmake = super::cmake::files(&toolchain, results, members, merged);
+    let own =
+        [(SUPPLIERS, describe_suppliers(results)?), (script, print_environment(&exports.at(path), dialect, |_| None)?)];
     let batch = super::batch::movable_environment(exports, plan.root.platform);
-    for (name, text) in own.into_iter().chain(batch.map(|text| ("forge/env.cmd", text))) {
+    for (name, text) in own.into_iter().chain(cmake).chain(batch.map(|text| ("forge/env.cmd", text))) {
         tree.insert(TreePath::new(name)?, Entry::File(import.add_bytes(text.as_bytes(), Mode::Plain)?))?;
     }
     Ok(import.commit(tree)?)

@@ -2,6 +2,9 @@
 //!
 //! ```text
 //! forge/toolchain.cmake   for CMake's --toolchain; it moves with the prefix
+//! forge/follow.cmake      its part that keeps a build directory from going stale
+//! forge/install.cmake     its part that has `forge_install_runtime`
+//! forge/suppliers.json    what that function must know of the recipes
 //! forge/env.sh            the environment, for sh; on Windows, env.ps1
 //! forge/prefix.json       what was composed
 //! forge/manifest          every file, to check the prefix against
@@ -11,6 +14,7 @@
 
 mod batch;
 mod bundle;
+mod cmake;
 mod compose;
 mod environment;
 mod findings;
@@ -27,7 +31,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use bundle::{Wishes, bundle, check_output, write_bundle};
+pub use bundle::{Bundle, Installation, Wishes, bundle, check_output, install_runtime, write_bundle};
+pub use cmake::script_for_build_directory;
 pub use compose::{Place, compose};
 pub use environment::{Dialect, print_environment};
 pub use findings::{sysroots, warn_if_unloadable};
@@ -134,6 +139,9 @@ pub struct Composition {
     placed: TreeId,
     /// The files that changed from an earlier prefix here, and so have an mtime of their own.
     stamps: BTreeMap<TreePath, Stamp>,
+    /// The same for all the prefixes at one path whose mtimes show how they differ.
+    #[serde(default)]
+    lineage: Option<Key>,
     /// Whether the machine that composed it could load it.
     loadable: bool,
 }

@@ -10,6 +10,7 @@ mod contents;
 mod draft;
 mod fetch_content;
 mod identity;
+mod init;
 mod layout;
 mod libraries;
 mod names;
@@ -28,6 +29,7 @@ use std::path::{Path, PathBuf};
 
 pub use address::{Kind, Wish};
 pub use draft::Draft;
+pub use init::{Preset, Setup};
 pub use trial::Trials;
 
 use crate::inspect::InspectError;

@@ -132,6 +132,18 @@ impl LocalFiles {
             replacement: None,
         })))
     }
+
+    /// Every file and directory that was read so far.
+    pub fn paths_read(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::from_iter(self.patches.all().into_iter().map(|(path, _)| path));
+        let sources = self.paths.all().into_iter().map(|((top, _), imported)| (top, imported));
+        for (top, imported) in sources.chain(self.working_files.all()) {
+            let inside = imported.tree.iter().filter(|_| imported.is_directory);
+            paths.extend(inside.map(|(path, _)| top.join(path.as_str())));
+            paths.push(top);
+        }
+        paths
+    }
 }
 
 /// One name for all the ways to spell a path. If there is no such file, reading it says so.
@@ -213,7 +225,11 @@ impl<K, V> Default for ReadOnce<K, V> {
     }
 }
 
-impl<K: Eq + Hash, V: Clone> ReadOnce<K, V> {
+impl<K: Eq + Hash + Clone, V: Clone> ReadOnce<K, V> {
+    fn all(&self) -> Vec<(K, V)> {
+        self.0.lock().iter().filter_map(|(key, slot)| Some((key.clone(), slot.lock().clone()?))).collect()
+    }
+
     /// Only threads that ask for the same key wait for each other. A failure is not kept.
     fn get<E>(&self, key: K, read: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
         let slot = self.0.lock().entry(key).or_default().clone();

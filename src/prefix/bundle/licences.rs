@@ -2,41 +2,39 @@
 
 use std::collections::BTreeSet;
 
-use super::{BundleError, Selection};
+use super::{BundleError, Selection, Supplier};
 use crate::assembly::{CARRIED_LICENCES, DEPENDENCY_LICENCES, is_licence, is_read_me, licence_shelf};
 use crate::inspect::loader::LoadReport;
-use crate::prefix::Members;
+use crate::report::{Message, listed, message};
 use crate::tree::{Entry, Links, Tree, TreePath};
 
-/// Adds the licences of each recipe whose code may be in the bundle, and gives the recipes that have none.
+/// Adds the licences of each recipe whose code may be in the bundle, and gives a warning if some have none.
 pub(super) fn add(
     bundle: &mut Tree,
     prefix: &Tree,
     load: &LoadReport,
-    members: &Members,
+    suppliers: &[Supplier],
     selection: &Selection,
     excluded: impl Fn(&TreePath) -> bool,
-) -> Result<BTreeSet<String>, BundleError> {
+) -> Result<Option<Message>, BundleError> {
     let mut lacking = BTreeSet::new();
-    for (step, outcome) in members {
-        if !selection.recipes.contains(step.name()) && !may_be_compiled_in(&outcome.tree, load) {
+    for supplier in suppliers {
+        if !selection.recipes.contains(supplier.name) && !may_be_compiled_in(supplier.tree, load) {
             continue;
         }
-        let shelf = licence_shelf(step.name())?;
+        let shelf = licence_shelf(supplier.name)?;
         let mut files = prefix.resolve(&shelf, Links::Contained).map(|real| prefix.subtree(&real)).unwrap_or_default();
-        let build_needs = step.stage().into_iter().flat_map(|stage| &stage.build_needs).map(|need| need.name());
         let is_lacking = |need: &&str| {
-            files.get(format!("{DEPENDENCY_LICENCES}/{need}")).is_none()
-                && !members.iter().any(|(it, _)| it.name() == *need)
+            files.get(format!("{DEPENDENCY_LICENCES}/{need}")).is_none() && !suppliers.iter().any(|it| it.name == *need)
         };
-        lacking.extend(build_needs.filter(is_lacking).map(str::to_owned));
+        lacking.extend(supplier.build_needs.iter().copied().filter(is_lacking).map(str::to_owned));
         if files.files().all(|(path, _)| is_read_me(path) || path.names().next() == Some(DEPENDENCY_LICENCES)) {
             // Wheels have theirs in `*.dist-info`, and debs in `share/doc`.
             let is_shelved =
                 |path: &TreePath| path.within(&shelf).is_some() || path.names().next() == Some(CARRIED_LICENCES);
             let elsewhere: Vec<_> =
-                outcome.tree.files().filter(|(path, _)| is_licence(path) && !is_shelved(path)).collect();
-            lacking.extend(elsewhere.is_empty().then(|| step.name().to_owned()));
+                supplier.tree.files().filter(|(path, _)| is_licence(path) && !is_shelved(path)).collect();
+            lacking.extend(elsewhere.is_empty().then(|| supplier.name.to_owned()));
             for (path, file) in elsewhere.into_iter().filter(|(path, _)| !excluded(path)) {
                 files.insert(path.clone(), Entry::File(*file))?;
             }
@@ -50,7 +48,10 @@ pub(super) fn add(
             }
         }
     }
-    Ok(lacking)
+    let names = listed(lacking.iter().map(|name| format!("`{name}`")));
+    let warning = message!("no licence file was found for {names}, so the bundle has none")
+        .hint("keep it at the top of the recipe's sources, where `subdir` and `include` may have left it out");
+    Ok((!lacking.is_empty()).then_some(warning))
 }
 
 /// Static and header-only libraries leave no file of their own in a bundle.

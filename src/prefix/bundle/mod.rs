@@ -4,8 +4,10 @@
 //! Windows has no run paths, so there the libraries move to the program.
 
 mod archive;
+mod install;
 mod licences;
 mod select;
+mod suppliers;
 mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +15,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use archive::check_output;
+pub use install::{Installation, install_runtime};
 use select::Selection;
+use suppliers::Supplier;
+pub(super) use suppliers::{SUPPLIERS, describe_suppliers};
 
 use super::replace::{Replacement, key_of_path, settle_path};
 use super::{DESCRIPTION, MANIFEST, PrefixError};
@@ -25,7 +30,7 @@ use crate::plan::Plan;
 use crate::platform::Os;
 use crate::recipe::{Globs, Recipe};
 use crate::relocate::{RelocateError, is_tied_to_prefix};
-use crate::report::{errors, listed, message};
+use crate::report::{errors, message};
 use crate::store::{Sharing, Store, StoreError};
 use crate::tree::{Tree, TreeError, TreePath};
 
@@ -103,23 +108,18 @@ pub fn bundle(services: &Services, plan: &Plan, report: &Report, wishes: &Wishes
     let (store, members) = (&*services.store, report.members([&plan.root])?);
     let merged = merge_members(store, &report.prefix([&plan.root])?)?;
     let load = loader::check_outside(store, &merged, &super::sysroots(&members))?;
-    let selection = select::select(store, &merged, &load, &members, wishes)?;
+    let (suppliers, wanted) = (Supplier::all(&members), select::asked_for(&merged, &plan.root.recipe, wishes)?);
     let excluded = |path: &TreePath| wishes.excludes(path, &plan.root.recipe);
+    let selection = select::select(store, &merged, &load, &suppliers, wanted, excluded)?;
     let mut tree = match plan.root.platform.os {
         Os::Windows => windows::beside_programs(&merged, &load, &selection)?,
         _ => select::in_place(&merged, &selection, excluded)?,
     };
-    let unlicensed = licences::add(&mut tree, &merged, &load, &members, &selection, excluded)?;
+    let unlicensed = licences::add(&mut tree, &merged, &load, &suppliers, &selection, excluded)?;
     if plan.root.platform.os == Os::Windows {
         tree = crate::tree::for_windows(&tree)?;
     }
-    if !unlicensed.is_empty() {
-        let names = listed(unlicensed.iter().map(|name| format!("`{name}`")));
-        services.reporter.warn(
-            &message!("no licence file was found for {names}, so the bundle has none")
-                .hint("keep it at the top of the recipe's sources, where `subdir` and `include` may have left it out"),
-        );
-    }
+    unlicensed.inspect(|warning| services.reporter.warn(warning));
 
     let load = loader::check(store, &tree)?;
     load.problems().iter().for_each(|problem| services.reporter.warn(&message!("in the bundle, {problem}")));

@@ -1,16 +1,12 @@
 //! Choosing a bundle's files: the programs, what they link to or name, and what those recipes load.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 
 use toml::Spanned;
 
-use super::{BundleError, Wishes};
-use crate::engine::Outcome;
+use super::{BundleError, Supplier, Wishes};
 use crate::inspect::Libraries;
 use crate::inspect::loader::{LoadReport, Supply};
-use crate::plan::Step;
-use crate::prefix::Members;
 use crate::recipe::{Globs, Recipe};
 use crate::report::Message;
 use crate::store::Contents;
@@ -27,27 +23,27 @@ pub(super) struct Selection {
     pub recipes: BTreeSet<String>,
 }
 
-/// `members` are those of the prefix, its own recipe last.
+/// Starts from `programs` and `others`.
 pub(super) fn select(
     contents: &dyn Contents,
     prefix: &Tree,
     load: &LoadReport,
-    members: &Members,
-    wishes: &Wishes,
+    suppliers: &[Supplier],
+    [programs, others]: [Vec<TreePath>; 2],
+    excluded: impl Fn(&TreePath) -> bool,
 ) -> Result<Selection, BundleError> {
-    let root = &members.last().expect("a prefix has its own recipe").0.recipe;
     let binaries: HashMap<_, _> = load.files.iter().map(|file| (&file.path, file)).collect();
     let libraries = Libraries::of(prefix, load);
 
-    let [programs, files] = asked_for(prefix, root, wishes)?;
-    let mut pending = [programs.clone(), files, matching(prefix, &root.bundle.loaded)].concat();
-    let (mut paths, mut unused) = (BTreeSet::new(), Vec::from_iter(members));
+    let own = suppliers.last().map(|root| matching(prefix, root.loaded)).unwrap_or_default();
+    let mut pending = [programs.clone(), others, own].concat();
+    let (mut paths, mut unused) = (BTreeSet::new(), Vec::from_iter(suppliers));
     let (mut named, mut recipes, mut read) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
     // Taken last, so that only what nothing else brings is put down to its name.
     let mut mentions = Vec::<(TreePath, Option<TreePath>)>::new();
     while let Some((name, by)) = pending.pop().map(|name| (name, None)).or_else(|| mentions.pop()) {
         let path = prefix.resolve(&name, Links::Contained).unwrap_or_else(|| name.clone());
-        if wishes.excludes(&name, root) || wishes.excludes(&path, root) || !paths.insert(name.clone()) {
+        if excluded(&name) || excluded(&path) || !paths.insert(name.clone()) {
             continue;
         }
         // A link to a directory stands for its files, as the directory would.
@@ -65,12 +61,10 @@ pub(super) fn select(
             mentions.extend(found.into_iter().rev().map(|library| (library.clone(), Some(path.clone()))));
         }
         // A recipe's first file brings what its libraries load at run time.
-        let is_theirs = |(_, outcome): &mut &(&Arc<Step>, &Outcome)| {
-            outcome.tree.get(&path).is_some_and(|entry| entry.as_file().is_some())
-        };
-        for (step, _) in unused.extract_if(.., is_theirs) {
-            pending.extend(matching(prefix, &step.recipe.bundle.loaded));
-            recipes.insert(step.name().to_owned());
+        let is_theirs = |it: &mut &Supplier| it.tree.get(&path).is_some_and(|entry| entry.as_file().is_some());
+        for supplier in unused.extract_if(.., is_theirs) {
+            pending.extend(matching(prefix, supplier.loaded));
+            recipes.insert(supplier.name.to_owned());
         }
     }
     Ok(Selection { programs, paths, named, recipes })
@@ -103,11 +97,8 @@ pub(super) fn in_place(
 }
 
 /// The programs and the chosen files. A glob that matches nothing is an error.
-fn asked_for(prefix: &Tree, root: &Recipe, wishes: &Wishes) -> Result<[Vec<TreePath>; 2], BundleError> {
-    let expand = |pattern: &String| match matching(prefix, &Globs::try_from(vec![pattern.clone()])?) {
-        none if none.is_empty() => Err(BundleError::NoMatch(pattern.clone())),
-        paths => Ok(paths),
-    };
+pub(super) fn asked_for(prefix: &Tree, root: &Recipe, wishes: &Wishes) -> Result<[Vec<TreePath>; 2], BundleError> {
+    let expand = |pattern: &String| matching_some(prefix, pattern);
     let of_recipe = |pattern: &Spanned<String>| {
         expand(pattern.get_ref()).map_err(|error| root.error(pattern.span(), Message::of(&error)).into())
     };
@@ -127,6 +118,13 @@ fn asked_for(prefix: &Tree, root: &Recipe, wishes: &Wishes) -> Result<[Vec<TreeP
         );
     }
     Ok([programs, files])
+}
+
+pub(super) fn matching_some(prefix: &Tree, pattern: &str) -> Result<Vec<TreePath>, BundleError> {
+    match matching(prefix, &Globs::try_from(vec![pattern.to_owned()])?) {
+        none if none.is_empty() => Err(BundleError::NoMatch(pattern.to_owned())),
+        paths => Ok(paths),
+    }
 }
 
 fn matching(prefix: &Tree, globs: &Globs) -> Vec<TreePath> {

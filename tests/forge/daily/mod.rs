@@ -2,3 +2,5 @@
 
 mod checkouts;
 mod profiles;
+mod init;
+mod installing;
