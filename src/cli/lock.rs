@@ -7,6 +7,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::context::{Context, Selection};
+use super::image::declared_base;
 use super::update::rebuilds;
 use super::{Result, print, print_json};
 use crate::engine::Engine;
@@ -35,6 +36,7 @@ pub struct Lock {
 
 /// Each recipe in its default form and every variant, for each of the project's platforms and each
 /// of them that could build it. A recipe that serves none of those is taken for its own first.
+/// The base that its images lie on comes with each.
 ///
 /// That is in each profile, but for the built-in `debug` where no recipe reads it, and so its pins are the same.
 pub(super) fn every_form(context: &Context, names: &[String]) -> Result<Vec<Selection>> {
@@ -67,7 +69,14 @@ pub(super) fn every_form_in_every_profile(context: &Context, names: &[String]) -
                 let target = context.target_in(profile.clone(), name, variant.clone(), *pair);
                 match Graph::load(&context.project, &target) {
                     Err(RecipeError::Unsupported(_)) => {}
-                    graph => selections.push(Selection { graph: graph?, target }),
+                    graph => {
+                        let selection = Selection { graph: graph?, target };
+                        let image_base = match declared_base(context, &selection) {
+                            Err(error) if matches!(error.downcast_ref(), Some(RecipeError::Unsupported(_))) => None,
+                            base => base?,
+                        };
+                        selections.extend([selection].into_iter().chain(image_base));
+                    }
                 }
             }
         }

@@ -12,6 +12,7 @@ mod disk;
 mod doctor;
 mod explain;
 mod graph;
+mod image;
 mod init;
 mod inspect;
 mod list;

@@ -1,7 +1,7 @@
 //! The SHA family, in which vendors, registries and lockfiles state their hashes.
 
 use std::fmt;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 
 use ring::digest;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -131,6 +131,32 @@ impl<R: Read> Read for ChecksumReader<R> {
             context.update(&buffer[..count]);
         }
         Ok(count)
+    }
+}
+
+/// Hashes what is written through it.
+pub struct Sha256Writer<W> {
+    inner: W,
+    context: digest::Context,
+}
+
+impl<W: Write> Sha256Writer<W> {
+    pub fn new(inner: W) -> Self {
+        Self { inner, context: digest::Context::new(&digest::SHA256) }
+    }
+
+    pub fn finish(self) -> (W, Checksum) {
+        (self.inner, Checksum { algorithm: Algorithm::Sha256, bytes: self.context.finish().as_ref().into() })
+    }
+}
+
+impl<W: Write> Write for Sha256Writer<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.inner.write(bytes).inspect(|count| self.context.update(&bytes[..*count]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
     }
 }
 

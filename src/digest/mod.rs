@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-pub use checksum::{Algorithm, Checksum, ChecksumReader};
+pub use checksum::{Algorithm, Checksum, ChecksumReader, Sha256Writer};
 pub use fields::Fields;
 
 /// Text that should have been a hash.

@@ -59,16 +59,20 @@ impl HostLibraries {
     }
 
     fn find(&self, name: &str, run_path: &[String]) -> Option<Elf> {
-        let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
         let first = self.library_path.iter().map(PathBuf::as_path).chain(run_path.iter().map(Path::new));
-        let last =
-            [&multiarch, "/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(|directory| Path::new(directory).join(name));
+        let last = system_directories(std::env::consts::ARCH).map(|directory| Path::new(&directory).join(name));
         let paths =
             first.map(|directory| directory.join(name)).chain(cached(&self.cache, name).map(PathBuf::from)).chain(last);
         let libraries =
             paths.filter(|path| path.is_file()).filter_map(|path| Elf::read(fs_err::File::open(path).ok()?).ok()?);
         libraries.into_iter().find(|library| Some(library.machine) == self.machine)
     }
+}
+
+/// Where one distribution's loader or another's looks last.
+pub(super) fn system_directories(arch: &str) -> [String; 6] {
+    let (first, second) = (format!("/lib/{arch}-linux-gnu"), format!("/usr/lib/{arch}-linux-gnu"));
+    [&*first, &*second, "/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(str::to_owned)
 }
 
 /// The paths that glibc's cache gives for `name`.

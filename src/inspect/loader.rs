@@ -156,7 +156,7 @@ fn is_in_sysroot(path: &TreePath, declared: &[TreePath]) -> bool {
         || path.names().zip(path.names().skip(1)).any(|(triple, name)| triple.contains("-conda-") && name == "sysroot")
 }
 
-pub(super) fn is_in_stubs(path: &TreePath) -> bool {
+pub fn is_in_stubs(path: &TreePath) -> bool {
     path.parent().file_name() == "stubs"
 }
 
@@ -180,7 +180,7 @@ pub fn is_expected_from_host(name: &str) -> bool {
     RUNTIME.contains(&stem) || stem.starts_with("ld-linux") || is_driver(name)
 }
 
-fn is_driver(name: &str) -> bool {
+pub(super) fn is_driver(name: &str) -> bool {
     const DRIVER: [&str; 4] = ["libcuda", "libnvcuvid", "libnvoptix", "libcudadebugger"];
     name.starts_with("libnvidia-") || DRIVER.contains(&name.split(".so").next().unwrap_or(name))
 }

@@ -9,6 +9,7 @@ mod named;
 mod report;
 mod search;
 mod spelled;
+mod startup;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -21,7 +22,8 @@ pub use dll::DllOrigin;
 pub use gpu::{Answer, Service};
 pub use host::HostLibraries;
 pub use named::Libraries;
-pub use report::{Report, report};
+pub use report::{Report, recipes_of, report};
+pub use startup::{Lacks, Startup};
 pub use target::GpuTarget;
 
 use crate::relocate::RelocateError;

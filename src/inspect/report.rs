@@ -78,7 +78,7 @@ pub fn report(
     Ok(Report {
         tree: tree.id(),
         sizes,
-        recipes: recipes(tree, owners, listed),
+        recipes: recipes_of(tree, owners, listed),
         from_host: from_host.collect(),
         floors: floors(&load),
         several_majors: several_majors(&load),
@@ -125,7 +125,8 @@ impl Report {
     }
 }
 
-fn recipes<'a>(
+/// The one of `owners` that each of these paths of the composed `tree` came from.
+pub fn recipes_of<'a>(
     tree: &Tree,
     owners: &[(&str, &Tree)],
     paths: impl Iterator<Item = &'a TreePath>,

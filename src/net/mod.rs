@@ -33,7 +33,7 @@ pub use mirrors::Mirrors;
 pub use patience::may_pass;
 pub use response::{Response, header_text};
 pub use tls::install_tls;
-pub use upload::upload_body;
+pub use upload::{Upload, upload_body};
 
 use crate::environment::Environment;
 use crate::parallel::{Permit, Semaphore};

@@ -3,7 +3,9 @@
 //! The client has one timeout for a whole upload and its answer. So it runs on a thread that can be
 //! left behind, while the caller watches the pace.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -21,6 +23,24 @@ const MAX_ANSWER_BYTES: u64 = 1 << 20;
 /// A request's body of `size` bytes, whose advance is seen.
 pub fn upload_body(bytes: impl Read + Send + 'static, size: u64) -> Body {
     Body::sized(Counted(bytes), size)
+}
+
+/// Some of a file, opened anew for each attempt. If it cannot be opened, reading it fails.
+pub struct Upload(io::Result<io::Take<fs_err::File>>);
+
+impl Upload {
+    pub fn open(path: &Path, range: &Range<u64>) -> Self {
+        Self(fs_err::File::open(path).and_then(|mut file| {
+            file.seek(SeekFrom::Start(range.start))?;
+            Ok(file.take(range.end - range.start))
+        }))
+    }
+}
+
+impl Read for Upload {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.as_mut().map_err(|error| io::Error::new(error.kind(), error.to_string()))?.read(buffer)
+    }
 }
 
 struct Counted<R>(R);

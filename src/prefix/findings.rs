@@ -74,7 +74,7 @@ pub fn sysroots(members: &Members) -> Vec<TreePath> {
     declared.filter_map(|path| TreePath::new(relocate::inside(path, relocate::PREFIX).unwrap_or(path)).ok()).collect()
 }
 
-fn first_few(findings: &[String]) -> String {
+pub(super) fn first_few(findings: &[String]) -> String {
     let more = (findings.len() > LISTED).then(|| format!("and {} more", findings.len() - LISTED));
     findings.iter().take(LISTED).chain(&more).map(|line| format!("\n  {line}")).collect()
 }

@@ -204,6 +204,8 @@ pub struct Bundle {
     pub loaded: Globs,
     pub files: Vec<Spanned<String>>,
     pub exclude: Globs,
+    /// What its container images lie on.
+    pub base: Option<Spanned<String>>,
 }
 
 /// Where a tree shows the real version of something that its recipe provides.

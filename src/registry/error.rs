@@ -106,7 +106,7 @@ impl Complaint {
             (_, "NAME_UNKNOWN") => "make the repository first; some registries, such as ECR, make none for a push",
             (_, "TAG_INVALID") => "let the repository's tags be overwritten",
             (_, "MANIFEST_INVALID") => "let the registry take OCI image manifests whose layers are of any type",
-            (413, _) => "let the registry, and any proxy before it, take bodies of 64 MiB",
+            (413, _) => "let the registry, and any proxy before it, take bodies of 64 MiB, and an image's whole layers",
             _ => "check the repository's name and the registry's settings",
         }
     }

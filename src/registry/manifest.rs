@@ -9,10 +9,11 @@ use crate::digest::{Algorithm, Checksum};
 /// What registries themselves accept.
 pub const MAX_MANIFEST_BYTES: u64 = 4 << 20;
 
+pub const OCI_INDEX: &str = "application/vnd.oci.image.index.v1+json";
 pub const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
 pub(super) const ACCEPTED: [&str; 4] = [
-    "application/vnd.oci.image.index.v1+json",
+    OCI_INDEX,
     OCI_MANIFEST,
     "application/vnd.docker.distribution.manifest.list.v2+json",
     "application/vnd.docker.distribution.manifest.v2+json",
@@ -77,6 +78,10 @@ impl Manifest {
             layers,
             ..Self::default()
         }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a manifest is plain data")
     }
 }
 

@@ -16,6 +16,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 use std::io::Read;
+use std::time::Duration;
 
 use reqwest::StatusCode;
 use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
@@ -23,7 +24,7 @@ use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 pub use credentials::Credentials;
 pub use error::RegistryError;
 pub use github::Package;
-pub use manifest::{Descriptor, ImagePlatform, MAX_MANIFEST_BYTES, Manifest, OCI_MANIFEST, RawManifest};
+pub use manifest::{Descriptor, ImagePlatform, MAX_MANIFEST_BYTES, Manifest, OCI_INDEX, OCI_MANIFEST, RawManifest};
 pub use reference::{BadReference, Reference};
 
 use crate::digest::{Algorithm, Checksum};
@@ -115,7 +116,7 @@ impl Repository {
     /// Files the manifest under `tag` and gives its digest. Its blobs must be there already.
     pub fn put_manifest(&self, tag: &str, manifest: &Manifest) -> Result<Checksum, RegistryError> {
         let path = Selector::Tag(tag).path()?;
-        let bytes = serde_json::to_vec(manifest).expect("a manifest is plain data");
+        let bytes = manifest.to_bytes();
         if bytes.len() as u64 > MAX_MANIFEST_BYTES {
             return Err(self.endpoint.protocol("cannot hold a manifest of more than 4 MiB"));
         }
@@ -213,6 +214,19 @@ impl Repository {
         }
     }
 
+    /// Asks the registry to take a blob from its repository `from`. `false` if it will not.
+    pub fn mount_blob(&self, digest: &Checksum, from: &str) -> Result<bool, RegistryError> {
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs([("mount", &*digest.to_string()), ("from", from)])
+            .finish();
+        let path = format!("blobs/uploads/?{query}");
+        match self.endpoint.send(Access::Push, |client| client.post(self.endpoint.url(&path)).header(CONTENT_LENGTH, 0))
+        {
+            Err(RegistryError::Denied { .. }) => Ok(false),
+            answer => Ok(answer?.status() == StatusCode::CREATED),
+        }
+    }
+
     fn begin_upload(&self) -> Result<url::Url, RegistryError> {
         let response = self.endpoint.accepted(self.endpoint.send(Access::Push, |client| {
             client.post(self.endpoint.url("blobs/uploads/")).header(CONTENT_LENGTH, 0)
@@ -230,6 +244,20 @@ impl Repository {
     fn found(&self, response: Response) -> Result<Option<Response>, RegistryError> {
         if response.status() == StatusCode::NOT_FOUND { Ok(None) } else { self.endpoint.accepted(response).map(Some) }
     }
+}
+
+/// Docker's registry rewrites its links in place. While one runner uploads a blob or
+/// moves a tag, another's sound request can be refused as a bad one.
+pub fn despite_races<T>(request: impl Fn() -> Result<T, RegistryError>) -> Result<T, RegistryError> {
+    for pause in [50, 200, 800].map(Duration::from_millis) {
+        match request() {
+            Err(RegistryError::Refused { said, .. }) if said.status == StatusCode::BAD_REQUEST => {
+                std::thread::sleep(pause)
+            }
+            other => return other,
+        }
+    }
+    request()
 }
 
 impl std::fmt::Display for Repository {

@@ -35,6 +35,7 @@ pub use pass::{build_result, settle, vendor};
 pub use patch::patch;
 pub use placeholder::{adopt, alias};
 pub use roots::InstallRoot;
+pub use shebang::relative_interpreter;
 pub use unpadded::unpadded_result;
 pub use unusable::{BuildPlaces, Unusable, is_source_code, is_tied_to_prefix, unusable};
 

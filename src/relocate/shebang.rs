@@ -30,6 +30,12 @@ pub(super) fn relative(text: &[u8], script: &TreePath) -> Option<(usize, String)
     (line.len() <= MAX_LINE_BYTES).then_some((length, line))
 }
 
+/// The way from a script's directory to its interpreter, if [`relative`] wrote this line and escaped nothing in that.
+pub fn relative_interpreter(line: &str) -> Option<&str> {
+    let (way, _) = line.split_once(r#";exec "${_s%/*}/"#)?.1.split_once('"')?;
+    (!way.contains('\\')).then_some(way)
+}
+
 fn first_word(text: &str) -> (&str, &str) {
     let text = text.trim();
     text.split_once([' ', '\t']).map_or((text, ""), |(word, rest)| (word, rest.trim_start()))

@@ -1,6 +1,6 @@
 //! What the back ends that speak HTTP share: peeking, uploading a file, and judging a failure.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use reqwest::header::{CONTENT_TYPE, RANGE};
 use super::Peek;
 use crate::cache::CacheError;
 use crate::cache::pack::PartId;
-use crate::net::{NetError, RequestBuilder, Response, content_range, upload_body};
+use crate::net::{NetError, RequestBuilder, Response, Upload, content_range, upload_body};
 use crate::report::{Message, message};
 
 /// The longest is a page of Azure's listing, with 5,000 blobs in about 4 MB.
@@ -79,22 +79,4 @@ pub(super) fn file_size(path: &Path) -> Result<u64, CacheError> {
 pub(super) fn with_file(request: RequestBuilder, path: &Path, range: &Range<u64>) -> RequestBuilder {
     let body = upload_body(Upload::open(path, range), range.end - range.start);
     request.header(CONTENT_TYPE, "application/octet-stream").body(body)
-}
-
-/// Some of a file, opened anew for each attempt. If it cannot be opened, reading it fails.
-pub(super) struct Upload(io::Result<io::Take<fs_err::File>>);
-
-impl Upload {
-    pub(super) fn open(path: &Path, range: &Range<u64>) -> Self {
-        Self(fs_err::File::open(path).and_then(|mut file| {
-            file.seek(SeekFrom::Start(range.start))?;
-            Ok(file.take(range.end - range.start))
-        }))
-    }
-}
-
-impl Read for Upload {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.as_mut().map_err(|error| io::Error::new(error.kind(), error.to_string()))?.read(buffer)
-    }
 }

@@ -145,6 +145,8 @@ struct BundleTable {
     files: List,
     /// Globs of what to leave out, with what only it needs.
     exclude: Globs,
+    /// The base recipe that its container images lie on, or "scratch" for none; by default the build's.
+    base: Given<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -230,7 +232,8 @@ impl RecipeTable {
             .map(|it| (Compiler { bin: directory(it.bin), sysroot: directory(it.sysroot) }, it.runtime.names()))
             .unzip();
         let runtime = runtime.unwrap_or_default();
-        let BundleTable { programs, loaded, files, exclude } = self.bundle;
+        let BundleTable { programs, loaded, files, exclude, base } = self.bundle;
+        let base = base.0.map(|name| Spanned::new(name.span(), name.get_ref().trim().to_owned()));
         Ok(Recipe {
             name: name.to_owned(),
             document: document.clone(),
@@ -254,7 +257,7 @@ impl RecipeTable {
                 toolchain: toolchain.map(|path| path.0),
                 compiler,
             },
-            bundle: Bundle { programs: programs.0, loaded, files: files.0, exclude },
+            bundle: Bundle { programs: programs.0, loaded, files: files.0, exclude, base },
             overrides: self.overrides,
             from_host: self.from_host,
             relocate: self.relocate.trimmed().collect(),

@@ -35,6 +35,7 @@ pub struct ImageConfig {
 pub(super) struct Metadata {
     pub layers: Vec<Descriptor>,
     pub config: ImageConfig,
+    pub config_bytes: Vec<u8>,
 }
 
 #[derive(Deserialize)]
@@ -136,7 +137,8 @@ impl Pull<'_> {
             _ => Err(Failure::Damaged(digest.clone())),
         };
         let manifest = self.repository.parse(&RawManifest { digest: digest.clone(), bytes: read(MANIFEST)? })?;
-        Ok(Metadata { layers: manifest.layers, config: ImageConfig::parse(&read(CONFIG)?)? })
+        let config_bytes = read(CONFIG)?;
+        Ok(Metadata { layers: manifest.layers, config: ImageConfig::parse(&config_bytes)?, config_bytes })
     }
 
     fn manifest(&self, digest: &Checksum) -> Result<RawManifest, Failure> {

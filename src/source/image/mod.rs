@@ -12,6 +12,7 @@ mod part;
 mod pin;
 #[cfg(test)]
 mod tests;
+mod unopened;
 
 use std::borrow::Borrow;
 use std::cmp::Reverse;
@@ -33,6 +34,7 @@ use crate::tree::{Tree, TreeError};
 pub use origin::ImageSource;
 pub use part::{parts, sift};
 pub use pin::ImagePin;
+pub use unopened::{blob, description};
 
 errors!(
     #[derive(Debug, thiserror::Error)]

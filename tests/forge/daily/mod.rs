@@ -4,3 +4,4 @@ mod checkouts;
 mod profiles;
 mod init;
 mod installing;
+mod images;

@@ -11,20 +11,21 @@ mod inventory;
 use std::io::{Cursor, Read};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use base64::prelude::*;
 use parking_lot::{Mutex, RwLock};
-use reqwest::StatusCode;
 
-use super::transfer::{Upload, by_status, file_size};
+use super::transfer::{by_status, file_size};
 use super::{Backend, Body, Inventory, Peek};
 use crate::cache::CacheError;
 use crate::cache::warnings::{Cause, Warnings};
 use crate::digest::{Algorithm, Checksum, ChecksumReader};
 use crate::environment::Environment;
-use crate::net::Net;
-use crate::registry::{Credentials, Descriptor, Manifest, Reference, RegistryError, Repository, Selector};
+use crate::net::{Net, Upload};
+use crate::registry::{
+    Credentials, Descriptor, Manifest, Reference, RegistryError, Repository, Selector, despite_races,
+};
 use crate::report::{Message, message};
 
 const LAYER_TYPE: &str = "application/octet-stream";
@@ -144,20 +145,6 @@ impl Oci {
         self.repository.put_blob(&digest, length, open)?;
         Ok(Descriptor::new(LAYER_TYPE, digest, length))
     }
-}
-
-/// Docker's registry rewrites its links in place. While one runner uploads the config or
-/// moves a tag, another's sound request can be refused as a bad one.
-fn despite_races<T>(request: impl Fn() -> Result<T, RegistryError>) -> Result<T, RegistryError> {
-    for pause in [50, 200, 800].map(Duration::from_millis) {
-        match request() {
-            Err(RegistryError::Refused { said, .. }) if said.status == StatusCode::BAD_REQUEST => {
-                std::thread::sleep(pause)
-            }
-            other => return other,
-        }
-    }
-    request()
 }
 
 impl Backend for Oci {
