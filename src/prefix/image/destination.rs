@@ -9,7 +9,8 @@ use serde_json::json;
 
 use super::ImageError;
 use super::layer::header;
-use crate::digest::{Algorithm, Checksum, ChecksumReader};
+use crate::action::key_of;
+use crate::digest::{Algorithm, Checksum, ChecksumReader, Key};
 use crate::engine::Services;
 use crate::net::Upload;
 use crate::prefix::replace::{key_of_path, settle_path};
@@ -26,7 +27,7 @@ pub(super) trait Destination: Sync {
     /// How many blobs it takes at once.
     fn width(&self) -> usize;
 
-    /// Whether it has the blob, or could get it from the image `origin` with no upload.
+    /// Whether it has the blob, or could take it from another of its repositories, such as that of `origin`.
     fn has(&self, digest: &Checksum, origin: Option<&Reference>) -> Result<bool, ImageError>;
 
     /// `what` names the blob to the user.
@@ -46,6 +47,11 @@ impl<'a> Registry<'a> {
     pub fn new(services: &'a Services, reference: &'a Reference) -> Self {
         Self { services, reference, repository: Repository::new(&services.net, services.host.env(), reference) }
     }
+
+    /// For a memo of the repository that last got the blob, so that another program's can mount it.
+    fn holder_key(&self, digest: &Checksum) -> Key {
+        key_of("blob holder", &(self.reference.host(), digest))
+    }
 }
 
 impl Destination for Registry<'_> {
@@ -60,10 +66,14 @@ impl Destination for Registry<'_> {
             Ok(false) | Err(RegistryError::Denied { .. }) => {}
             Err(error) => return Err(error.into()),
         }
-        match origin.filter(|origin| origin.host() == self.reference.host()) {
-            Some(origin) => Ok(self.repository.mount_blob(digest, origin.name())?),
-            None => Ok(false),
+        let origin = origin.filter(|origin| origin.host() == self.reference.host()).map(|it| it.name().to_owned());
+        let last = self.services.store.memo(self.holder_key(digest)).and_then(|name| String::from_utf8(name).ok());
+        for from in origin.iter().chain(&last).filter(|from| *from != self.reference.name()) {
+            if self.repository.mount_blob(digest, from)? {
+                return Ok(true);
+            }
         }
+        Ok(false)
     }
 
     fn put(&self, blob: &Descriptor, file: &Path, what: &str) -> Result<(), ImageError> {
@@ -75,6 +85,10 @@ impl Destination for Registry<'_> {
     fn finish(self: Box<Self>, manifest: &Manifest, _: ImagePlatform) -> Result<(Checksum, String), ImageError> {
         let tag = tag_of(self.reference);
         let digest = despite_races(|| self.repository.put_manifest(tag, manifest))?;
+        for layer in &manifest.layers {
+            // The image is there, and a memo is only a shortcut.
+            self.services.store.set_memo(self.holder_key(&layer.digest), self.reference.name().as_bytes()).ok();
+        }
         let place = format!("{}:{tag}@{digest}", self.repository);
         Ok((digest, place))
     }

@@ -52,6 +52,7 @@ errors!(
         #[hint(
             "add to the base's `apt`, choose another base with --image-base, or build in this one with --base {base}"
         )]
+        #[hint("--file adds a file of the prefix to {PLACE}")]
         CannotStart { name: String, base: String, lacks: String },
         #[error("the bundle of `{0}` has no executable program for the image to start")]
         #[hint("name one with --entrypoint")]

@@ -35,7 +35,8 @@ fn runtime(world: &World, layer: &[u8], settings: Value) -> Server {
     let config = json!({"os": "linux", "architecture": ARCHITECTURE, "config": settings, "rootfs": rootfs});
     let config = contents.add("application/vnd.docker.container.image.v1+json", config.to_string().as_bytes());
     let layers = [contents.add("application/vnd.docker.image.rootfs.diff.tar", layer)];
-    contents.set("1", json!({"schemaVersion": 2, "config": config, "layers": layers}).to_string().as_bytes());
+    let manifest = json!({"schemaVersion": 2, "config": config, "layers": layers}).to_string();
+    ["1", &sha256(manifest.as_bytes())].iter().for_each(|name| contents.set(name, manifest.as_bytes()));
     let server = contents.serve();
     world.recipe("runtime", format!("base.image = '{}/runtime:1'", server.host()));
     server
@@ -153,9 +154,8 @@ fn a_new_program_is_a_small_push() {
     // What was compressed, the sizes of the blobs that the registry was sent, and the requests.
     let push = |world: &World, name: &str| {
         let before = registry.requests().len();
-        let ran = world.forge(&format!("bundle {name} -o oci://{}/programs:{name}", registry.host())).success();
-        let has_ended =
-            |requests: &[String]| requests.last().is_some_and(|last| last.starts_with("PUT /v2/programs/manifests"));
+        let ran = world.forge(&format!("bundle {name} -o oci://{}/{name}:1", registry.host())).success();
+        let has_ended = |requests: &[String]| requests.last().is_some_and(|last| last.ends_with("/manifests/1"));
         // The registry logs a request after it has answered.
         let logs =
             (0..500).map(|wait| (std::thread::sleep(std::time::Duration::from_millis(wait)), registry.requests()).1);
@@ -180,7 +180,7 @@ fn a_new_program_is_a_small_push() {
     bash(&world.project, "rm ../store/memos/*");
     let (compressed, sizes, _) = push(&world, "other");
     assert_eq!((compressed, sizes.len()), (3, 0));
-    let source = format!("docker://{}/programs:other", registry.host());
+    let source = format!("docker://{}/other:1", registry.host());
     bash(
         &world.project,
         &format!("skopeo --insecure-policy copy -q --src-tls-verify=false {source} oci:pulled:latest"),
