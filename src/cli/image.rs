@@ -7,7 +7,9 @@ use clap::Args;
 
 use super::building::Built;
 use super::context::{Context, Selection, Variants};
+use super::lock::plan_all;
 use super::{Result, bytes, usage};
+use crate::lock::Refresh;
 use crate::net::public_url;
 use crate::plan::Step;
 use crate::platform::Os;
@@ -74,19 +76,14 @@ impl ImageFlags {
                 .hint("choose a Linux --platform, or give --output a directory or an archive such as NAME.zip")
                 .into());
         }
-        let named = match self.image_base.as_deref() {
-            Some(SCRATCH) => return Ok(Some(ImageOrder { wishes, base: Some(None) })),
-            Some(base) => Some(select_base(context, &selection, base)?),
+        let declared = selection.graph.nodes[selection.graph.root].recipe.bundle.base.as_ref();
+        let base = match self.image_base.as_deref() {
+            None if declared.is_none() => return Ok(Some(ImageOrder { wishes, base: None })),
             None => declared_base(context, &selection)?,
+            Some(SCRATCH) => None,
+            Some(name) => Some(select_base(context, &selection, name)?),
         };
-        let Some(named) = named else {
-            let is_scratch = selection.graph.nodes[selection.graph.root].recipe.bundle.base.is_some();
-            return Ok(Some(ImageOrder { wishes, base: is_scratch.then_some(None) }));
-        };
-        let pins = context.pins()?;
-        let base = context.plan(&context.engine()?, &pins, &[named])?.remove(0).root;
-        pins.save(&[])?;
-        Ok(Some(ImageOrder { wishes, base: Some(Some(base)) }))
+        Ok(Some(ImageOrder { wishes, base: Some(base.map(|base| pin(context, &[base])).transpose()?) }))
     }
 
     fn output(&self, context: &Context, name: &str, output: &Path) -> Result<Option<ImageOutput>> {
@@ -174,6 +171,16 @@ fn select_base(context: &Context, of: &Selection, name: &str) -> Result<Selectio
         return Err(message!("`{name}` is not a base").hint(hint).into());
     }
     Ok(Selection { target, graph })
+}
+
+/// This too comes before the build, since a project's first pin changes its keys.
+fn pin(context: &Context, base: &[Selection; 1]) -> Result<Arc<Step>> {
+    let (engine, pins) = (context.engine()?, context.pins()?);
+    context.admit(&engine, base)?;
+    let plan = plan_all(&engine, &pins, base, Refresh::Nothing)?.remove(0);
+    pins.save(&[])?;
+    pins.changes().iter().for_each(|(_, pin)| context.terminal.status("Pinned", &pin.label()));
+    Ok(plan.root)
 }
 
 fn words(flag: &str, text: Option<&str>) -> Result<Vec<String>> {
