@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::building::Built;
-use super::context::{Context, Selection, Variants};
+use super::context::{Context, Selection, Variants, checkouts};
 use super::lock::plan_all;
 use super::{Result, bytes, usage};
 use crate::lock::Refresh;
@@ -109,6 +109,7 @@ impl ImageFlags {
         if !scheme.eq_ignore_ascii_case("oci") || !has_host {
             return refuse("it names no registry");
         }
+        checkouts::refuse(context, "pushing an image")?;
         match address.parse::<Reference>()? {
             reference if reference.digest().is_some() => refuse("the image decides its own digest"),
             _ if self.tag.is_some() => refuse("--tag is for an archive"),

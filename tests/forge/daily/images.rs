@@ -118,7 +118,8 @@ fn run_unpacked(world: &World, layout: &str) -> String {
 #[test]
 #[ignore = "needs user namespaces, a Debian mirror, CMake, docker-registry, skopeo and umoci; run scripts/test"]
 fn skopeo_accepts_an_image_of_the_real_stack_and_its_program_runs_in_the_root_that_umoci_unpacks() {
-    let (mut world, open, secure) = (World::named("a 'project'"), Registry::plain(), Registry::secure());
+    let (mut world, open, secure) =
+        (World::named("a 'project'").on_shared_store(), Registry::plain(), Registry::secure());
     stack::write(&world.project);
     real_runtime(&world, &open, CXX_RUNTIME);
     let (printed, _) = archive(&world, "app --image-base runtime");
@@ -133,7 +134,7 @@ fn skopeo_accepts_an_image_of_the_real_stack_and_its_program_runs_in_the_root_th
     assert_eq!(pushed.trim_end(), pinned.replace('@', ":1@"));
 
     let copies = format!(
-        "chmod -R u+w .forge ../store; rm -r .forge ../store; copy() {{ skopeo --insecure-policy copy -q \"$@\"; }}
+        "copy() {{ skopeo --insecure-policy copy -q \"$@\"; }}
          copy oci-archive:out.oci.tar oci:archived:latest
          copy docker-archive:out.oci.tar:app:latest oci:loaded:latest
          copy --src-tls-verify=false --src-creds {USER}:{PASSWORD} docker://{pinned} oci:pulled:latest
@@ -406,6 +407,8 @@ fn the_base_takes_the_programs_options_and_is_pinned_with_it() {
     world.forge("bundle app --locked -o app.oci.tar").failure().says("lockfile");
     world.forge("lock app").success().says("runtime:1");
     world.forge("bundle app --locked -o app.oci.tar").success();
+    world.write("own/a", "").write("edited/a", "").edit("recipes/app.toml", "bundle", "source.path = '../own'\nbundle");
+    world.forge("bundle app --source app=edited -o app.oci.tar").success();
 }
 
 #[test]
@@ -423,6 +426,7 @@ fn a_mistake_in_asking_for_an_image_is_refused_before_the_build() {
         ("app -o oci://team/app:1 --offline", "names no registry"),
         ("app -o docker://127.0.0.1:1/app --offline", "names no registry"),
         ("app -o oci://127.0.0.1:1/app --tag a --offline", "--tag is for an archive"),
+        ("app -o oci://127.0.0.1:1/app --source app=. --offline", "does not take --source"),
         ("app -o oci://127.0.0.1:1/app --offline", "--offline forbids"),
     ] {
         assert_eq!(world.forge(&format!("bundle {arguments}")).failure().says(words).subjects("Building"), [""; 0]);
