@@ -63,6 +63,9 @@ impl Add {
             }
         }
         self.check_usage(&names);
+        if !names.is_empty() {
+            context.warn_of_old_copies();
+        }
         let (present, pins) = (context.project.names()?, context.pins()?);
         let defaults = context.select(&names, Variants::Default)?;
         let from_catalog = every_form(context, &names)?;

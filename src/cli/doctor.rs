@@ -4,6 +4,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::context::Context;
+use super::corrections::old_copies;
 use super::wrap::{columns, wrap};
 use super::{Result, exit_code, print, print_json};
 use crate::cache::{CacheConfig, caution};
@@ -105,6 +106,7 @@ fn examine(context: &Context, services: &Services) -> Vec<Check> {
     }
     checks.extend(services.caches.configs().map(|cache| Check::new("cache", examine_cache(cache))));
     checks.extend(examine_lockfile(context, store).map(|result| Check::new("lockfile", result)));
+    checks.extend(old_copies(context).map(|warning| Check::new("recipes", Err(warning))));
     checks
 }
 

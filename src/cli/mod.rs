@@ -7,6 +7,7 @@ mod bundle;
 mod cache;
 mod cmake;
 mod context;
+mod corrections;
 mod describe;
 mod disk;
 mod doctor;
@@ -17,6 +18,7 @@ mod init;
 mod inspect;
 mod list;
 mod lock;
+mod outdated;
 mod plan;
 mod push;
 mod remote;
@@ -109,6 +111,7 @@ enum Command {
     Bundle(bundle::Bundle),
     Lock(lock::Lock),
     Update(update::Update),
+    Outdated(outdated::Outdated),
     Add(add::Add),
     Init(init::Init),
     List(list::List),
@@ -216,11 +219,13 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         Command::Shell(command) => command.run(&context()?),
         Command::Bundle(command) => command.run(&context()?),
         Command::Lock(command) => command.run(&context()?),
+        Command::Update(command) if command.catalog => command.take_corrections(context()?),
         Command::Update(command) => command.run(&context()?),
         Command::Add(command) => command.run(&context()?),
         Command::Init(command) => command.run(&context()?),
         Command::List(command) => command.run(context()?),
         Command::Graph(command) => command.run(&context()?),
+        Command::Outdated(command) => command.run(&context()?),
         Command::Log(command) => command.run(&context()?),
         Command::Why(command) => command.run(&context()?),
         Command::Inspect(command) => command.run(&context()?),

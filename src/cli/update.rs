@@ -22,7 +22,7 @@ use crate::source::Pin;
 
 /// Move pins to what their origins have now, and show what moved
 #[derive(Args)]
-#[command(after_help = "Example:\n  forge update rocprofiler --dry-run")]
+#[command(after_help = "Examples:\n  forge update rocprofiler --dry-run\n  forge update --catalog --dry-run")]
 pub struct Update {
     /// The recipes whose own pins move; those of their needs stay [default: all]
     #[arg(value_name = "NAME")]
@@ -33,6 +33,9 @@ pub struct Update {
     /// Print what moved and what will rebuild as JSON
     #[arg(long)]
     json: bool,
+    /// Move no pin, but merge the catalog's corrections into the recipes copied from it; --dry-run prints the diff
+    #[arg(long)]
+    pub(super) catalog: bool,
 }
 
 /// How one pin moved.
@@ -106,6 +109,10 @@ impl Update {
 
     fn concerns(&self, selection: &Selection) -> bool {
         self.names.is_empty() || selection.graph.nodes.iter().any(|node| self.names.contains(&node.recipe.name))
+    }
+
+    pub fn take_corrections(self, context: Context) -> Result {
+        super::corrections::take(context, &self.names, self.dry_run, self.json)
     }
 
     fn print(&self, context: &Context, movements: &[Movement], rebuilds: &BTreeSet<Rebuild>) -> Result<()> {

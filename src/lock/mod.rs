@@ -2,11 +2,14 @@
 //! this machine's compilers. What is unpinned is resolved here, which may take a base from the
 //! engine. With a complete lockfile, this reads the project's files and nothing else.
 
+mod outdated;
 mod python;
 mod questions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+pub use outdated::{Finding, survey};
 
 use crate::digest::Fields;
 use crate::document::Diagnostic;

@@ -1,12 +1,14 @@
 //! This repository's recipes and their pins, compiled in. A recipe's own files, if it has any, are
 //! in the directory of its name. So are those of a file that recipes extend, such as `shared/ort`.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use include_dir::{Dir, DirEntry, include_dir};
+use include_dir::{Dir, DirEntry, File, include_dir};
 use serde::Serialize;
 
+use super::copies::labelled;
 use crate::document::Document;
 use crate::lockfile::Lockfile;
 use crate::store::{hand_over, make_directories};
@@ -74,7 +76,7 @@ impl Tested {
 }
 
 pub(super) fn names() -> Vec<String> {
-    let name = |file: &include_dir::File| Some(file.path().to_str()?.strip_suffix(".toml")?.to_owned());
+    let name = |file: &File| Some(file.path().to_str()?.strip_suffix(".toml")?.to_owned());
     let mut names: Vec<_> = RECIPES.files().filter_map(name).collect();
     names.sort();
     names
@@ -82,6 +84,17 @@ pub(super) fn names() -> Vec<String> {
 
 pub(super) fn recipe(name: &str) -> Option<&'static [u8]> {
     Some(RECIPES.get_file(format!("{name}.toml"))?.contents())
+}
+
+/// Each file's text, by its path in `recipes/`.
+pub(super) fn files() -> BTreeMap<String, String> {
+    let (mut files, mut due) = (BTreeMap::new(), vec![&RECIPES]);
+    while let Some(directory) = due.pop() {
+        let text = |file: &File| Some((file.path().to_str()?.replace('\\', "/"), file.contents_utf8()?.to_owned()));
+        files.extend(directory.files().filter_map(text));
+        due.extend(directory.dirs());
+    }
+    files
 }
 
 /// Empty if this forge was compiled beside a damaged lockfile, which then only costs a lookup.
@@ -93,11 +106,11 @@ pub(super) fn lockfile() -> Lockfile {
 /// The recipe comes last, so a copy that is cut short is taken up again.
 pub(super) fn copy(name: &str, recipes: &Path) -> io::Result<()> {
     make_directories(recipes.join(name).parent().unwrap_or(recipes))?;
-    let entries = [name.to_owned(), format!("{name}.toml")].map(|path| RECIPES.get_entry(path));
-    entries.into_iter().flatten().try_for_each(|entry| copy_entry(entry, recipes))
+    RECIPES.get_entry(name).into_iter().try_for_each(|entry| copy_entry(entry, recipes))?;
+    let text = labelled(name, &String::from_utf8_lossy(recipe(name).unwrap_or_default()));
+    write_new(&recipes.join(format!("{name}.toml")), text.as_bytes())
 }
 
-/// A file that is there already is the user's, and stays.
 fn copy_entry(entry: &DirEntry, recipes: &Path) -> io::Result<()> {
     let path = recipes.join(entry.path());
     match entry {
@@ -105,12 +118,17 @@ fn copy_entry(entry: &DirEntry, recipes: &Path) -> io::Result<()> {
             make_directories(&path)?;
             directory.entries().iter().try_for_each(|entry| copy_entry(entry, recipes))
         }
-        DirEntry::File(_) if path.exists() => Ok(()),
-        DirEntry::File(file) => {
-            let draft = path.with_added_extension(format!("{}.new", std::process::id()));
-            fs_err::write(&draft, file.contents())?;
-            hand_over(&draft);
-            fs_err::rename(draft, path)
-        }
+        DirEntry::File(file) => write_new(&path, file.contents()),
     }
+}
+
+/// A file that is there already is the user's, and stays.
+fn write_new(path: &Path, contents: &[u8]) -> io::Result<()> {
+    if path.exists() {
+        return Ok(());
+    }
+    let draft = path.with_added_extension(format!("{}.new", std::process::id()));
+    fs_err::write(&draft, contents)?;
+    hand_over(&draft);
+    fs_err::rename(draft, path)
 }

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod config;
+mod copies;
 mod new_recipes;
 mod profiles;
 mod remotes;
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 
 pub use catalog::Tested;
 pub use config::Config;
+pub use copies::{CatalogCopy, Change, Corrections, Standing, related};
 pub use new_recipes::NewRecipes;
 pub use profiles::Profiles;
 pub use remotes::{Launcher, RemoteConfig};
@@ -48,6 +50,8 @@ pub struct Project {
     templates: Mutex<BTreeMap<String, Arc<Template>>>,
     /// The files that were read from the catalog and are not in the project yet, with their names there.
     borrowed: Mutex<BTreeMap<PathBuf, String>>,
+    /// Texts that are read in place of these files.
+    drafts: BTreeMap<PathBuf, String>,
 }
 
 impl Project {
@@ -63,13 +67,14 @@ impl Project {
             has_files: true,
             templates: Mutex::default(),
             borrowed: Mutex::default(),
+            drafts: BTreeMap::new(),
         })
     }
 
     /// The catalog alone, whatever a project has copied from it or set.
     pub fn catalog() -> Self {
-        let (templates, borrowed) = Default::default();
-        Self { root: "catalog".into(), config: Config::default(), has_files: false, templates, borrowed }
+        let (templates, borrowed, drafts) = Default::default();
+        Self { root: "catalog".into(), config: Config::default(), has_files: false, templates, borrowed, drafts }
     }
 
     pub fn root(&self) -> &Path {
@@ -130,8 +135,21 @@ impl Project {
         Ok(names)
     }
 
+    /// Whether it has read files of the catalog that it lacks.
+    pub fn is_borrowing(&self) -> bool {
+        self.has_files && !self.borrowed.lock().is_empty()
+    }
+
+    /// From now on it reads these texts in place of their files.
+    pub fn try_drafts(&mut self, drafts: BTreeMap<PathBuf, String>) {
+        (self.drafts, self.templates, self.borrowed) = (drafts, Mutex::default(), Mutex::default());
+    }
+
     /// The project's file or, with none, the one that the catalog has for its place.
     fn read(&self, path: &Path) -> Result<Option<Document>, Diagnostic> {
+        if let Some(draft) = self.drafts.get(path) {
+            return Document::from_bytes(path, draft.as_bytes()).map(Some);
+        }
         if self.has_files
             && let Some(document) = Document::read(path)?
         {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::doubt::Doubt;
 use super::parts::Parts;
 use super::table::Place;
-use super::{Fetcher, Package, Pin};
+use super::{Fetcher, Outlook, Package, Pin};
 use crate::digest::{Checksum, Fields};
 use crate::document::Diagnostic;
 use crate::platform::Platform;
@@ -64,6 +64,9 @@ pub trait Pinnable: Kind {
 
     /// What the origin has now.
     fn resolve(&self, fetcher: &Fetcher, platform: Platform) -> Result<Self::Pin, Self::Error>;
+
+    /// What the origin has that is newer than the pin. It downloads as little as it can.
+    fn outlook(&self, fetcher: &Fetcher, pin: &Self::Pin) -> Result<Outlook, Self::Error>;
 
     /// The pinned files, which are then in the store.
     fn fetch(&self, fetcher: &Fetcher, pin: &Self::Pin) -> Result<(Tree, Links), Self::Error>;

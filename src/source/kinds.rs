@@ -11,7 +11,7 @@ use super::parts::Parts;
 use super::path::PathSource;
 use super::recipe::RecipeSource;
 use super::table::Reader;
-use super::{AptPin, CondaPin, Fetcher, GitPin, ImagePin, Package, PipPin, PrefetchPin, UrlPin};
+use super::{AptPin, CondaPin, Fetcher, GitPin, ImagePin, Outlook, Package, PipPin, PrefetchPin, UrlPin};
 use super::{apt, conda, git, image, pip, prefetch, url};
 use crate::digest::{Checksum, Fields};
 use crate::platform::Platform;
@@ -69,6 +69,17 @@ macro_rules! kinds {
                     $(Self::$variant(origin) => {
                         let pin = origin.resolve(fetcher, platform);
                         pin.map(Pin::$variant).map_err(|error| SourceError::$variant(error.into()))
+                    })*
+                    Self::Recipe(_) | Self::Path(_) => Err(self.wrong_pin()),
+                }
+            }
+
+            /// What the origin has that is newer than the pin.
+            pub fn outlook(&self, fetcher: &Fetcher, pin: &Pin) -> Result<Outlook, SourceError> {
+                match self {
+                    $(Self::$variant(origin) => {
+                        let Pin::$variant(pin) = pin else { return Err(self.wrong_pin()) };
+                        origin.outlook(fetcher, pin).map_err(|error| SourceError::$variant(error.into()))
                     })*
                     Self::Recipe(_) | Self::Path(_) => Err(self.wrong_pin()),
                 }

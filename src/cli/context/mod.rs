@@ -5,10 +5,11 @@ pub mod checkouts;
 mod selection;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 pub use selection::{Selection, Variants};
 
+use super::corrections::old_copies;
 use super::lock::chosen_versions;
 use super::{Global, Result, Terminal};
 use crate::cache::Caches;
@@ -34,6 +35,7 @@ pub struct Context {
     pub env: Environment,
     pub directory: PathBuf,
     pub project: Project,
+    old_copies_told: Once,
 }
 
 impl Context {
@@ -50,6 +52,7 @@ impl Context {
             directory,
             global,
             terminal,
+            old_copies_told: Once::new(),
         })
     }
 
@@ -132,7 +135,19 @@ impl Context {
         self.adopt(selections)
     }
 
+    /// For a command that takes from the catalog, whose recipes may build the wrong thing on old copies.
+    pub fn warn_of_old_copies(&self) {
+        self.old_copies_told.call_once(|| old_copies(self).iter().for_each(|warning| self.terminal.warn(warning)));
+    }
+
+    fn warn_if_mixing(&self) {
+        if self.project.is_borrowing() {
+            self.warn_of_old_copies();
+        }
+    }
+
     pub fn adopt(&self, selections: &[Selection]) -> Result<()> {
+        self.warn_if_mixing();
         for selection in selections {
             if !self.global.source.is_empty() && self.project.borrows_for(&selection.graph) {
                 let name = &selection.target.name;

@@ -102,7 +102,9 @@ impl Context {
                 let profile = self.project.config.profiles.get(profile.as_deref().unwrap_or(RELEASE))?;
                 let build_platform = self.global.build_platform.unwrap_or(Platform::HOST);
                 let target = self.target_in(profile, name, variant, [platform, build_platform]);
-                selections.push(Selection { graph: Graph::load(&self.project, &target)?, target });
+                let graph = Graph::load(&self.project, &target);
+                self.warn_if_mixing();
+                selections.push(Selection { graph: graph?, target });
             }
         }
         self.check_option_names(&selections)?;

@@ -23,6 +23,7 @@ mod links;
 mod listing;
 mod machine;
 mod merge;
+mod newer;
 mod origin;
 mod part;
 mod pin;

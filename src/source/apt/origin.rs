@@ -9,11 +9,11 @@ use crate::document::{Diagnostic, Document, Given, List};
 use crate::net::omitted_from;
 use crate::platform::Platform;
 use crate::report::message;
-use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Packaging, Pinnable};
 use crate::source::parts::Parts;
 use crate::source::table::Place;
+use crate::source::{Fetcher, Outlook};
 use crate::tree::{Links, Tree};
 
 #[derive(Clone, Debug)]
@@ -115,6 +115,10 @@ impl Pinnable for AptSource {
 
     fn resolve(&self, fetcher: &Fetcher, platform: Platform) -> Result<AptPin, AptError> {
         super::pin(fetcher, self, platform)
+    }
+
+    fn outlook(&self, fetcher: &Fetcher, pin: &AptPin) -> Result<Outlook, AptError> {
+        super::newer::outlook(fetcher, self, pin)
     }
 
     fn fetch(&self, fetcher: &Fetcher, pin: &AptPin) -> Result<(Tree, Links), AptError> {

@@ -106,7 +106,7 @@ fn resolve_root(fetcher: &Fetcher<'_>, wanted: &RootPackages<'_>, lower: Option<
     }
 }
 
-fn source_question(source: &AptSource, platform: Platform) -> AptPin {
+pub(super) fn source_question(source: &AptSource, platform: Platform) -> AptPin {
     AptPin { without: sorted(&source.without), ..question(&source.packages, Some(&source.repository), platform) }
 }
 
@@ -147,11 +147,11 @@ fn check(question: &AptPin) -> Result<(), AptError> {
     relations(&question.request).map(drop)
 }
 
-fn relations(request: &[String]) -> Result<Vec<Relation<'_>>, AptError> {
+pub(super) fn relations(request: &[String]) -> Result<Vec<Relation<'_>>, AptError> {
     request.iter().map(|text| Relation::parse(text).ok_or_else(|| AptError::BadRequest(text.clone()))).collect()
 }
 
-fn suite(fetcher: &Fetcher<'_>, repository: &Repository, platform: Platform) -> Result<Suite, AptError> {
+pub(super) fn suite(fetcher: &Fetcher<'_>, repository: &Repository, platform: Platform) -> Result<Suite, AptError> {
     let trust = match (&repository.key, &repository.url) {
         _ if repository.trusted => Trust::Unchecked,
         (Some(key), _) => Trust::Keys(Keyring::load(fetcher, key)?),
@@ -170,13 +170,25 @@ fn suite(fetcher: &Fetcher<'_>, repository: &Repository, platform: Platform) -> 
 
 fn answer(
     fetcher: &Fetcher<'_>,
-    mut pin: AptPin,
+    pin: AptPin,
     suites: &[Suite],
     installed: &Index,
     purpose: Purpose<'_>,
 ) -> Result<AptPin, AptError> {
+    let listings = parallel::try_map(suites, 4, |suite| suite.list(fetcher, pin.platform.arch.debian_name()))?;
+    choose(fetcher, pin, suites, &listings, installed, purpose)
+}
+
+/// `listings` are those of `suites`.
+pub(super) fn choose(
+    fetcher: &Fetcher<'_>,
+    mut pin: AptPin,
+    suites: &[Suite],
+    listings: &[Listing],
+    installed: &Index,
+    purpose: Purpose<'_>,
+) -> Result<AptPin, AptError> {
     let architecture = pin.platform.arch.debian_name();
-    let listings = parallel::try_map(suites, 4, |suite| suite.list(fetcher, architecture))?;
     let mut universe = Universe::new(architecture);
     universe.add(installed, Standing::Installed, 0);
     for (number, listing) in listings.iter().enumerate() {
@@ -202,7 +214,7 @@ fn answer(
         pin.date = listing.release.date.map(rfc3339);
     }
     let urls: BTreeSet<_> = pin.packages.iter().filter_map(|deb| deb.url.as_ref().or(pin.url.as_ref())).collect();
-    pin.archives = urls.into_iter().filter_map(|url| archive(url, architecture, suites, &listings)).collect();
+    pin.archives = urls.into_iter().filter_map(|url| archive(url, architecture, suites, listings)).collect();
     Ok(pin)
 }
 

@@ -8,6 +8,7 @@ mod fetch;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod index;
+mod newer;
 mod origin;
 mod package;
 mod pin;

@@ -18,7 +18,7 @@ use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Packaging, Pinnable};
 use crate::source::parts::Parts;
 use crate::source::table::Place;
-use crate::source::{Fetcher, Pinned};
+use crate::source::{Fetcher, Outlook, Pinned};
 use crate::tree::{Links, Tree};
 
 const VIRTUAL_PACKAGES: [&str; 5] = ["cuda", "cuda_arch", "glibc", "linux", "win"];
@@ -176,6 +176,10 @@ impl Pinnable for CondaSource {
 
     fn resolve(&self, fetcher: &Fetcher, platform: Platform) -> Result<CondaPin, CondaError> {
         solve::pin(fetcher, self, platform)
+    }
+
+    fn outlook(&self, fetcher: &Fetcher, pin: &CondaPin) -> Result<Outlook, CondaError> {
+        super::newer::outlook(fetcher, self, pin)
     }
 
     fn fetch(&self, fetcher: &Fetcher, pin: &CondaPin) -> Result<(Tree, Links), CondaError> {

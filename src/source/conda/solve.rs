@@ -46,6 +46,22 @@ pub fn pin(fetcher: &Fetcher, source: &CondaSource, platform: Platform) -> Resul
     Ok(CondaPin { packages: packages.collect::<Result<_, _>>()?, ..source.question(platform) })
 }
 
+/// Every version of a package, in the first channel that has its name.
+pub(super) fn versions(
+    fetcher: &Fetcher,
+    source: &CondaSource,
+    platform: Platform,
+    name: &str,
+) -> Result<Vec<Version>, CondaError> {
+    for channel in &source.channels {
+        let records = Indexed::read(fetcher, channel, subdir(platform)?)?.records(name)?;
+        if !records.is_empty() {
+            return Ok(records.iter().map(|record| record.package_record.version.version().clone()).collect());
+        }
+    }
+    Ok(Vec::new())
+}
+
 fn subdir(platform: Platform) -> Result<&'static str, CondaError> {
     match (platform.os, platform.arch) {
         (Os::Linux, Arch::X86_64) => Ok("linux-64"),

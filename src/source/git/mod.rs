@@ -6,6 +6,7 @@
 mod error;
 mod lfs;
 mod location;
+mod newer;
 mod origin;
 mod pin;
 mod program;
@@ -30,6 +31,7 @@ use crate::store::StoredTree;
 use crate::tree::{Tree, TreePath};
 pub use error::{Failure, GitError};
 use location::Location;
+pub(super) use newer::newer_tag;
 pub use origin::GitSource;
 pub use pin::GitPin;
 use remote::Remote;

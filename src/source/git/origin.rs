@@ -9,11 +9,11 @@ use crate::digest::Fields;
 use crate::document::{Diagnostic, Given};
 use crate::net::{omitted_from, public_url};
 use crate::platform::Platform;
-use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Packaging, Pinnable};
 use crate::source::parts::Parts;
 use crate::source::table::Place;
+use crate::source::{Fetcher, Outlook};
 use crate::tree::{Links, Tree};
 
 #[derive(Clone, Debug)]
@@ -98,6 +98,10 @@ impl Pinnable for GitSource {
 
     fn resolve(&self, fetcher: &Fetcher, _: Platform) -> Result<GitPin, GitError> {
         super::pin(fetcher, self)
+    }
+
+    fn outlook(&self, fetcher: &Fetcher, pin: &GitPin) -> Result<Outlook, GitError> {
+        super::newer::outlook(fetcher, self, pin)
     }
 
     fn fetch(&self, fetcher: &Fetcher, pin: &GitPin) -> Result<(Tree, Links), GitError> {

@@ -54,6 +54,11 @@ impl Refs {
         self.0.iter().find(|(name, id)| **id == commit && name.starts_with("refs/")).map(|(name, _)| name.as_str())
     }
 
+    /// Each ref below `space`, such as `refs/tags/`, by its name there.
+    pub fn below<'a>(&'a self, space: &'a str) -> impl Iterator<Item = (&'a str, Oid)> {
+        self.0.iter().filter_map(move |(name, id)| Some((name.strip_prefix(space)?, *id)))
+    }
+
     pub fn resolve(&self, rev: &str) -> Result<Oid, Failure> {
         if let Some(id) = self.0.get(rev) {
             return Ok(*id);

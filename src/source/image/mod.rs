@@ -7,6 +7,7 @@
 mod flatten;
 mod layer;
 mod metadata;
+mod newer;
 mod origin;
 mod part;
 mod pin;

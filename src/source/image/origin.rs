@@ -6,11 +6,11 @@ use super::{ImageError, ImagePin};
 use crate::digest::Fields;
 use crate::document::{Diagnostic, Given};
 use crate::platform::Platform;
-use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Packaging, Pinnable};
 use crate::source::parts::Parts;
 use crate::source::table::Place;
+use crate::source::{Fetcher, Outlook};
 use crate::tree::{Links, Tree};
 
 #[derive(Clone, Debug)]
@@ -73,6 +73,10 @@ impl Pinnable for ImageSource {
 
     fn resolve(&self, fetcher: &Fetcher, platform: Platform) -> Result<ImagePin, ImageError> {
         super::pin(fetcher, &self.reference, platform)
+    }
+
+    fn outlook(&self, fetcher: &Fetcher, pin: &ImagePin) -> Result<Outlook, ImageError> {
+        super::newer::outlook(fetcher, pin)
     }
 
     fn fetch(&self, fetcher: &Fetcher, pin: &ImagePin) -> Result<(Tree, Links), ImageError> {

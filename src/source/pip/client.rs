@@ -76,6 +76,13 @@ impl Pip<'_> {
         })
     }
 
+    /// The names of the wheels that satisfy the requirements.
+    pub fn choose(&self, requirements: &[String], dependencies: bool) -> Result<Vec<String>, PipError> {
+        fs_err::write(self.facts.unwrap_or(self.directory).join("names-only"), "").map_err(StoreError::from)?;
+        let paths = self.resolve(requirements, dependencies)?.into_paths();
+        Ok(paths.iter().filter_map(|path| Some(path.file_name()?.to_string_lossy().into_owned())).collect())
+    }
+
     /// The pinned file, checked. Its own platforms and its hash keep pip from choosing a sibling.
     pub fn get(&self, package: &PipFile) -> Result<PathBuf, PipError> {
         let name = FileName::parse(&package.file)?;

@@ -6,6 +6,7 @@
 mod client;
 mod layout;
 mod name;
+mod newer;
 mod origin;
 mod pin;
 mod placeholder;

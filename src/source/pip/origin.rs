@@ -6,11 +6,11 @@ use super::{PipError, PipPin};
 use crate::digest::Fields;
 use crate::document::{Diagnostic, Given, List};
 use crate::platform::Platform;
-use crate::source::Fetcher;
 use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Packaging, Pinnable};
 use crate::source::parts::Parts;
 use crate::source::table::Place;
+use crate::source::{Fetcher, Outlook};
 use crate::tree::{Links, Tree};
 
 #[derive(Clone, Debug)]
@@ -94,6 +94,10 @@ impl Pinnable for PipSource {
 
     fn resolve(&self, fetcher: &Fetcher, platform: Platform) -> Result<PipPin, PipError> {
         super::pin(fetcher, self, platform)
+    }
+
+    fn outlook(&self, fetcher: &Fetcher, pin: &PipPin) -> Result<Outlook, PipError> {
+        super::newer::outlook(fetcher, pin)
     }
 
     fn fetch(&self, fetcher: &Fetcher, pin: &PipPin) -> Result<(Tree, Links), PipError> {

@@ -7,6 +7,8 @@ The arguments are MARKERS FACTS ARCHIVES, then pip's. pip has no option for any 
 - It runs a source archive to learn what that requires. Here the answer comes from
   FACTS/examined/FILE/; with none, the archive is copied to ARCHIVES and pip stops.
 - The packages whose metadata is in FACTS/installed/ count as installed.
+- If FACTS/names-only exists, each chosen file is saved empty. Where the index serves metadata
+  apart, the file is then never downloaded.
 
 So parts of pip are replaced. If one is not where it is expected, pip is not started.
 ARCHIVES is made only if it is, which tells a Python that cannot run pip from a pip that fails.
@@ -82,6 +84,10 @@ def construct_with_installed(factory: Any, *args: Any, **kwargs: Any) -> None:
     factory._installed_dists = {package.canonical_name: package for package in packages}
 
 
+def save_name(preparer: Any, request: Any) -> None:
+    Path(preparer.download_dir, request.link.filename).touch()
+
+
 if tuple(int(number) for number in re.findall(r"\d+", pip.__version__)[:2]) < OLDEST:
     refuse(f"is older than {OLDEST[0]}.{OLDEST[1]}")
 evaluate = replace("_vendor.packaging.markers", "Marker", "evaluate", by=evaluate_for_target)
@@ -90,5 +96,9 @@ replace("_internal.cli.cmdoptions", "check_dist_restriction", by=lambda *_args, 
 replace("_internal.distributions.sdist", "SourceDistribution", "prepare_distribution_metadata", by=recall_metadata)
 if (facts / "installed").exists():
     construct = replace("_internal.resolution.resolvelib.factory", "Factory", "__init__", by=construct_with_installed)
+if (facts / "names-only").exists():
+    preparing = ("_internal.operations.prepare", "RequirementPreparer")
+    replace(*preparing, "prepare_linked_requirements_more", by=lambda *_args, **_kwargs: None)
+    replace(*preparing, "save_linked_requirement", by=save_name)
 Path(archives).mkdir()
 runpy.run_module("pip", run_name="__main__", alter_sys=True)

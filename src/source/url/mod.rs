@@ -3,6 +3,7 @@
 //! The download's key holds the URL as well as the hash, so a changed URL with a stale hash is
 //! fetched, and fails, instead of quietly giving the old files.
 
+mod newer;
 mod origin;
 mod pin;
 #[cfg(test)]

@@ -11,7 +11,7 @@ use crate::source::doubt::Doubt;
 use crate::source::kind::{Kind, Packaging, Pinnable};
 use crate::source::parts::Parts;
 use crate::source::table::Place;
-use crate::source::{Fetcher, Handling};
+use crate::source::{Fetcher, Handling, Outlook};
 use crate::tree::{Links, Tree};
 
 #[derive(Clone, Debug)]
@@ -113,6 +113,10 @@ impl Pinnable for UrlSource {
 
     fn resolve(&self, fetcher: &Fetcher, _: Platform) -> Result<UrlPin, UrlError> {
         super::pin(fetcher, self)
+    }
+
+    fn outlook(&self, fetcher: &Fetcher, _: &UrlPin) -> Result<Outlook, UrlError> {
+        Ok(super::newer::outlook(fetcher, self))
     }
 
     fn fetch(&self, fetcher: &Fetcher, pin: &UrlPin) -> Result<(Tree, Links), UrlError> {

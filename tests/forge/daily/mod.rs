@@ -5,3 +5,5 @@ mod profiles;
 mod init;
 mod installing;
 mod images;
+mod corrections;
+mod outdated;

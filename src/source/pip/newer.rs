@@ -1,0 +1,44 @@
+//! The wheels that the requirements would get now, and later versions of those that they name.
+
+use std::collections::BTreeMap;
+
+use rattler_conda_types::Version;
+
+use super::client::Pip;
+use super::name::{FileName, project_name};
+use super::target::Target;
+use super::{PipError, PipPin, check_requirements};
+use crate::source::{Fetcher, Newer, Outlook, Pinned};
+
+pub(super) fn outlook(fetcher: &Fetcher, pin: &PipPin) -> Result<Outlook, PipError> {
+    check_requirements(&pin.requirements)?;
+    let target = Target::new(&pin.python, pin.platform)?;
+    let choose = |requirements: &[String], dependencies| {
+        let (directory, _slot) = (fetcher.store.scratch()?, fetcher.net.slot());
+        Pip { fetcher, target: &target, directory: directory.path(), facts: None }.choose(requirements, dependencies)
+    };
+    let files = choose(&pin.requirements, pin.dependencies)?;
+    let (pinned, now) = (pin.versions(), versions(&files)?);
+    let is_another_file = |name: &str| pin.packages.iter().any(|it| it.name == name && !files.contains(&it.file));
+    let mut newer = Newer::moves_of(&pinned, &now, is_another_file);
+
+    let name_of = |requirement: &String| {
+        project_name(
+            requirement.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).next().unwrap_or_default(),
+        )
+    };
+    let named = Vec::from_iter(pin.requirements.iter().map(name_of).filter(|name| pinned.contains_key(name)));
+    if !named.is_empty() {
+        let order = |version: &String| version.parse::<Version>().ok();
+        for (name, newest) in versions(&choose(&named, false)?)? {
+            let is_beyond =
+                |old: &&String| now.get(&name).into_iter().chain([*old]).all(|it| order(&newest) > order(it));
+            newer.extend(pinned.get(&name).filter(is_beyond).map(|old| Newer::beyond(&name, old, &newest)));
+        }
+    }
+    Ok(Outlook::Checked(newer))
+}
+
+fn versions(files: &[String]) -> Result<BTreeMap<String, String>, PipError> {
+    files.iter().map(|file| FileName::of_wheel(file).map(|it| (it.project(), it.version.to_owned()))).collect()
+}
