@@ -22,12 +22,10 @@ pub(super) fn outlook(fetcher: &Fetcher, pin: &PipPin) -> Result<Outlook, PipErr
     let is_another_file = |name: &str| pin.packages.iter().any(|it| it.name == name && !files.contains(&it.file));
     let mut newer = Newer::moves_of(&pinned, &now, is_another_file);
 
-    let name_of = |requirement: &String| {
-        project_name(
-            requirement.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).next().unwrap_or_default(),
-        )
-    };
-    let named = Vec::from_iter(pin.requirements.iter().map(name_of).filter(|name| pinned.contains_key(name)));
+    // As they are spelled, since pip 23.0 holds that against the metadata.
+    let is_past_name = |c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c);
+    let names = pin.requirements.iter().filter_map(|requirement| requirement.split(is_past_name).next());
+    let named = Vec::from_iter(names.filter(|name| pinned.contains_key(&project_name(name))).map(String::from));
     if !named.is_empty() {
         let order = |version: &String| version.parse::<Version>().ok();
         for (name, newest) in versions(&choose(&named, false)?)? {

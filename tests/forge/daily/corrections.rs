@@ -218,10 +218,7 @@ fn a_recipe_that_shares_only_a_name_or_comes_from_a_later_forge_is_left_alone() 
 fn corrections_that_would_break_another_recipe_are_not_taken() {
     let world = with_cuda();
     world.recipe("broken", "needs = 'nothing'");
-    world.recipe(
-        "ours",
-        "extends = 'cuda.toml'\nexport.env.A = '{{ cuda_libraries + 1 if cuda_libraries is defined else 1 }}'",
-    );
+    world.recipe("ours", "extends = 'cuda.toml'\noptions.cuda_libraries = 1");
     let before = snapshot(&world);
     world.forge(TAKE).failure().says("no file was changed").says("ours.toml");
     assert_eq!(snapshot(&world), before);

@@ -41,7 +41,7 @@ fn git_has_later_tags_and_moved_branches_and_so_has_the_url_of_a_release() {
         Server::new(move |it| if it.path().ends_with(".tar.gz") { Response::ok(archive.clone()) } else { git(it) });
     world.write("forge.toml", format!("mirrors.'https://code.invalid/' = '{}'", server.url("/")));
     let source = |rev: &str| format!("source = {{ git = 'https://code.invalid/acme/lib', rev = '{rev}' }}");
-    world.recipe("tag", source("v{{ lib }}") + "\noptions.lib = '1.9.0'").recipe("branch", source("main"));
+    world.recipe("tag", source("v{{ release }}") + "\noptions.release = '1.9.0'").recipe("branch", source("main"));
     world.recipe("commit", source(&first)).recipe("app", "needs = 'tag'");
     world.recipe("release", "source.url = 'https://code.invalid/acme/lib/archive/refs/tags/v1.9.0.tar.gz'");
     world.recipe("plain", "source.url = 'https://code.invalid/lib-1.9.0.tar.gz'");
@@ -53,8 +53,7 @@ fn git_has_later_tags_and_moved_branches_and_so_has_the_url_of_a_release() {
     repositories.run("acme/lib", "for tag in v1.10.0 v2.0.0-rc1 other-3.0; do git tag $tag; done");
     let tags = ["commit", "release", "tag"].map(|name| format!("{name} tag v1.9.0 v1.10.0 edit"));
     assert_eq!(newer(&world, ""), [&[format!("branch commit {first} {second} update")], &tags[..]].concat());
-    let table =
-        "Recipe  Source   Pinned  Available  Next step\ntag     git tag  v1.9.0  v1.10.0    change the option `lib`\n";
+    let table = "Recipe  Source   Pinned  Available  Next step\ntag     git tag  v1.9.0  v1.10.0    change the option `release`\n";
     assert_eq!(world.forge("outdated app").success().stdout, table);
     let all = world.forge("outdated").success().stdout;
     assert!(all.contains("forge update branch\n") && all.contains("edit recipes/commit.toml\n"), "{all}");
@@ -129,7 +128,7 @@ fn wheels_are_newer_for_the_target_and_none_is_downloaded_where_the_index_has_me
     let mut world = World::new();
     let add = |world: &World, version: &str, platform: &str| {
         let (file, page) = (format!("sdk_libs-{version}-py3-none-{platform}.whl"), "index/sdk-libs/index.html");
-        let metadata = format!("Metadata-Version: 2.1\nName: sdk-libs\nVersion: {version}\n");
+        let metadata = format!("Metadata-Version: 2.1\nName: SDK_libs\nVersion: {version}\n");
         let info = |name, text: &str| Item::file(&format!("sdk_libs-{version}.dist-info/{name}"), text);
         let wheel = zip_of(&[info("METADATA", &metadata), info("WHEEL", "Wheel-Version: 1.0\n")], 1);
         world.write(format!("index/{file}"), wheel).write(format!("index/{file}.metadata"), metadata);
