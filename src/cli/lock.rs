@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::context::{Context, Selection};
+use super::context::{Context, Selection, Variants};
 use super::image::declared_base;
 use super::update::rebuilds;
 use super::{Result, print, print_json};
@@ -85,6 +85,17 @@ pub(super) fn every_form_in_every_profile(context: &Context, names: &[String]) -
     Ok(selections)
 }
 
+/// A recipe that was named, and that refuses every form on a platform of its own, gives its reason as for a build.
+fn refuse_unserved(context: &Context, names: &[String], selections: &[Selection]) -> Result<()> {
+    for name in names.iter().filter(|name| selections.iter().all(|selection| selection.target.name != **name)) {
+        let template = context.project.template(name)?;
+        if context.global.platform.is_none_or(|platform| template.serves(platform)) {
+            context.select(std::slice::from_ref(name), Variants::Default)?;
+        }
+    }
+    Ok(())
+}
+
 /// Each target with each of the `listed` platforms that could build it.
 fn with_machines(targets: &[Platform], listed: &[Platform]) -> Vec<[Platform; 2]> {
     let mut machines: Vec<_> = listed.iter().copied().filter(|platform| platform.os != Os::Android).collect();
@@ -117,6 +128,7 @@ fn stale(context: &Context, pins: &Pins, selections: &[Selection]) -> Vec<Pin> {
 impl Lock {
     pub fn run(self, context: &Context) -> Result {
         let selections = every_form(context, &context.or_all(&self.names)?)?;
+        refuse_unserved(context, &self.names, &selections)?;
         let (engine, mut pins) = (context.engine()?, context.pins()?);
         let upgrades = self.upgrade && pins.upgrade()?;
         context.admit_for_pinning(&engine, &selections)?;

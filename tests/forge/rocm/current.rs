@@ -1,6 +1,7 @@
 //! ROCm 7.14 and 10.x, whose packages have other hosts, names and directories.
 
 use super::{Hosts, compile_a_kernel, load_migraphx_from_a_bundle, names, read};
+use crate::support::amd;
 use crate::world::World;
 
 #[test]
@@ -14,7 +15,17 @@ fn each_release_comes_from_its_own_repository_and_packages() {
         assert_eq!(names(&prefix.join("lib")), "libhsa-amd-aqlprofile64.so libhsa-amd-aqlprofile64.so.1");
     }
     assert!(!world.read("lockfile.toml").contains("llvm"));
-    world.forge("build rocm-core --with rocm=10.1.1").failure().says("claims rocm 10.1.1").says("says 10.1.0");
+}
+
+#[test]
+#[ignore = "needs docker-registry and apt-get; run scripts/test"]
+fn a_release_that_is_not_out_is_refused_by_name_from_the_index_alone() {
+    let (world, apt) = (World::new(), amd::apt());
+    world.write("forge.toml", format!("[mirrors]\n{}", amd::mirrors(&apt)));
+    for (recipe, release) in [("rocm", "10.1.1"), ("rocm-core", "10.9.0"), ("aqlprofile", "7.14.9")] {
+        world.forge(&format!("build {recipe} --with rocm={release}")).failure().says(&release[..4]);
+    }
+    assert!(apt.log().iter().all(|request| !request.path().ends_with(".deb")));
 }
 
 #[test]
@@ -62,6 +73,19 @@ fn a_release_that_a_recipe_cannot_serve_is_refused_by_name_before_any_download()
         ("rocm", "7.2", "in three parts"),
         ("rocm", "10.1", "in three parts"),
         ("rocm", "latest", "in three parts"),
+        ("rocm", "10.x.y", "in three parts"),
+        ("rocm", "10...", "in three parts"),
+        ("rocm-core", "7.14.x", "in three parts"),
+        ("aqlprofile", "10.1.x", "in three parts"),
+        ("likwid", "7.2.x", "in three parts"),
+        ("rocblas", "7.2.x", "in three parts"),
+        ("rocprofiler", "6.1.x", "in three parts"),
+        ("ort-migraphx", "10.x.y", "in three parts"),
+        ("ort-migraphx", "10.", "in three parts"),
+        ("rocm", "7.1.2", "the last of each series"),
+        ("rocblas", "7.2.5", "the last of each series"),
+        ("likwid", "6.1.5", "has no rocprofiler-sdk"),
+        ("rocprofiler", "6.0.2", "has no rocprofiler-register"),
         ("rocm-core", "7.13.0", "none of the repositories"),
         ("aqlprofile", "11.0.0", "none of the repositories"),
         ("likwid", "10.1.0", "rocprofiler v1"),
@@ -74,7 +98,25 @@ fn a_release_that_a_recipe_cannot_serve_is_refused_by_name_before_any_download()
         ("ort-migraphx", "10.3.0", "--with migraphx="),
     ] {
         // Offline, a request would have failed with another message.
-        let refused = World::new().forge(&format!("build {recipe} --offline --with rocm={release}")).failure();
-        refused.says(reason).says(release);
+        for command in ["build", "lock"] {
+            let refused = World::new().forge(&format!("{command} {recipe} --offline --with rocm={release}")).failure();
+            refused.says(reason).says(release);
+        }
+    }
+}
+
+#[test]
+fn the_first_and_last_releases_that_a_recipe_serves_are_not_refused() {
+    let world = World::new();
+    for (recipe, releases) in [
+        ("rocm", "6.0.0 6.0.3 6.1.5 6.2.4 6.3.4 6.4.4 7.0.3 7.1.1 7.2.4 7.14.0 7.14.1 10.0.0 10.9.9"),
+        ("likwid", "6.2.0 7.2.4"),
+        ("ort-migraphx", "7.0.0 7.2.4 10.1.0 10.2.0"),
+        ("rocblas", "7.2.0 7.2.4"),
+        ("rocprofiler", "6.1.0 7.2.4"),
+    ] {
+        for release in releases.split(' ') {
+            world.forge(&format!("build {recipe} --offline --with rocm={release}")).failure().says("forge is offline");
+        }
     }
 }
