@@ -87,6 +87,8 @@ fn ort_tensorrt_builds_from_an_empty_directory_and_reaches_a_second_store_withou
 
     add(&world, "katago");
     assert_eq!(release_katago(&world, "tensorrt", "tensorrt"), NVIDIA_PROVIDERS);
+    // The real CUDA provider opens it only when a model needs it.
+    assert!(world.project.join("release/lib/libcufft.so.11").is_file());
 }
 
 #[test]
