@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::support::amd;
 use crate::support::archives::tar_gz;
 use crate::support::server::{Response, Server};
 use crate::vendors::{Vendors, add};
@@ -109,6 +110,9 @@ fn every_recipe_has_a_case_on_each_of_its_platforms_and_every_case_loads() {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     for case in cases {
         world.forge(&format!("graph --offline {}", text(&case["case"]))).success();
+        // `graph` lets releases clash, and `lock` refuses that before it asks for the network.
+        let locked = world.forge(&format!("lock --offline {}", text(&case["case"])));
+        assert!(locked.code == Some(0) || locked.stderr.contains("--offline"), "{case}: {}", locked.stderr);
         assert!(workflow.contains(&text(&case["runner"])), "{case}");
     }
     for recipe in world.forge("list --catalog --json").success().json().as_array().unwrap() {
@@ -120,15 +124,28 @@ fn every_recipe_has_a_case_on_each_of_its_platforms_and_every_case_loads() {
 }
 
 #[test]
+#[ignore = "needs Python; run scripts/test"]
+fn a_table_that_names_a_recipe_or_a_platform_that_the_catalog_lacks_stops_the_canary() {
+    let (world, script) = (World::new(), fs_err::read_to_string(format!("{TOP}/scripts/canary")).unwrap());
+    world.write("canary", script).edit("canary", r#""likwid": {LINUX"#, r#""likwid": {WINDOWS"#);
+    let ran = world.edit("canary", r#""rocblas","#, r#""roc-blas","#).shell("python3 canary --list");
+    assert_eq!(ran.says("has no likwid on windows-x86_64, roc-blas;").code, Some(2));
+}
+
+#[test]
 #[ignore = "needs namespaces, docker-registry and real packages; run scripts/test"]
 fn the_catalog_s_own_recipes_pass_against_the_stand_ins() {
     let (vendors, elsewhere) = (Vendors::shared(), Server::new(|_| Response::status(404)));
     let mut world = vendors.world();
-    add(&world, "ort-cpu zlib");
+    let apt = amd::apt();
+    world.write("forge.toml", world.read("forge.toml") + &amd::mirrors(&apt));
+    add(&world, "ort-android ort-cpu zlib");
     // Wheels come from the shared store, so that all else can be kept to loopback.
     world.forge("build cmake ninja").success();
     world.set("http_proxy", elsewhere.url("")).set("https_proxy", elsewhere.url("")).set("no_proxy", "127.0.0.1");
-    let ran = canary(&world, &format!("--store \"$FORGE_STORE\" {}", on_linux("ort-cpu zlib"))).success();
-    assert_eq!([row(&ran, "ort-cpu").0, row(&ran, "zlib").0], ["configured", "built"]);
+    let cases = on_linux("cuda ort-cpu zlib") + "aqlprofile 'ort-android --platform android-x86_64'";
+    let ran = canary(&world, &format!("--store \"$FORGE_STORE\" {cases}")).success();
+    let outcomes = ["aqlprofile", "cuda", "ort-android", "ort-cpu", "zlib"].map(|name| row(&ran, name).0);
+    assert_eq!(outcomes, ["built", "built", "configured", "configured", "built"]);
     assert_eq!(elsewhere.requests(), 0);
 }
