@@ -23,6 +23,7 @@ use crate::store::Store;
 use notes::Notes;
 
 pub(super) const DIRECTORY: &str = "fetch-content";
+const NOTES: &str = "notes";
 
 /// Where the `fetch-content` sources go, on this machine.
 pub(super) fn pinned_directory(setup: &JobSetup) -> PathBuf {
@@ -56,7 +57,7 @@ pub(super) fn warnings(
     action: &Action,
     recipe: &str,
 ) -> Result<Vec<Message>, ExecError> {
-    let Notes { used, wanted } = Notes::read(setup);
+    let Notes { used, wanted, .. } = Notes::read(setup);
     let unused = pinned_names(store, action)?.into_iter().filter(|name| !used.contains(name)).map(|name| {
         message!("the build of `{recipe}` never asked for `{name}`, which a source gives as `fetch-content`")
             .with_hints(suggestion(&name, wanted.iter().map(|it| &it.name)))
@@ -70,6 +71,16 @@ pub(super) fn warnings(
             .hint(format!("pin it in the recipe:\n{}", it.source()))
     });
     Ok(unused.chain(unpinned).collect())
+}
+
+/// Whether CMake has met an external project that is given any of the build's own sources.
+pub(super) fn has_nested_build(setup: &JobSetup) -> bool {
+    Notes::read(setup).is_nested
+}
+
+/// For a directory that will be configured from nothing.
+pub(super) fn forget_notes(setup: &JobSetup) -> std::io::Result<()> {
+    crate::store::optional(fs_err::remove_file(setup.directory.join(DIRECTORY).join(NOTES))).map(drop)
 }
 
 fn pinned_names(store: &Store, action: &Action) -> Result<Vec<String>, ExecError> {

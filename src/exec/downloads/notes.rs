@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Read;
 
-use super::DIRECTORY;
+use super::{DIRECTORY, NOTES};
 use crate::exec::setup::JobSetup;
 use crate::net::public_url;
 
@@ -15,6 +15,8 @@ pub(super) struct Notes {
     pub used: BTreeSet<String>,
     /// The other dependencies that lie on a server, in the project's order.
     pub wanted: Vec<Dependency>,
+    /// Whether an external project is given any of the build's own sources.
+    pub is_nested: bool,
 }
 
 /// Something that a CMake project would download.
@@ -37,7 +39,7 @@ impl Notes {
     /// The job could write the file, so anything that is not a note is passed over.
     pub fn read(setup: &JobSetup) -> Self {
         let directory = setup.directory.join(DIRECTORY);
-        let (path, mut bytes) = (directory.join("notes"), Vec::new());
+        let (path, mut bytes) = (directory.join(NOTES), Vec::new());
         if !directory.is_symlink() && path.symlink_metadata().is_ok_and(|found| found.is_file()) {
             fs_err::File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)).ok();
         }
@@ -55,6 +57,10 @@ impl Notes {
         let (kind, name, address, version) = match line.split('\t').collect::<Vec<_>>()[..] {
             ["used", name] => {
                 self.used.insert(name.to_owned());
+                return;
+            }
+            ["nested"] => {
+                self.is_nested = true;
                 return;
             }
             ["git", name, address, tag] => (Kind::Git, name, address, tag),

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{paths, read_json, remove, replace};
 use crate::action::Action;
-use crate::assembly::merge_members;
+use crate::assembly::{HEADER_VARIABLES, merge_members};
 use crate::exec::ExecError;
 use crate::exec::setup::JobSetup;
 use crate::platform::{with_own_separators, with_slashes};
@@ -67,7 +67,8 @@ fn lay_out(store: &Store, tree: &Tree, place: &Path) -> Result<(), ExecError> {
         remove(place)?;
         store::make_directories(place)?;
         store.place(tree, place, Sharing::ReflinksElseHardLinks, &|_| false)?;
-        fs_err::write(mark, id)?;
+        fs_err::write(&mark, id)?;
+        [place, &mark].into_iter().for_each(store::hand_over);
     }
     Ok(())
 }
@@ -87,6 +88,14 @@ impl Translator<'_> {
             entry.remove("command");
             entry.insert("arguments".to_owned(), words.into());
         }
+        // The compiler finds the needs by a variable, which an editor lacks. With `=`, it looks in the base.
+        let headers = self.setup.env.get(HEADER_VARIABLES[0]).into_iter().flat_map(|list| list.split(':'));
+        if let Some(Value::Array(words)) = entry.get_mut("arguments") {
+            for directory in headers.filter(|directory| !directory.is_empty()) {
+                let is_in_base = self.base().is_some() && !directory.starts_with(&self.setup.inside);
+                words.extend(["-isystem".into(), format!("{}{directory}", if is_in_base { "=" } else { "" }).into()]);
+            }
+        }
         let build = format!("{}/build", self.setup.inside);
         let is_at_top = entry.get("directory").and_then(Value::as_str) == Some(&build);
         for value in entry.values_mut() {
@@ -95,11 +104,15 @@ impl Translator<'_> {
                 word => self.word(word, is_at_top),
             }
         }
-        if let Some(RootFs::Base(root)) = self.setup.sandbox.as_ref().map(|sandbox| &sandbox.root)
+        if let Some(root) = self.base()
             && let Some(Value::Array(words)) = entry.get_mut("arguments")
         {
             words.insert(words.len().min(1), format!("--sysroot={}", root.display()).into());
         }
+    }
+
+    fn base(&self) -> Option<&Path> {
+        if let RootFs::Base(root) = &self.setup.sandbox.as_ref()?.root { Some(root) } else { None }
     }
 
     /// Meson names the sources from the top of `$BUILD`.

@@ -3,7 +3,7 @@
 //!
 //! | What has changed | What stays |
 //! |---|---|
-//! | Only the contents of C-like files, which configuring did not read | All, and CMake is not run again |
+//! | Only the contents of C-like files, which the build tracks and configuring did not read | All, and CMake is not run again |
 //! | Other sources, or the files of a need that is made from a checkout | The [`objects`] that Ninja can vouch for |
 //! | Anything else in the action | Nothing |
 //!
@@ -31,7 +31,7 @@ use serde::{Deserialize, Serialize};
 pub(super) use paths::in_checkout;
 
 use super::setup::JobSetup;
-use super::{ExecError, workspace};
+use super::{ExecError, downloads, workspace};
 use crate::action::{Action, key_of};
 use crate::assembly::patched_for;
 use crate::digest::{Key, TreeId};
@@ -48,7 +48,7 @@ const CONFIGURED: &str = "configured";
 const READ: &str = "read.json";
 
 /// The directories that stay. All else is made anew for each build.
-const LASTING: [&str; 4] = ["src", "build", super::downloads::DIRECTORY, KEPT];
+const LASTING: [&str; 4] = ["src", "build", downloads::DIRECTORY, KEPT];
 
 /// What tools print when a script meets what it made last time.
 const NOT_REPEATABLE: [&str; 4] =
@@ -147,7 +147,7 @@ impl Kept {
             let top = self.directory.join("src");
             let survey = Survey::of(&top, &old_sources, &self.state.stamps)?;
             let (edits, of_needs) = (Difference::of(&old_sources, &sources), Difference::of(&old_needs, needs));
-            let goes_on = of_needs.is_empty() && self.can_go_on(command, &edits, &survey);
+            let goes_on = of_needs.is_empty() && self.can_go_on(setup, command, &edits, &survey);
             fs_err::remove_file(self.own(STATE))?;
             // Configuring, or `before`, may be what changed the sources that are now put back.
             if !(goes_on && survey.is_whole) {
@@ -156,8 +156,9 @@ impl Kept {
             if !goes_on {
                 remove(&self.own(READ))?;
                 self.state.installed.clear();
-                objects::sweep(setup, &edits, &of_needs)?;
+                downloads::forget_notes(setup)?;
                 survey.strays.iter().try_for_each(|path| remove(path))?;
+                objects::sweep(setup, &edits, &of_needs)?;
             }
             survey.sync(&import, &sources, &self.own("incoming"), &mut self.state.stamps)?;
         } else {
@@ -171,18 +172,22 @@ impl Kept {
     }
 
     /// Whether the build system will see all that follows from `edits`.
-    fn can_go_on(&self, command: &Command, edits: &Difference, survey: &Survey) -> bool {
+    fn can_go_on(&self, setup: &JobSetup, command: &Command, edits: &Difference, survey: &Survey) -> bool {
         let is_sound = match self.state.ending {
             Ending::Orderly => true,
             Ending::Abrupt => self.directory.join("build/build.ninja").exists(),
             Ending::Visited => false,
         };
         let Some(edited) = edits.of_code_alone().filter(|_| is_sound) else { return false };
+        let build = self.directory.join("build");
+        if downloads::has_nested_build(setup) || objects::is_any_unknown(&build, &edited) {
+            return false;
+        }
         match command {
             // `file(READ)` of a header with the version is common, and CMake does not track it.
             Command::CMake(_) => read_json::<BTreeSet<TreePath>>(&self.own(READ))
                 .is_some_and(|read| edited.iter().all(|path| !read.contains(*path))),
-            Command::Script(_) => scripts::will_notice(&self.directory.join("build"), &survey.strays, &edited),
+            Command::Script(_) => scripts::will_notice(&build, &survey.strays, &edited),
         }
     }
 
@@ -268,7 +273,7 @@ fn setting(store: &Store, action: &Action, keeping: &Keeping) -> Result<Key, Exe
 
 /// The toolchain file and its kin are written for each build, and a new mtime would make Ninja run CMake.
 fn backdate_settings(directory: &Path) -> io::Result<()> {
-    for place in [directory.to_owned(), directory.join(super::downloads::DIRECTORY)] {
+    for place in [directory.to_owned(), directory.join(downloads::DIRECTORY)] {
         for entry in fs_err::read_dir(place)? {
             let entry = entry?;
             if entry.file_type()?.is_file() {

@@ -23,6 +23,18 @@ const LOG: &str = ".ninja_log";
 const SIGNATURE: &[u8] = b"# ninjadeps\n\x04\0\0\0";
 const IS_LIST: u32 = 1 << 31;
 
+/// Whether `build` is Ninja's, and it has never heard of one of the `sources`. A command may still read that file.
+pub(super) fn is_any_unknown(build: &Path, sources: &[&TreePath]) -> bool {
+    let mut unknown = sources.to_vec();
+    for name in [DEPENDENCIES, "build.ninja"] {
+        if !unknown.is_empty() {
+            let text = std::fs::read(build.join(name)).unwrap_or_default();
+            unknown.retain(|path| memmem::find(&text, format!("src/{path}").as_bytes()).is_none());
+        }
+    }
+    !unknown.is_empty() && build.join("build.ninja").exists()
+}
+
 pub(super) fn sweep(setup: &JobSetup, sources: &Difference, needs: &Difference) -> io::Result<()> {
     let build = setup.directory.join("build");
     let is_program = |path: &TreePath| path.parent_str().split('/').any(|name| name == "bin" || name == "libexec");
@@ -79,9 +91,10 @@ impl<'a> Dependencies<'a> {
         let (build, top) = (inside.join("build"), inside.join("src"));
         let rearranged = || sources.rearranged.iter().chain(&needs.rearranged).map(TreePath::file_name);
         let names: HashSet<_> = rearranged().chain(needs.edited.iter().map(TreePath::file_name)).map(plain).collect();
-        // No record names a header that was asked after and not found.
-        let asks_after = |path: &Path| {
-            let text = std::fs::read(setup.directory.join("src").join(path)).unwrap_or_default();
+        // One that is gone may be generated again with an old mtime. And no record names a header that was
+        // asked after and not found.
+        let is_unsafe_source = |path: &Path| {
+            let Ok(text) = std::fs::read(setup.directory.join("src").join(path)) else { return true };
             let has = |word: &str| memmem::find(&text, word.as_bytes()).is_some();
             has("__has_include") && rearranged().any(has)
         };
@@ -89,7 +102,7 @@ impl<'a> Dependencies<'a> {
             let path = resolved(&build, &plain(path));
             path.starts_with(&build)
                 || path.file_name().is_some_and(|name| names.contains(&*name.to_string_lossy()))
-                || (rearranged().next().is_some() && path.strip_prefix(&top).is_ok_and(asks_after))
+                || path.strip_prefix(&top).is_ok_and(is_unsafe_source)
         };
         let doubtful = Vec::from_iter(self.paths.iter().map(is_doubtful));
         let is_sound = |inputs: &[usize]| inputs.iter().all(|input| doubtful.get(*input) == Some(&false));

@@ -208,6 +208,24 @@ fn a_hook_edits_the_sources_once_and_what_is_installed_while_building_is_not_los
 }
 
 #[test]
+#[ignore = "needs cmake, ninja and make; run scripts/test"]
+fn an_edit_reaches_an_external_project_and_a_command_that_hides_its_input() {
+    let copy = "${CMAKE_COMMAND} -E copy ${CMAKE_SOURCE_DIR}/value.h ${CMAKE_BINARY_DIR}/copy";
+    let external = "include(ExternalProject)\nExternalProject_Add(inner SOURCE_DIR ${CMAKE_SOURCE_DIR} \
+                    CONFIGURE_COMMAND \"\" INSTALL_COMMAND \"\" BUILD_COMMAND COPY)";
+    let hidden = "add_custom_command(OUTPUT copy COMMAND COPY)\nadd_custom_target(inner ALL DEPENDS copy)";
+    for (step, generator) in [(external, "Unix Makefiles"), (hidden, "Ninja")] {
+        let (step, install) = (step.replace("COPY", copy), "install(FILES ${CMAKE_BINARY_DIR}/copy DESTINATION .)");
+        let lists = format!("cmake_minimum_required(VERSION 3.21)\nproject(lib NONE)\n{step}\n{install}");
+        let keys = format!("build.env.CMAKE_GENERATOR = '{generator}'\n[build.cmake]");
+        let world = with_checkout(&keys, &[("CMakeLists.txt", &lists), ("value.h", "1")]);
+        build(&world, "lib");
+        build(world.write("../lib/value.h", "2"), "lib");
+        assert_eq!(world.read(".forge/lib/copy"), "2", "{step}");
+    }
+}
+
+#[test]
 #[ignore = "needs make; run scripts/test"]
 fn a_script_goes_on_only_where_its_build_will_notice_the_edit() {
     let makefile = "app: a.o b.o\n\t@cc $^ -o $@\n%.o: %.c\n\t@echo '[] Building C /$<.o'; cc -c $<\n";
@@ -330,10 +348,11 @@ fn a_checkout_takes_from_the_compiler_cache_and_adds_nothing_to_it() {
     world.write("recipes/lib/a.c", "int a;").write("recipes/lib/b.c", "int b;");
     world.write("../lib/a.c", "int a;").write("../lib/b.c", "int secret;");
     world.forge("build lib --push").success();
-    let cache = listing(&world.beside("cache")).lines().count();
+    let packs = || bash(&world.beside("cache"), "ls pack-*");
+    let before = packs();
     build(&world, "lib").says("1 hit, 1 miss");
     world.forge("push").success();
-    assert_eq!(listing(&world.beside("cache")).lines().count(), cache);
+    assert_eq!(packs(), before);
     world.write("recipes/lib/b.c", "int secret;");
     world.forge("build lib").success().says("1 hit, 1 miss");
 }
@@ -387,7 +406,7 @@ fn gc_keeps_a_checkouts_build_directory_for_as_long_as_a_prefix_has_its_result()
 fn a_wrong_name_or_directory_is_an_error() {
     let world = with_pinned();
     for (arguments, error) in [
-        ("--source lob=../lib", "did you mean `lib`?"),
+        ("--source libs=../lib", "did you mean `lib`?"),
         ("--source app=../lib", "`app` has no source to replace"),
         ("--source lib=../lib.tar.gz", "names no directory"),
         ("--source lib=", "names no directory"),
