@@ -93,7 +93,10 @@ impl Translator<'_> {
         if let Some(Value::Array(words)) = entry.get_mut("arguments") {
             for directory in headers.filter(|directory| !directory.is_empty()) {
                 let is_in_base = self.base().is_some() && !directory.starts_with(&self.setup.inside);
-                words.extend(["-isystem".into(), format!("{}{directory}", if is_in_base { "=" } else { "" }).into()]);
+                words.extend([
+                    Value::from("-isystem"),
+                    format!("{}{directory}", if is_in_base { "=" } else { "" }).into(),
+                ]);
             }
         }
         let build = format!("{}/build", self.setup.inside);
