@@ -51,7 +51,7 @@ pub(super) fn run(
     drop(resources.share.take());
     // Also after a failure, which is when an editor's help is wanted.
     if let Some((kept, checkout)) = workspace.kept.as_ref().zip(resources.keeping.as_ref().and_then(|it| it.checkout))
-        && kept.leave_commands(&local.store, setup, action, checkout, &workspace.merged)?
+        && kept.leave_commands(&local.store, setup, action, checkout)?
     {
         local.reporter.status("Wrote", &checkout.copy.compile_commands().to_string_lossy());
     }

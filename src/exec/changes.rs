@@ -46,8 +46,11 @@ impl Changes {
         }
         let (prefix, directory) = (setup.own_prefix(), setup.directory.clone());
         if !resumed {
-            make_for_job(&prefix)?;
-            import.place(needs, &prefix, Sharing::WritableCopies)?;
+            // A kept directory may have them still.
+            if !prefix.exists() {
+                make_for_job(&prefix)?;
+                import.place(needs, &prefix, Sharing::WritableCopies)?;
+            }
             if !action.inputs.build_only.is_empty() {
                 save_marks(&marks(&prefix, needs), &directory.join(MARKS))?;
             }

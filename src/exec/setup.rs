@@ -121,7 +121,7 @@ impl JobSetup {
             pinned::check_glibc(&local.store, action, resources.name)?;
             pinned::set_up(&mut setup, attendance)?;
         }
-        setup.add_tools(local, action, resources.name)?;
+        setup.add_tools(local, action, resources)?;
         if setup.sandbox.is_none() {
             fence::set_up(local, &mut setup, action, resources.name)?;
         }
@@ -137,14 +137,13 @@ impl JobSetup {
         fs_err::os::unix::fs::symlink(target, self.directory.join(link))
     }
 
-    fn add_tools(&mut self, local: &LocalExecutor, action: &Action, recipe: &str) -> Result<(), ExecError> {
-        let store = &*local.store;
+    fn add_tools(&mut self, local: &LocalExecutor, action: &Action, resources: &Resources) -> Result<(), ExecError> {
+        let (store, recipe) = (&*local.store, resources.name);
         let (path, place, tools) =
             (format!("{}/tools", self.inside), self.directory.join("tools"), &action.inputs.tools);
-        store::remove_all(&place)?;
-        store::make_for_job(&place)?;
+        let empty = || store::remove_all(&place).and_then(|()| store::make_for_job(&place));
         if tools.is_empty() {
-            return Ok(());
+            return Ok(empty()?);
         }
         let import = store.import()?;
         let tree = patched_for(&import, merge_members(store, tools)?, Path::new(&path))?;
@@ -152,8 +151,10 @@ impl JobSetup {
         tools::without_programs(store, recipe, tools, &tree, &exports)?.iter().for_each(|it| local.reporter.warn(it));
         self.tools = exports.at(&path);
         if self.sandbox.is_some() {
+            empty()?;
             self.mount(Mount::View { view: local.namespaces.view(&import, &tree)?, overlay: None, to: path.into() });
-        } else {
+        } else if resources.keeping.is_none() || !store::is_placed(&tree, &place, &BTreeMap::new(), &[]) {
+            empty()?;
             // Nothing would keep the job from writing through a hard link.
             import.place(&tree, &place, Sharing::WritableCopies)?;
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::{paths, read_json, remove, replace};
-use crate::action::Action;
+use crate::action::{Action, Member, key_of};
 use crate::assembly::{HEADER_VARIABLES, merge_members};
 use crate::exec::ExecError;
 use crate::exec::setup::JobSetup;
@@ -14,7 +14,6 @@ use crate::platform::{with_own_separators, with_slashes};
 use crate::sandbox::RootFs;
 use crate::source::Replacement;
 use crate::store::{self, Sharing, Store};
-use crate::tree::Tree;
 
 const NAME: &str = "compile_commands.json";
 
@@ -24,15 +23,14 @@ pub(super) fn leave(
     setup: &JobSetup,
     action: &Action,
     checkout: &Replacement,
-    needs: &Tree,
     translated: &Path,
 ) -> Result<bool, ExecError> {
     let Some(own) = find(&setup.directory) else { return Ok(false) };
     let notes = &checkout.copy.notes;
     // These are mounted for the job alone, and its directory is no place for links to the store's files.
     if setup.sandbox.is_some() {
-        lay_out(store, needs, &notes.join("prefix"))?;
-        lay_out(store, &merge_members(store, &action.inputs.tools)?, &notes.join("tools"))?;
+        lay_out(store, &action.inputs.needs, &notes.join("prefix"))?;
+        lay_out(store, &action.inputs.tools, &notes.join("tools"))?;
     }
     let modified = |path: &Path| path.symlink_metadata().and_then(|found| found.modified()).ok();
     if modified(translated) <= modified(&own) {
@@ -58,15 +56,15 @@ fn find(directory: &Path) -> Option<PathBuf> {
     found.flatten().find(|found| found.file_name() == NAME && found.file_type().is_file()).map(|it| it.into_path())
 }
 
-fn lay_out(store: &Store, tree: &Tree, place: &Path) -> Result<(), ExecError> {
-    let (mark, id) = (place.with_added_extension("id"), tree.id().to_string());
+fn lay_out(store: &Store, members: &[Member], place: &Path) -> Result<(), ExecError> {
+    let (mark, id) = (place.with_added_extension("id"), key_of("members", &members).to_string());
     // Variants that are built at once share the place.
-    let _only_maker = store.lock(crate::action::key_of("headers", &place.to_string_lossy()), || ())?;
+    let _only_maker = store.lock(key_of("headers", &place.to_string_lossy()), || ())?;
     if !(place.is_dir() && std::fs::read_to_string(&mark).is_ok_and(|found| found == id)) {
         remove(&mark)?;
         remove(place)?;
         store::make_directories(place)?;
-        store.place(tree, place, Sharing::ReflinksElseHardLinks, &|_| false)?;
+        store.place(&merge_members(store, members)?, place, Sharing::ReflinksElseHardLinks, &|_| false)?;
         fs_err::write(&mark, id)?;
         [place, &mark].into_iter().for_each(store::hand_over);
     }

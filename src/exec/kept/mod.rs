@@ -23,6 +23,7 @@ mod scripts;
 mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -32,7 +33,7 @@ pub(super) use paths::in_checkout;
 
 use super::setup::JobSetup;
 use super::{ExecError, downloads, workspace};
-use crate::action::{Action, key_of};
+use crate::action::{Action, Task, key_of};
 use crate::assembly::patched_for;
 use crate::digest::{Key, TreeId};
 use crate::recipe::Command;
@@ -47,7 +48,7 @@ const NEEDS: &str = "needs";
 const CONFIGURED: &str = "configured";
 const READ: &str = "read.json";
 
-/// The directories that stay. All else is made anew for each build.
+/// The directories that always stay.
 const LASTING: [&str; 4] = ["src", "build", downloads::DIRECTORY, KEPT];
 
 /// What tools print when a script meets what it made last time.
@@ -74,6 +75,8 @@ struct State {
     ending: Ending,
     /// Where the last build's files lie in the directory.
     prefix: PathBuf,
+    /// Stands for the needs that were put there.
+    needs: Option<Key>,
     /// What builds have installed since the directory was last swept.
     installed: BTreeSet<TreePath>,
 }
@@ -110,22 +113,28 @@ impl Kept {
             store::remove_all(directory)?;
             fs_err::create_dir_all(&own)?;
             let (stamps, prefix, installed) = Default::default();
-            let state = State { setting, stamps, ending: Ending::Abrupt, prefix, installed };
+            let state = State { setting, stamps, ending: Ending::Abrupt, prefix, needs: None, installed };
             return Ok(Self { directory: directory.to_owned(), state, earlier: None, is_reused: false });
         };
         let prefix = directory.join(&state.prefix);
         let files = walkdir::WalkDir::new(&prefix).into_iter().flatten().filter(|found| found.file_type().is_file());
         let files = files.filter_map(|found| TreePath::from_native(found.path().strip_prefix(&prefix).ok()?).ok());
         state.installed.extend(files.filter(|path| earlier[1].get(path).is_none()));
-        let kept = Self { directory: directory.to_owned(), state, earlier: Some(earlier), is_reused: true };
-        kept.save()?;
+        // An override may have the size and the mtime of the file that it replaces.
+        let may_override = matches!(&action.declared.task, Task::Build(task) if !task.overrides.is_empty());
+        state.needs.take_if(|needs| may_override || *needs != key_of(NEEDS, &action.inputs.needs));
+        save(&own, &state)?;
+        // With no overlay, the needs and tools are copies, which take long to make.
+        let has_needs = state.needs.is_some() && sources::reset(directory, &state.prefix, &earlier[1]);
+        let copies = state.prefix.iter().take(usize::from(has_needs)).chain([OsStr::new("tools")]);
+        let lasting = Vec::from_iter(copies.chain(LASTING.map(OsStr::new)));
         for entry in fs_err::read_dir(directory)? {
             let entry = entry?;
-            if LASTING.iter().all(|name| entry.file_name() != *name) {
+            if !lasting.contains(&&*entry.file_name()) {
                 remove(&entry.path())?;
             }
         }
-        Ok(kept)
+        Ok(Self { directory: directory.to_owned(), state, earlier: Some(earlier), is_reused: true })
     }
 
     /// Brings the sources up to date, and removes what no longer follows from them. All else of `setup`
@@ -167,7 +176,7 @@ impl Kept {
         replace(&self.own(SOURCES), &sources.to_manifest())?;
         replace(&self.own(NEEDS), &needs.to_manifest())?;
         self.state.prefix = prefix.strip_prefix(&self.directory).unwrap_or(prefix).to_owned();
-        self.state.ending = Ending::Abrupt;
+        (self.state.needs, self.state.ending) = (Some(key_of(NEEDS, &action.inputs.needs)), Ending::Abrupt);
         Ok(self.save()?)
     }
 
@@ -236,9 +245,8 @@ impl Kept {
         setup: &JobSetup,
         action: &Action,
         checkout: &Replacement,
-        needs: &Tree,
     ) -> Result<bool, ExecError> {
-        commands::leave(store, setup, action, checkout, needs, &self.own("commands.json"))
+        commands::leave(store, setup, action, checkout, &self.own("commands.json"))
     }
 
     pub fn finish(&self, result: TreeId) -> io::Result<()> {
@@ -251,15 +259,18 @@ impl Kept {
     }
 
     fn save(&self) -> io::Result<()> {
-        replace(&self.own(STATE), &serde_json::to_vec(&self.state)?)
+        save(&self.directory.join(KEPT), &self.state)
     }
+}
+
+fn save(own: &Path, state: &State) -> io::Result<()> {
+    replace(&own.join(STATE), &serde_json::to_vec(state)?)
 }
 
 /// A person may do anything in the directory, so the next build trusts only the objects.
 pub(super) fn note_visit(directory: &Path) -> io::Result<()> {
-    let path = directory.join(KEPT).join(STATE);
-    let Some(state) = read_json::<State>(&path) else { return Ok(()) };
-    replace(&path, &serde_json::to_vec(&State { ending: Ending::Visited, ..state })?)
+    let own = directory.join(KEPT);
+    read_json(&own.join(STATE)).map_or(Ok(()), |state| save(&own, &State { ending: Ending::Visited, ..state }))
 }
 
 fn setting(store: &Store, action: &Action, keeping: &Keeping) -> Result<Key, ExecError> {

@@ -143,6 +143,13 @@ impl<'a> Survey<'a> {
     }
 }
 
+/// Removes what builds have added to the copy of `tree` at `place` in `directory`, if all of that is as it was.
+pub(super) fn reset(directory: &Path, place: &Path, tree: &Tree) -> bool {
+    let is_real = |way: &Path| directory.join(way).symlink_metadata().is_ok_and(|found| found.is_dir());
+    let clear = |survey: Survey| survey.is_whole && survey.strays.iter().all(|path| remove(path).is_ok());
+    place.ancestors().all(is_real) && Survey::of(&directory.join(place), tree, &BTreeMap::new()).is_ok_and(clear)
+}
+
 /// By the clock of the file system, which has just made `new`, and later than any file that it has.
 fn present_time(new: &Path) -> io::Result<SystemTime> {
     let now = fs_err::metadata(new)?.modified()?;

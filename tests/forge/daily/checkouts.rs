@@ -253,6 +253,19 @@ fn a_script_goes_on_only_where_its_build_will_notice_the_edit() {
 }
 
 #[test]
+fn with_no_sandbox_each_build_finds_its_needs_and_tools_untouched_and_nothing_else() {
+    let script = "found=$(cat $PREFIX/* $TOOLS/*); echo $found >$PREFIX/found; . ./a.c";
+    let world = with_checkout(&format!("needs = 'need'\nbuild = {{ tools = 'need', script = '{script}' }}"), &[]);
+    world.recipe("need", "source.path = 'need'").write("recipes/need/value", "1");
+    let build = |code: &str| world.write("../lib/a.c", code).forge(&format!("build lib --no-sandbox {SOURCE}"));
+    build("echo 2 >$TOOLS/value; echo 2 >$PREFIX/value").failure();
+    for code in ["touch $TOOLS/new; echo 3 >$TOOLS/new", "true"] {
+        build(code).success();
+        assert_eq!(world.read(".forge/lib/found"), "11\n");
+    }
+}
+
+#[test]
 fn what_a_failed_or_killed_script_half_wrote_is_not_used() {
     let script =
         "[ -f $BUILD/out ] || { echo half >$BUILD/out; . ./a.c; echo whole >$BUILD/out; }; cp $BUILD/out $PREFIX";
