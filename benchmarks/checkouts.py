@@ -40,7 +40,7 @@ def editing() -> list[Row]:
     configure = "cmake -GNinja -B build -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON"
     spdlog = f"""cp -r "$C"/sources/fmtlib fmt; cp -r "$C"/sources/spdlog .; {{}}
         {configure} -S spdlog {flags} --toolchain "$(forge build fmt)/forge/toolchain.cmake"; ninja -C build"""
-    large = f'cp -r "$C"/sources/onnxruntime/. ort; {{}}; {configure} -S ort; ninja -C build'
+    large = f'cp -r "$C"/ort/. ort; {{}}; {configure} -S ort; ninja -C build'
     tiny = {"recipes/ort.toml": "source.path = '../ort'\n[build.cmake]", "ort/CMakeLists.txt": TINY, "ort/edited.c": ""}
     return [
         row("One edit: spdlog", "spdlog", "src/cfg.cpp", spdlog, recipes),

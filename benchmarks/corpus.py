@@ -19,6 +19,7 @@ DEBS = """
 """
 
 CONDA_CHANNEL = Path(__file__).resolve().parents[1] / "tests/support/conda-channel"
+ORT_SOURCE = CONDA_CHANNEL.with_name("ort-source")
 COMPILERS = ["gxx_linux-64=13", "sysroot_linux-64=2.17", "cuda-nvcc=12.9"]
 
 STAND_INS = Path(__file__).resolve().parents[1] / "tests/stand-ins/images"
@@ -52,12 +53,13 @@ PARTS = {
         apt=(apt-get -qq -o Dir::Etc::sourcelist="$PWD/list" -o Dir::Etc::sourceparts=-
             -o Dir::State::lists="$PWD/lists" -o Dir::Cache="$PWD")
         "${apt[@]}" update
-        for name in fmtlib spdlog onnxruntime; do
+        for name in fmtlib spdlog; do
           "${apt[@]}" source --download-only $name
           mkdir ../$name; tar -xf ${name}_*.orig.tar.?z --strip-components=1 -C ../$name
         done
         cd ..; rm -r apt
     """,
+    "ort": f"mkdir ort; cd ort; '{ORT_SOURCE}' .; tar -xf *.xz --strip-components=1; rm *.xz",
     # Debian 13's index, as a signed repository on the disk, and an apt that has read it.
     "index": r"""
         mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sort -u | sed -n 1p)

@@ -23,16 +23,17 @@ const LOG: &str = ".ninja_log";
 const SIGNATURE: &[u8] = b"# ninjadeps\n\x04\0\0\0";
 const IS_LIST: u32 = 1 << 31;
 
-/// Whether `build` is Ninja's, and it has never heard of one of the `sources`. A command may still read that file.
+/// Whether `build` is Ninja's, and one of the `sources` is no input of any step. A command may still read that file.
 pub(super) fn is_any_unknown(build: &Path, sources: &[&TreePath]) -> bool {
-    let mut unknown = sources.to_vec();
-    for name in [DEPENDENCIES, "build.ninja"] {
-        if !unknown.is_empty() {
-            let text = std::fs::read(build.join(name)).unwrap_or_default();
-            unknown.retain(|path| memmem::find(&text, format!("src/{path}").as_bytes()).is_none());
-        }
+    let mut unknown = Vec::from_iter(sources.iter().map(|path| format!("src/{path}")));
+    let headers = std::fs::read(build.join(DEPENDENCIES)).unwrap_or_default();
+    unknown.retain(|path| memmem::find(&headers, path.as_bytes()).is_none());
+    if unknown.is_empty() {
+        return false;
     }
-    !unknown.is_empty() && build.join("build.ninja").exists()
+    let Ok(rules) = std::fs::read(build.join("build.ninja")) else { return false };
+    let edges = || rules.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"build "));
+    unknown.iter().any(|path| edges().all(|edge| memmem::find(edge, path.as_bytes()).is_none()))
 }
 
 pub(super) fn sweep(setup: &JobSetup, sources: &Difference, needs: &Difference) -> io::Result<()> {
