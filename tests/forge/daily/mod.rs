@@ -2,9 +2,8 @@
 
 mod checkouts;
 mod corrections;
+mod images;
 mod init;
 mod installing;
-mod images;
-mod corrections;
 mod outdated;
 mod profiles;
