@@ -54,7 +54,7 @@ pub(super) fn sweep(setup: &JobSetup, sources: &Difference, needs: &Difference) 
         let from = real.join(path.as_str());
         if std::fs::canonicalize(&from).is_ok_and(|found| found == from && found.is_file()) {
             store::make_for_job(&build.join(path.parent_str()))?;
-            store::rename(&from, &build.join(path.as_str()))?;
+            store::rename(&from, build.join(path.as_str()))?;
         }
     }
     remove(&aside)

@@ -137,7 +137,7 @@ impl<'a> Survey<'a> {
             stamps.insert(path.clone(), Stamp::of(&file.metadata()?)?);
         }
         for path in fresh.iter().map(|(path, _)| path).filter(is_outermost) {
-            store::rename(&incoming.join(path.as_str()), &self.top.join(path.as_str()))?;
+            store::rename(incoming.join(path.as_str()), self.top.join(path.as_str()))?;
         }
         Ok(remove(incoming)?)
     }
