@@ -13,7 +13,7 @@ pub(super) fn keeping<'a>(step: &'a Step, stage: &'a Stage) -> Option<Keeping<'a
     step.is_local().then(|| {
         let needs = closure(step.needs.iter().chain(&stage.build_needs));
         let changing = needs.into_iter().filter(|need| need.is_local()).map(|need| need.name()).collect();
-        Keeping { checkout: step.checkout(), changing, is_clean: false }
+        Keeping { checkout: step.checkout(), changing, is_clean: false, is_repeated: false }
     })
 }
 

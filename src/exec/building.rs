@@ -43,10 +43,14 @@ pub(super) fn run(
         Some(kept) => kept.run(&task.command, logged),
         None => logged(),
     };
-    if let Some(flaw) = workspace.kept.as_ref().and_then(|kept| kept.flaw(&ran)) {
+    if let Some(flaw) = workspace.kept.as_ref().map(|kept| kept.flaw(setup, &ran)).transpose()?.flatten() {
         drop(workspace);
-        resources.keeping.iter_mut().for_each(|keeping| keeping.is_clean = true);
-        return run(local, action, task, Resources { reason: format!("from nothing, as {flaw}"), ..resources });
+        // A directory that is unsound twice is not tried a third time.
+        resources
+            .keeping
+            .iter_mut()
+            .for_each(|it| (it.is_clean, it.is_repeated) = (flaw.needs_clean || it.is_repeated, true));
+        return run(local, action, task, Resources { reason: flaw.reason, ..resources });
     }
     drop(resources.share.take());
     // Also after a failure, which is when an editor's help is wanted.

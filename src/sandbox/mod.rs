@@ -14,7 +14,7 @@ mod view;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 
@@ -92,6 +92,23 @@ pub struct Sandbox {
     pub mounts: Vec<Mount>,
     pub user: User,
     pub network: Network,
+}
+
+impl Sandbox {
+    /// Where on this machine the job finds `path`, unless it has changed that through an overlay.
+    pub fn outside(&self, path: &Path) -> PathBuf {
+        let mounted = self.mounts.iter().rev().find_map(|mount| match mount {
+            Mount::ReadOnly { from, to } | Mount::Writable { from, to } => Some(from.join(path.strip_prefix(to).ok()?)),
+            Mount::View { view, to, .. } => Some(view.directory().join(path.strip_prefix(to).ok()?)),
+            Mount::Handler { .. } => None,
+        });
+        mounted.unwrap_or_else(|| match &self.root {
+            RootFs::Host => path.to_owned(),
+            RootFs::Base(root) | RootFs::Changing { lower: root, .. } => {
+                root.join(path.strip_prefix("/").unwrap_or(path))
+            }
+        })
+    }
 }
 
 #[derive(Clone, Debug)]

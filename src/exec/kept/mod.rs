@@ -12,10 +12,12 @@
 //! kept/sources, needs   the manifests that the last build was given; `gc` may remove the store's
 //! kept/configured       the script makes it after CMake has configured, and does not configure if it is there
 //! kept/read.json        the sources that were opened until then
+//! kept/generated.json   after a sweep, and until a build succeeds: what earlier builds had generated
 //! kept/result           the id of the last result, for `gc`
 //! ```
 
 mod commands;
+mod ninja;
 mod objects;
 mod paths;
 mod reading;
@@ -47,13 +49,27 @@ const SOURCES: &str = "sources";
 const NEEDS: &str = "needs";
 const CONFIGURED: &str = "configured";
 const READ: &str = "read.json";
+const GENERATED: &str = "generated.json";
 
 /// The directories that always stay.
 const LASTING: [&str; 4] = ["src", "build", downloads::DIRECTORY, KEPT];
 
 /// What tools print when a script meets what it made last time.
-const NOT_REPEATABLE: [&str; 4] =
-    [": File exists", ": Directory not empty", "previously applied", "already exists and is not an empty"];
+const NOT_REPEATABLE: [&str; 6] = [
+    ": File exists",
+    ": Directory not empty",
+    "previously applied",
+    "already exists and is not an empty",
+    "could not load cache",
+    "missing CMakeCache.txt",
+];
+
+/// Why a build must run once more.
+pub(super) struct Flaw {
+    pub reason: String,
+    /// Whether that must be in an empty directory.
+    pub needs_clean: bool,
+}
 
 /// Asks for a build's directory to stay.
 #[derive(Clone)]
@@ -64,6 +80,8 @@ pub struct Keeping<'a> {
     pub changing: BTreeSet<&'a str>,
     /// Use nothing that is there.
     pub is_clean: bool,
+    /// Whether the build has just run, and had a [`Flaw`].
+    pub is_repeated: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,6 +113,8 @@ pub(super) struct Kept {
     state: State,
     /// The sources and the needs of the last build, if its files are still here.
     earlier: Option<[Tree; 2]>,
+    /// This build's sources.
+    sources: Tree,
     /// Whether this build finds anything that an earlier one made.
     is_reused: bool,
 }
@@ -114,7 +134,13 @@ impl Kept {
             fs_err::create_dir_all(&own)?;
             let (stamps, prefix, installed) = Default::default();
             let state = State { setting, stamps, ending: Ending::Abrupt, prefix, needs: None, installed };
-            return Ok(Self { directory: directory.to_owned(), state, earlier: None, is_reused: false });
+            return Ok(Self {
+                directory: directory.to_owned(),
+                state,
+                earlier: None,
+                sources: Tree::default(),
+                is_reused: false,
+            });
         };
         let prefix = directory.join(&state.prefix);
         let files = walkdir::WalkDir::new(&prefix).into_iter().flatten().filter(|found| found.file_type().is_file());
@@ -134,7 +160,13 @@ impl Kept {
                 remove(&entry.path())?;
             }
         }
-        Ok(Self { directory: directory.to_owned(), state, earlier: Some(earlier), is_reused: true })
+        Ok(Self {
+            directory: directory.to_owned(),
+            state,
+            earlier: Some(earlier),
+            sources: Tree::default(),
+            is_reused: true,
+        })
     }
 
     /// Brings the sources up to date, and removes what no longer follows from them. All else of `setup`
@@ -163,11 +195,14 @@ impl Kept {
                 remove(&self.own(CONFIGURED))?;
             }
             if !goes_on {
+                let generated = survey.generated(&self.directory);
                 remove(&self.own(READ))?;
                 self.state.installed.clear();
                 downloads::forget_notes(setup)?;
                 survey.strays.iter().try_for_each(|path| remove(path))?;
-                objects::sweep(setup, &edits, &of_needs)?;
+                objects::sweep(setup, [&edits, &of_needs], generated, &self.own(GENERATED))?;
+            } else if matches!(command, Command::Script(_)) {
+                scripts::forget_configuration(&self.directory, &survey)?;
             }
             survey.sync(&import, &sources, &self.own("incoming"), &mut self.state.stamps)?;
         } else {
@@ -175,6 +210,7 @@ impl Kept {
         }
         replace(&self.own(SOURCES), &sources.to_manifest())?;
         replace(&self.own(NEEDS), &needs.to_manifest())?;
+        self.sources = sources;
         self.state.prefix = prefix.strip_prefix(&self.directory).unwrap_or(prefix).to_owned();
         (self.state.needs, self.state.ending) = (Some(key_of(NEEDS, &action.inputs.needs)), Ending::Abrupt);
         Ok(self.save()?)
@@ -184,19 +220,19 @@ impl Kept {
     fn can_go_on(&self, setup: &JobSetup, command: &Command, edits: &Difference, survey: &Survey) -> bool {
         let is_sound = match self.state.ending {
             Ending::Orderly => true,
-            Ending::Abrupt => self.directory.join("build/build.ninja").exists(),
+            Ending::Abrupt => self.directory.join("build").join(ninja::RULES).exists(),
             Ending::Visited => false,
         };
         let Some(edited) = edits.of_code_alone().filter(|_| is_sound) else { return false };
         let build = self.directory.join("build");
-        if downloads::has_nested_build(setup) || objects::is_any_unknown(&build, &edited) {
+        if downloads::has_nested_build(setup) || ninja::is_any_unknown(&build, &edited) {
             return false;
         }
         match command {
             // `file(READ)` of a header with the version is common, and CMake does not track it.
             Command::CMake(_) => read_json::<BTreeSet<TreePath>>(&self.own(READ))
                 .is_some_and(|read| edited.iter().all(|path| !read.contains(*path))),
-            Command::Script(_) => scripts::will_notice(&build, &survey.strays, &edited),
+            Command::Script(_) => scripts::will_notice(&self.directory, survey, &edited),
         }
     }
 
@@ -221,8 +257,24 @@ impl Kept {
         ran
     }
 
-    /// Why the build that has just `ran` must be repeated in an empty directory, if it must.
-    pub fn flaw(&self, ran: &Result<(), ExecError>) -> Option<String> {
+    /// Why the build that has just `ran` must be repeated, if it must.
+    pub fn flaw(&self, setup: &JobSetup, ran: &Result<(), ExecError>) -> io::Result<Option<Flaw>> {
+        if let Some(reason) = self.need_for_clean(ran) {
+            return Ok(Some(Flaw { reason: format!("from nothing, as {reason}"), needs_clean: true }));
+        }
+        let (note, top) = (self.own(GENERATED), self.directory.join("src"));
+        if !note.exists() || !matches!(ran, Ok(()) | Err(ExecError::Failed { .. })) {
+            return Ok(None);
+        }
+        let generated = Survey::of(&top, &self.sources, &self.state.stamps)?.generated(&self.directory);
+        if objects::recheck(setup, generated, &note)? {
+            let reason = "again, as a generated file has come or gone".to_owned();
+            return Ok(Some(Flaw { reason, needs_clean: false }));
+        }
+        ran.iter().try_for_each(|()| remove(&note)).map(|()| None)
+    }
+
+    fn need_for_clean(&self, ran: &Result<(), ExecError>) -> Option<String> {
         match ran {
             // A step that installs as it builds has a stamp, and did not run again.
             Ok(()) => {

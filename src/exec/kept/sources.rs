@@ -6,17 +6,26 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::{is_link, remove};
+use crate::platform::with_slashes;
 use crate::store::{self, Import, Sharing, Stamp, StoreError};
 use crate::tree::{Entry, Links, Tree, TreePath};
 
 /// The files that compilers are given, and those that they report having included.
-pub(super) const UNITS: [&str; 9] = ["c", "cc", "cpp", "cxx", "c++", "cu", "hip", "m", "mm"];
+const UNITS: [&str; 9] = ["c", "cc", "cpp", "cxx", "c++", "cu", "hip", "m", "mm"];
 const HEADERS: [&str; 10] = ["h", "hh", "hpp", "hxx", "h++", "cuh", "inc", "inl", "ipp", "tpp"];
 /// Of file systems that keep whole seconds, or every other one.
 const COARSE_TICK: Duration = Duration::from_secs(2);
 
-pub(super) fn extension(path: &TreePath) -> &str {
-    path.file_name().rsplit_once('.').map_or("", |(_, extension)| extension)
+fn has_ending(name: &str, endings: &[&str]) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, ending)| endings.contains(&ending))
+}
+
+pub(super) fn is_unit(name: &str) -> bool {
+    has_ending(name, &UNITS)
+}
+
+pub(super) fn is_code(name: &str) -> bool {
+    is_unit(name) || has_ending(name, &HEADERS)
 }
 
 /// How one tree differs from another.
@@ -60,15 +69,15 @@ impl Difference {
 
     /// The edited files, if nothing differs but the contents of C-like files.
     pub fn of_code_alone(&self) -> Option<Vec<&TreePath>> {
-        let is_code = |path| UNITS.contains(&extension(path)) || HEADERS.contains(&extension(path));
-        (self.rearranged.is_empty() && self.edited.iter().all(is_code)).then(|| self.edited.iter().collect())
+        let is_all_code = self.edited.iter().all(|path| is_code(path.file_name()));
+        (self.rearranged.is_empty() && is_all_code).then(|| self.edited.iter().collect())
     }
 }
 
 /// What builds have done to a directory that was given a tree.
 pub(super) struct Survey<'a> {
     top: &'a Path,
-    old: &'a Tree,
+    pub old: &'a Tree,
     /// The entries that are as they were given.
     intact: HashSet<TreePath>,
     /// Whether all of them are.
@@ -106,6 +115,14 @@ impl<'a> Survey<'a> {
             }
         }
         Ok(Self { top, old, is_whole: intact.len() == old.len(), intact, strays })
+    }
+
+    /// The files that builds have made here and in `$BUILD`, by their paths in the job's `directory`.
+    pub fn generated(&self, directory: &Path) -> BTreeSet<String> {
+        let places = self.strays.iter().cloned().chain([directory.join("build")]);
+        let found = places.flat_map(|place| walkdir::WalkDir::new(place).follow_root_links(false)).flatten();
+        let inside = |path: &Path| Some(with_slashes(path.strip_prefix(directory).ok()?.to_str()?));
+        found.filter(|found| !found.file_type().is_dir()).filter_map(|found| inside(found.path())).collect()
     }
 
     /// Makes the directory hold `new`, besides the strays. Each file that is written gets the present time,

@@ -130,6 +130,72 @@ fn each_kind_of_change_compiles_what_it_must_and_gives_what_a_clean_build_does()
     assert_eq!(work(&build(&world, "lib --check")), ["one.c", "two.c", "configure"]);
 }
 
+/// Each program exits with 1, and after the change with 2. No compiler's record of what it read shows why.
+#[test]
+#[ignore = "needs cmake, ninja and namespaces; run scripts/test"]
+fn an_object_is_not_kept_over_a_change_that_ninja_cannot_see() {
+    let lists = "cmake_minimum_required(VERSION 3.21)\nproject(lib C)\nadd_executable(lib main.c other.c)\n\
+                 target_include_directories(lib PRIVATE ${CMAKE_BINARY_DIR}/made .)\ninstall(TARGETS lib)\n";
+    let flags =
+        "file(WRITE ${CMAKE_BINARY_DIR}/flags -DN=1)\nset_property(SOURCE main.c PROPERTY COMPILE_OPTIONS @flags)";
+    let own_flags = "set_property(SOURCE main.c PROPERTY COMPILE_OPTIONS @${CMAKE_SOURCE_DIR}/flags)";
+    let embed = |file: &str| {
+        format!("asm(\".data; blob: .incbin \\\"{file}\\\"; .text\");\nextern char blob;\n#define N (blob - 48)")
+    };
+    let generate = |file: &str| {
+        format!("echo 'file(WRITE ${{CMAKE_BINARY_DIR}}/made/{file} \"#define N 2\\n\")' >>CMakeLists.txt")
+    };
+    let cases = [
+        ("", "#include <n.h>".to_owned(), generate("n.h")),
+        ("", "#include <need.h>".to_owned(), generate("mine.h")),
+        ("", "#include <need.h>".to_owned(), "echo '#define N 2' >mine.h".to_owned()),
+        (flags, String::new(), "sed -i s/N=1/N=2/ CMakeLists.txt".to_owned()),
+        (own_flags, String::new(), "echo -DN=2 >flags".to_owned()),
+        ("", embed("../src/data.bin"), "echo 2 >data.bin".to_owned()),
+        (
+            "file(WRITE ${CMAKE_BINARY_DIR}/blob.bin 1)",
+            embed("blob.bin"),
+            "sed -i 's/bin 1/bin 2/' CMakeLists.txt".to_owned(),
+        ),
+    ];
+    for (more, head, change) in cases {
+        let (lists, main) = (format!("{lists}{more}\n"), format!("{head}\nint main(void) {{ return N; }}\n"));
+        let files = [("n.h", "#define N 1\n"), ("data.bin", "1"), ("flags", "-DN=1"), ("other.c", "int other;\n")];
+        let world = with_checkout(
+            "needs = 'need'\n[build.cmake]",
+            &[&files[..], &[("CMakeLists.txt", &lists), ("main.c", &main)]].concat(),
+        );
+        let need = "#if __has_include(<mine.h>)\n#include <mine.h>\n#else\n#define N 1\n#endif\n";
+        world.recipe("need", "source.path = 'need'").write("recipes/need/include/need.h", need);
+        let status = || world.forge(&format!("run lib {SOURCE}")).code;
+        assert_eq!(status(), Some(1), "{change}");
+        in_checkout(&world, &change);
+        assert_eq!((work(&build(&world, "lib")), status()), (vec!["main.c", "configure"], Some(2)), "{change}");
+    }
+}
+
+#[test]
+#[ignore = "needs cmake, ninja and make; run scripts/test"]
+fn a_script_sees_an_edit_of_an_included_source_and_of_what_its_cmake_cached() {
+    let lists = "cmake_minimum_required(VERSION 3.21)\nproject(lib C)\nfile(STRINGS n.c n)\nstring(REGEX MATCH [0-9] n ${n})\n\
+                 set(M ${n} CACHE STRING \"\")\nadd_executable(lib main.c)\nadd_compile_definitions(M=${M})\n";
+    let files = [
+        ("Makefile", "lib: main.c\n\tcc -DM=N $< -o $@\n"),
+        ("CMakeLists.txt", lists),
+        ("main.c", "#include \"n.c\"\nint main(void) { return N + M; }\n"),
+        ("n.c", "#define N 1\n"),
+    ];
+    for script in
+        ["make", "cd $BUILD; cmake -G Ninja $SRC; ninja", "cd $BUILD; [ -e lib ] || cmake $SRC; cmake --build ."]
+    {
+        let world = with_checkout(&format!("build.script = '{script}; install -D lib $PREFIX/bin/lib'"), &files);
+        let status = || world.forge(&format!("run lib {SOURCE}")).code;
+        assert_eq!(status(), Some(2), "{script}");
+        in_checkout(&world, "sed -i s/1/2/ n.c");
+        assert_eq!(status(), Some(4), "{script}");
+    }
+}
+
 #[test]
 #[ignore = "needs cmake and ninja; run scripts/test"]
 fn with_no_sandbox_an_edit_compiles_one_file_and_a_changed_need_all() {
