@@ -14,7 +14,7 @@ use crate::lock::{Refresh, inherit_pins};
 use crate::lockfile::Pins;
 use crate::platform::Platform;
 use crate::project::{NewRecipes, Project};
-use crate::recipe::Variant;
+use crate::recipe::{Shelf, Variant};
 use crate::report::{Reporter, message};
 use crate::scaffold::{Draft, Kind, Scaffolder, Trials, Wish};
 use crate::source::Fetcher;
@@ -72,7 +72,11 @@ impl Add {
         let drafts = if wishes.is_empty() { Vec::new() } else { self.draft(context, &pins, &wishes)? };
 
         for name in names.iter().filter(|name| present.contains(name)) {
-            context.terminal.status("Keeping", &format!("recipes/{name}.toml, which the project has already"));
+            let kept = match context.project.imports.holding(context.project.template(name)?.document.path()) {
+                Some(import) => format!("`{name}` from {}", import.label()),
+                None => format!("recipes/{name}.toml, which the project has already"),
+            };
+            context.terminal.status("Keeping", &kept);
         }
         for selections in [&from_catalog, &defaults] {
             context.adopt(selections)?;
@@ -140,7 +144,9 @@ impl Add {
     fn show(&self, context: &Context, draft: &Draft) -> Result<()> {
         let (name, terminal) = (&draft.name, &context.terminal);
         draft.warnings.iter().for_each(|warning| terminal.warn(warning));
-        if Project::catalog_names().contains(name) {
+        if context.project.imports.names()?.contains(name) {
+            terminal.status("Note", &format!("this `{name}` takes the place of the imported one in this project"));
+        } else if Project::catalog_names().contains(name) {
             terminal.status("Note", &format!("this `{name}` takes the place of the catalog's in this project"));
         }
         let program = draft.programs.iter().find(|program| *program == name).or(draft.programs.first());

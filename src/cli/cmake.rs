@@ -12,6 +12,7 @@ use super::context::{Context, Variants};
 use super::{Result, Terminal, print};
 use crate::digest::TreeId;
 use crate::prefix::{self, Installation};
+use crate::project::Import;
 use crate::report::{Reporter, message};
 use crate::tree::{Entry, TreePath};
 
@@ -80,7 +81,8 @@ impl Configure {
             files.extend(documents.filter_map(|file| crate::platform::real_path(file.path()).ok()));
         }
         let shelves = files.iter().filter_map(|file| file.ancestors().find(|it| it.ends_with("recipes")));
-        let roots: BTreeSet<_> = shelves.filter_map(Path::parent).chain([context.project.root()]).collect();
+        let projects = context.project.imports.all.iter().map(Import::root).chain([context.project.root()]);
+        let roots: BTreeSet<_> = shelves.filter_map(Path::parent).chain(projects).collect();
         let of_root = |root: &Path| ["forge.toml", "lockfile.toml", "recipes"].map(|name| root.join(name));
         let settings = Vec::from_iter(roots.into_iter().flat_map(of_root));
         files.extend(settings);

@@ -1,5 +1,6 @@
 //! `forge log` and `why`: what happened, and what is about to.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -63,7 +64,10 @@ impl Why {
     pub fn run(self, context: &Context) -> Result {
         let (engine, plan) = context.plan_one(&self.name)?;
         let why = engine.services.history.why(&engine.services.store, &plan)?;
+        let imported = plan.steps().into_iter().filter(|step| context.import_of(&step.recipe).is_some());
+        let imported = BTreeMap::from_iter(imported.map(|step| (step.name(), &step.recipe)));
         if self.json {
+            let imports = BTreeMap::from_iter(imported.iter().map(|(name, it)| (name, context.import_as_json(it))));
             let entry = |cause: &Cause| {
                 let Cause { recipe, field, old, new } = cause;
                 json!({ "recipe": recipe, "field": field, "old": old, "new": new, "summary": cause.to_string() })
@@ -75,8 +79,14 @@ impl Why {
                 "unbuilt": why.unbuilt,
                 "never-built": why.never_built,
                 "causes": why.causes.iter().map(entry).collect::<Vec<_>>(),
+                "imports": imports,
             }))?;
-        } else if why.unbuilt.is_empty() {
+            return Ok(ExitCode::SUCCESS);
+        }
+        for (name, recipe) in imported {
+            print(format!("{name} comes from {}\n", context.import_of(recipe).unwrap_or_default()))?;
+        }
+        if why.unbuilt.is_empty() {
             print(format!("{} is built, and nothing differs\n", plan.root.label()))?;
         } else {
             why.causes.iter().try_for_each(|cause| print(format!("{}: {cause}\n", cause.recipe)))?;

@@ -35,11 +35,12 @@ enum Format {
 impl Graph {
     pub fn run(self, context: &Context) -> Result {
         let graph = context.select(&[self.name], Variants::Default)?.remove(0).graph;
+        let labels = Vec::from_iter(graph.nodes.iter().map(|node| label(context, node)));
         match self.format {
-            _ if self.json => print_json(&as_json(&graph)),
-            Format::Tree => print(as_tree(&graph)),
-            Format::Dot => print(as_dot(&graph)),
-            Format::Mermaid => print(as_mermaid(&graph)),
+            _ if self.json => print_json(&as_json(context, &graph)),
+            Format::Tree => print(as_tree(&graph, &labels)),
+            Format::Dot => print(as_dot(&graph, &labels)),
+            Format::Mermaid => print(as_mermaid(&graph, &labels)),
         }?;
         Ok(ExitCode::SUCCESS)
     }
@@ -49,8 +50,17 @@ fn edges(graph: &recipe::Graph) -> impl Iterator<Item = (NodeId, &str, NodeId)> 
     (0..graph.nodes.len()).flat_map(|from| graph.edges(from).into_iter().map(move |(part, to)| (from, part, to)))
 }
 
-fn as_json(graph: &recipe::Graph) -> Value {
-    let node = |recipe::Node { recipe, platform, .. }: &recipe::Node| json!({ "name": recipe.name, "version": recipe.version, "platform": platform, "profile": Profile::name_of(recipe.profile.as_deref()), "options": recipe.options });
+fn as_json(context: &Context, graph: &recipe::Graph) -> Value {
+    let node = |recipe::Node { recipe, platform, .. }: &recipe::Node| {
+        json!({
+            "name": recipe.name,
+            "version": recipe.version,
+            "platform": platform,
+            "profile": Profile::name_of(recipe.profile.as_deref()),
+            "options": recipe.options,
+            "import": context.import_as_json(recipe),
+        })
+    };
     json!({
         "root": graph.root,
         "nodes": graph.nodes.iter().map(node).collect::<Value>(),
@@ -58,8 +68,8 @@ fn as_json(graph: &recipe::Graph) -> Value {
     })
 }
 
-fn as_dot(graph: &recipe::Graph) -> String {
-    let escaped = |id| label(graph, id).replace('\\', r"\\").replace('"', "\\\"");
+fn as_dot(graph: &recipe::Graph, labels: &[String]) -> String {
+    let escaped = |id: usize| labels[id].replace('\\', r"\\").replace('"', "\\\"");
     let nodes = (0..graph.nodes.len()).map(|id| format!("  n{id} [label=\"{}\"];\n", escaped(id)));
     let edges = edges(graph).map(|(from, part, to)| match part {
         "need" => format!("  n{from} -> n{to};\n"),
@@ -68,9 +78,9 @@ fn as_dot(graph: &recipe::Graph) -> String {
     format!("digraph forge {{\n{}}}\n", nodes.chain(edges).collect::<String>())
 }
 
-fn as_mermaid(graph: &recipe::Graph) -> String {
+fn as_mermaid(graph: &recipe::Graph, labels: &[String]) -> String {
     let escape = |c: char| if "\"#<>&`\n".contains(c) { format!("#{};", u32::from(c)) } else { c.to_string() };
-    let escaped = |id| label(graph, id).chars().map(escape).collect::<String>();
+    let escaped = |id: usize| labels[id].chars().map(escape).collect::<String>();
     let nodes = (0..graph.nodes.len()).map(|id| format!("  n{id}[\"{}\"]\n", escaped(id)));
     let edges = edges(graph).map(|(from, part, to)| match part {
         "need" => format!("  n{from} --> n{to}\n"),
@@ -79,30 +89,35 @@ fn as_mermaid(graph: &recipe::Graph) -> String {
     format!("graph TD\n{}", nodes.chain(edges).collect::<String>())
 }
 
-fn as_tree(graph: &recipe::Graph) -> String {
-    let mut text = String::new();
-    draw(graph, graph.root, "need", "", &mut HashSet::new(), &mut text);
-    text
+fn label(context: &Context, recipe::Node { recipe, platform, .. }: &recipe::Node) -> String {
+    let label = if *platform == Platform::HOST { recipe.label() } else { format!("{} for {platform}", recipe.label()) };
+    let label = recipe.profile.iter().fold(label, |label, profile| format!("{label} [{}]", profile.name));
+    context.import_of(recipe).iter().fold(label, |label, import| format!("{label} (from {import})"))
 }
 
-fn label(graph: &recipe::Graph, id: NodeId) -> String {
-    let node = &graph.nodes[id];
-    let label = if node.platform == Platform::HOST {
-        node.recipe.label()
-    } else {
-        format!("{} for {}", node.recipe.label(), node.platform)
-    };
-    node.recipe.profile.iter().fold(label, |label, profile| format!("{label} [{}]", profile.name))
+struct Tree<'a> {
+    graph: &'a recipe::Graph,
+    labels: &'a [String],
+    drawn: HashSet<NodeId>,
 }
 
-/// A recipe that was drawn before is marked `(*)`, and not opened again.
-fn draw(graph: &recipe::Graph, id: NodeId, part: &str, indent: &str, drawn: &mut HashSet<NodeId>, text: &mut String) {
-    let (edges, is_new) = (graph.edges(id), drawn.insert(id));
-    let part = if part == "need" { String::new() } else { format!(" ({part})") };
-    *text += &format!("{}{part}{}\n", label(graph, id), if is_new || edges.is_empty() { "" } else { " (*)" });
-    for (index, (part, below)) in edges.iter().enumerate().filter(|_| is_new) {
-        let (branch, trunk) = if index + 1 == edges.len() { ("└── ", "    ") } else { ("├── ", "│   ") };
-        *text += &format!("{indent}{branch}");
-        draw(graph, *below, part, &format!("{indent}{trunk}"), drawn, text);
+impl Tree<'_> {
+    /// A recipe that was drawn before is marked `(*)`, and not opened again.
+    fn draw(&mut self, id: NodeId, part: &str, indent: &str, text: &mut String) {
+        let (edges, is_new) = (self.graph.edges(id), self.drawn.insert(id));
+        let part = if part == "need" { String::new() } else { format!(" ({part})") };
+        *text += &format!("{}{part}{}\n", self.labels[id], if is_new || edges.is_empty() { "" } else { " (*)" });
+        for (index, (part, below)) in edges.iter().enumerate().filter(|_| is_new) {
+            let (branch, trunk) =
+                if index + 1 == edges.len() { ("└── ", "    ") } else { ("├── ", "│   ") };
+            *text += &format!("{indent}{branch}");
+            self.draw(*below, part, &format!("{indent}{trunk}"), text);
+        }
     }
+}
+
+fn as_tree(graph: &recipe::Graph, labels: &[String]) -> String {
+    let mut text = String::new();
+    Tree { graph, labels, drawn: HashSet::new() }.draw(graph.root, "need", "", &mut text);
+    text
 }

@@ -99,7 +99,7 @@ impl Init {
         if self.needs.is_empty() {
             match project.template(name) {
                 Err(RecipeError::Unknown { hint, .. })
-                    if project.names()?.is_empty() && !hint.starts_with("did you") => {}
+                    if project.own_names()?.is_empty() && !hint.starts_with("did you") => {}
                 Err(error @ RecipeError::Unknown { .. }) => {
                     let hint = format!("`forge init {name} --needs NAME,NAME` writes it");
                     return Err(crate::report::Message::of(&error).hint(hint).into());

@@ -21,7 +21,7 @@ const CATALOG_HEADING: [&str; 4] = ["Recipe", "Version", "Tested", "Description"
 pub struct List {
     /// List the recipes that `forge add` can bring, and how each was tested
     #[arg(long)]
-    catalog: bool,
+    pub(super) catalog: bool,
     /// Show each recipe's options too
     #[arg(long)]
     options: bool,
@@ -62,9 +62,9 @@ impl List {
         }
         context.terminal.errors(&errors);
         if self.json {
-            print_json(&entries.iter().map(Entry::as_json).collect::<Value>())?;
+            print_json(&entries.iter().map(|entry| entry.as_json(&context)).collect::<Value>())?;
         } else {
-            print(table(&self.rows(&entries, columns(std::io::stdout()))))?;
+            print(table(&self.rows(&context, &entries, columns(std::io::stdout()))))?;
         }
         Ok(exit_code(errors.is_empty()))
     }
@@ -90,7 +90,7 @@ impl List {
         cells.into_iter().chain(self.catalog.then_some(tested)).map(str::to_owned).collect()
     }
 
-    fn rows(&self, entries: &[Entry], columns: usize) -> Vec<Vec<String>> {
+    fn rows(&self, context: &Context, entries: &[Entry], columns: usize) -> Vec<Vec<String>> {
         let heads: Vec<_> = entries.iter().map(|entry| self.head(entry)).collect();
         let width = |column: usize| heads.iter().map(|head| head[column].chars().count() + 2).max().unwrap_or(0);
         let room = columns.saturating_sub((0..heads.first().map_or(0, Vec::len)).map(width).sum());
@@ -99,7 +99,9 @@ impl List {
             let description = wrap(recipe.description.as_deref().unwrap_or_default(), room);
             let options = recipe.options.iter().filter(|_| self.options);
             let options = options.map(|(name, value)| format!("--with {name}={}", value.as_typed()));
-            for line in description.into_iter().chain(options) {
+            let import = context.import_of(recipe).map(|import| format!("from {import}"));
+            let description = description.into_iter().filter(|line| !line.is_empty() || import.is_none());
+            for line in Vec::from_iter(description).into_iter().chain(import).chain(options) {
                 rows.push(head.iter_mut().map(std::mem::take).chain([line]).collect());
             }
         }
@@ -127,7 +129,7 @@ fn list_profiles(context: &Context, json: bool) -> Result {
 }
 
 impl Entry {
-    fn as_json(&self) -> Value {
+    fn as_json(&self, context: &Context) -> Value {
         let Self { recipe, platforms, tested } = self;
         json!({
             "name": recipe.name,
@@ -137,6 +139,7 @@ impl Entry {
             "options": recipe.options,
             "platforms": platforms,
             "tested": tested,
+            "import": context.import_as_json(recipe),
         })
     }
 }

@@ -145,6 +145,16 @@ enum Command {
 }
 
 impl Command {
+    /// The others read no recipe, or have work to do even when an import cannot be had.
+    fn starts_with_imports(&self) -> bool {
+        match self {
+            Self::Key(_) | Self::Verify(_) | Self::Du(_) | Self::Gc(_) | Self::Doctor(_) => false,
+            Self::List(command) => !command.catalog,
+            Self::Update(command) => command.catalog,
+            _ => true,
+        }
+    }
+
     fn takes_source(&self) -> bool {
         matches!(self, Self::Build(_) | Self::Run(_) | Self::Env(_) | Self::Shell(_) | Self::Bundle(_))
             || matches!(self, Self::Inspect(_) | Self::Sbom(_) | Self::Why(_) | Self::Log(_) | Self::CmakeConfigure(_))
@@ -211,7 +221,11 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         let commands = "give it to build, run, env, shell, bundle, inspect, sbom, why or log";
         return Err(crate::report::Message::from(what).hint(commands).into());
     }
-    let context = || context::Context::new(global, terminal.clone());
+    let starts_with_imports = command.starts_with_imports();
+    let context = || {
+        let context = context::Context::new(global, terminal.clone())?;
+        if starts_with_imports { context.with_imports() } else { Ok(context) }
+    };
     match command {
         Command::Build(command) => command.run(&context()?),
         Command::Run(command) => command.run(&context()?),
@@ -220,7 +234,7 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         Command::Bundle(command) => command.run(&context()?),
         Command::Lock(command) => command.run(&context()?),
         Command::Update(command) if command.catalog => command.take_corrections(context()?),
-        Command::Update(command) => command.run(&context()?),
+        Command::Update(command) => command.run(context()?),
         Command::Add(command) => command.run(&context()?),
         Command::Init(command) => command.run(&context()?),
         Command::List(command) => command.run(context()?),

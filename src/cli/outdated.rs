@@ -9,7 +9,7 @@ use super::lock::every_form;
 use super::{Error, Result, exit_code, print, print_json, table};
 use crate::lock::{Finding, survey};
 use crate::lockfile::Locking;
-use crate::project::{CatalogCopy, Standing};
+use crate::project::{CatalogCopy, Import, Standing};
 use crate::report::{Reporter, count};
 use crate::source::{Newer, Outlook};
 
@@ -29,11 +29,14 @@ impl Outdated {
     pub fn run(self, context: &Context) -> Result {
         let (names, copies) = (context.or_all(&self.names)?, copies(context, &self.names)?);
         let mut errors = Vec::new();
-        let findings = (!context.global.offline).then(|| ask(context, &names, &mut errors)).transpose()?;
+        let findings =
+            (!context.global.offline).then(|| ask(context, &names, self.names.is_empty(), &mut errors)).transpose()?;
         for Finding { recipe, source, outlook, .. } in findings.iter().flatten() {
-            let failure = outlook.as_ref().err().cloned();
-            errors
-                .extend(failure.map(|it| it.after(format!("could not check {source} of `{}`: ", recipe.name)).into()));
+            let subject =
+                recipe.as_ref().map_or(format!("the import {source}"), |it| format!("{source} of `{}`", it.name));
+            errors.extend(
+                outlook.as_ref().err().map(|it| it.clone().after(format!("could not check {subject}: ")).into()),
+            );
         }
         if self.json {
             let sources = findings.as_ref().map(|all| Value::from_iter(all.iter().map(|it| json_of(context, it))));
@@ -61,7 +64,7 @@ impl Outdated {
 }
 
 /// A recipe that does not load adds to `errors`, and the others are still asked about.
-fn ask(context: &Context, names: &[String], errors: &mut Vec<Error>) -> Result<Vec<Finding>> {
+fn ask(context: &Context, names: &[String], is_all: bool, errors: &mut Vec<Error>) -> Result<Vec<Finding>> {
     let selections = every_form(context, names).unwrap_or_else(|error| {
         let (sound, broken): (Vec<_>, Vec<_>) =
             names.chunks(1).map(|it| every_form(context, it)).partition(Result::is_ok);
@@ -70,7 +73,15 @@ fn ask(context: &Context, names: &[String], errors: &mut Vec<Error>) -> Result<V
         sound.into_iter().flatten().flatten().collect()
     });
     let graphs = Vec::from_iter(selections.iter().map(|selection| &selection.graph));
-    Ok(survey(&*context.services()?, &context.project.pins(Locking::Frozen)?, &graphs))
+    let recipes = || graphs.iter().flat_map(|graph| &graph.nodes).map(|node| &node.recipe);
+    let is_used = |import: &Import| is_all || recipes().any(|recipe| recipe.directory().starts_with(import.root()));
+    let imports = context.project.imports.all.iter().filter(|import| import.is_direct() && is_used(import));
+    let imports = Vec::from_iter(imports.filter_map(|import| import.repository.as_ref()));
+    Ok(survey(&*context.services()?, &context.project.pins(Locking::Frozen)?, &graphs, &imports))
+}
+
+fn name_of(finding: &Finding) -> String {
+    finding.recipe.as_ref().map_or_else(|| format!("import {}", finding.source), |recipe| recipe.name.clone())
 }
 
 fn newer(finding: &Finding) -> &[Newer] {
@@ -78,7 +89,9 @@ fn newer(finding: &Finding) -> &[Newer] {
 }
 
 fn next_step(context: &Context, finding: &Finding, newer: &Newer) -> String {
-    let recipe = &finding.recipe;
+    let Some(recipe) = &finding.recipe else {
+        return if newer.needs_edit { "edit forge.toml" } else { "forge update --imports" }.to_owned();
+    };
     if !newer.needs_edit {
         return format!("forge update {}", recipe.name);
     }
@@ -94,9 +107,10 @@ fn next_step(context: &Context, finding: &Finding, newer: &Newer) -> String {
             && pinned.match_indices(value).any(stands_alone)
     };
     let path = recipe.document.path();
-    match recipe.options.iter().find(|(_, value)| is_version(&value.to_string())) {
-        Some((option, _)) => format!("change the option `{option}`"),
-        None => format!("edit {}", path.strip_prefix(context.project.root()).unwrap_or(path).display()),
+    match (recipe.options.iter().find(|(_, value)| is_version(&value.to_string())), context.import_of(recipe)) {
+        (Some((option, _)), _) => format!("change the option `{option}`"),
+        (_, Some(import)) => format!("edit it in {import}"),
+        _ => format!("edit {}", path.strip_prefix(context.project.root()).unwrap_or(path).display()),
     }
 }
 
@@ -121,13 +135,7 @@ fn newer_table(context: &Context, findings: &[Finding]) -> Option<String> {
     let rows =
         findings.iter().flat_map(|finding| newer(finding).iter().map(move |it| (finding, it))).map(|(finding, it)| {
             let what = format!("{} {}", finding.kind.unwrap_or_default(), it.name);
-            [
-                finding.recipe.name.clone(),
-                what,
-                shown(&it.pinned),
-                shown(&it.available),
-                next_step(context, finding, it),
-            ]
+            [name_of(finding), what, shown(&it.pinned), shown(&it.available), next_step(context, finding, it)]
         });
     headed(["Recipe", "Source", "Pinned", "Available", "Next step"], rows)
 }
@@ -135,7 +143,7 @@ fn newer_table(context: &Context, findings: &[Finding]) -> Option<String> {
 fn unchecked_table(findings: &[Finding]) -> Option<String> {
     let rows = findings.iter().filter_map(|finding| {
         let Ok(Outlook::Unchecked(why)) = &finding.outlook else { return None };
-        Some([finding.recipe.name.clone(), why.clone()])
+        Some([name_of(finding), why.clone()])
     });
     headed(["Recipe", "Not checked"], rows)
 }
@@ -169,7 +177,7 @@ fn json_of(context: &Context, finding: &Finding) -> Value {
         json!({ "name": it.name, "pinned": it.pinned, "available": it.available, "by": by, "next": next })
     });
     json!({
-        "recipe": finding.recipe.name,
+        "recipe": finding.recipe.as_ref().map(|recipe| &recipe.name),
         "kind": finding.kind,
         "source": finding.source,
         "status": status,

@@ -44,7 +44,9 @@ pub struct Plan {
 
 impl Plan {
     pub fn run(self, context: &Context) -> Result {
-        let selections = context.select(&context.or_all(&self.names)?, Variants::of_flag(!self.no_matrix))?;
+        // An import's recipes are its own CI's to build, unless they are all that there is.
+        let names = if self.names.is_empty() { context.project.own_names()? } else { self.names.clone() };
+        let selections = context.select(&context.or_all(&names)?, Variants::of_flag(!self.no_matrix))?;
         let engine = context.engine()?;
         let plans = context.plan(&engine, &context.pins()?, &selections)?;
         let missing = missing_from_caches(&engine.services, &plans, self.shards.filter(|count| *count > 1))?;

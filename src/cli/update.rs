@@ -13,7 +13,7 @@ use super::lock::{every_form, plan_all};
 use super::{Result, print, print_json};
 use crate::digest::Key;
 use crate::lock::Refresh;
-use crate::lockfile::Locking;
+use crate::lockfile::{Freshness, Locking};
 use crate::plan::{Plan, Step};
 use crate::platform::Platform;
 use crate::recipe::{Shelf, Variant};
@@ -33,6 +33,9 @@ pub struct Update {
     /// Print what moved and what will rebuild as JSON
     #[arg(long)]
     json: bool,
+    /// Move only the commits of the imports in forge.toml, and so take their recipes and pins as they are now
+    #[arg(long, conflicts_with_all = ["names", "catalog"])]
+    imports: bool,
     /// Move no pin, but merge the catalog's corrections into the recipes copied from it; --dry-run prints the diff
     #[arg(long)]
     pub(super) catalog: bool,
@@ -69,15 +72,24 @@ pub(super) struct Rebuild {
 }
 
 impl Update {
-    pub fn run(self, context: &Context) -> Result {
+    pub fn run(self, mut context: Context) -> Result {
         if context.global.locked && !self.dry_run {
             return Err(message!("--locked forbids moving pins").hint("add --dry-run to see what would move").into());
         }
-        self.names.iter().try_for_each(|name| context.project.template(name).map(drop))?;
+        let has_imports = !context.project.config.imports.is_empty();
+        if self.imports && !has_imports {
+            return Err(message!("forge.toml has no [[import]]").hint("leave out --imports").into());
+        }
+        let moves_imports = has_imports && self.names.is_empty();
+        let forms = match self.forms(&mut context, Freshness::Pinned) {
+            // The old commit may be gone, or have the fault that the new one mends.
+            Err(_) if moves_imports => Vec::new(),
+            forms => forms?,
+        };
         let engine = context.engine()?;
         let frozen = context.project.pins(Locking::Frozen)?;
         let (mut selections, mut known) = (Vec::new(), BTreeSet::new());
-        for selection in every_form(context, &context.or_all(&[])?)? {
+        for selection in forms {
             let before = plan_all(&engine, &frozen, std::slice::from_ref(&selection), Refresh::Nothing);
             known.extend(before.iter().flatten().flat_map(Plan::steps).map(|step| step.key));
             // Recipes share pins, so any that is pinned may rebuild; the others are not this command's to pin.
@@ -85,14 +97,20 @@ impl Update {
                 selections.push(selection);
             }
         }
+        if moves_imports {
+            selections = self.forms(&mut context, Freshness::Imported)?;
+        }
         if !self.dry_run {
             context.admit_for_pinning(&engine, &selections)?;
         }
 
         let pins = context.project.pins(Locking::AddMissing)?;
-        let named = Refresh::Recipes(self.names.iter().cloned().collect());
-        let after =
-            plan_all(&engine, &pins, &selections, if self.names.is_empty() { Refresh::Everything } else { named })?;
+        let refresh = match &self.names[..] {
+            _ if self.imports => Refresh::Nothing,
+            [] => Refresh::Everything,
+            names => Refresh::Recipes(names.iter().cloned().collect()),
+        };
+        let after = plan_all(&engine, &pins, &selections, refresh)?;
         // What only the moved pins led to goes with them. A recipe that was passed over may use the rest.
         let (unused_before, changes) = (frozen.unused(), pins.changes());
         let is_replaced = |pin: &Pin| changes.iter().any(|(old, new)| old.is_none() && pin.succeeded_by(new));
@@ -103,8 +121,15 @@ impl Update {
         if !self.dry_run && !movements.is_empty() {
             pins.save(&dropped)?;
         }
-        self.print(context, &movements, &rebuilds(&selections, &after, &known))?;
+        self.print(&context, &movements, &rebuilds(&selections, &after, &known))?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// Every form of every recipe, with the imports at the commits that `freshness` gives.
+    fn forms(&self, context: &mut Context, freshness: Freshness) -> Result<Vec<Selection>> {
+        context.import(Locking::AddMissing, freshness)?;
+        self.names.iter().try_for_each(|name| context.project.template(name).map(drop))?;
+        every_form(context, &context.or_all(&[])?)
     }
 
     fn concerns(&self, selection: &Selection) -> bool {

@@ -39,6 +39,13 @@ errors!(
     }
 );
 
+/// For a fault that lies between files, and at no place in one.
+impl From<Message> for Diagnostic {
+    fn from(message: Message) -> Self {
+        Self { message }
+    }
+}
+
 impl Diagnostic {
     #[must_use]
     pub fn hint(self, hint: impl fmt::Display) -> Self {

@@ -14,7 +14,7 @@ pub use outdated::{Finding, survey};
 use crate::digest::Fields;
 use crate::document::Diagnostic;
 use crate::engine::{Engine, EngineError};
-use crate::lockfile::{BUILDER, Freshness, LockfileError, Pins};
+use crate::lockfile::{BUILDER, Freshness, Inquiry, LockfileError, Pins};
 use crate::parallel;
 use crate::plan::{Answers, Facts, GraphFacts, Plan, Planner};
 use crate::recipe::{Graph, Inputs, Kind, Node, Recipe, Setting};
@@ -44,6 +44,7 @@ errors!(
 pub enum Refresh {
     Nothing,
     Recipes(BTreeSet<String>),
+    /// All that this project's lockfile has. An import's pins move with the import.
     Everything,
 }
 
@@ -81,7 +82,7 @@ impl Locker<'_> {
 
     fn freshness(&self, recipe: &Recipe) -> Freshness {
         match &self.refresh {
-            Refresh::Everything => Freshness::Latest,
+            Refresh::Everything => Freshness::Imported,
             Refresh::Recipes(names) if names.contains(&recipe.name) => Freshness::Latest,
             Refresh::Recipes(_) | Refresh::Nothing => Freshness::Pinned,
         }
@@ -98,7 +99,7 @@ impl Locker<'_> {
             if node.recipe.sources.first().is_some_and(is_replaced) {
                 continue;
             }
-            if self.freshness(&node.recipe) == Freshness::Latest {
+            if self.freshness(&node.recipe) != Freshness::Pinned {
                 missing.insert(request, (node, origin));
             } else if !self.pins.has(&request) {
                 missing.entry(request).or_insert((node, origin));
@@ -117,12 +118,10 @@ impl Locker<'_> {
     /// The pin of a source that has one, from the lockfile or else from its origin.
     fn pin(&self, node: &Node, origin: &Origin) -> Result<Option<Pin>, LockError> {
         let Node { recipe, platform, .. } = node;
-        let (what, freshness) = (format!("{} of `{}`", origin.describe(), recipe.name), self.freshness(recipe));
+        let what = format!("{} of `{}`", origin.describe(), recipe.name);
+        let inquiry = Inquiry { what: &what, recipes: recipe.directory(), freshness: self.freshness(recipe) };
         let failed = |error| EngineError::of_source("pin a source", &recipe.name)(error).into();
-        self.engine
-            .services
-            .fetching(|fetcher| self.pins.of_origin(fetcher, origin, *platform, &what, freshness, failed))
-            .0
+        self.engine.services.fetching(|fetcher| self.pins.of_origin(fetcher, origin, *platform, &inquiry, failed)).0
     }
 
     fn facts(&self, graph: &Graph, lockfile: u32) -> Result<GraphFacts, LockError> {

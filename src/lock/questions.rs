@@ -2,6 +2,7 @@
 
 use super::{LockError, Locker, python};
 use crate::engine::EngineError;
+use crate::lockfile::Inquiry;
 use crate::plan::{PinnedSource, Question, Wanted, revision1};
 use crate::recipe::Recipe;
 use crate::source::{AptPin, Pin, Prefetch, PrefetchPin, apt, prefetch};
@@ -21,7 +22,8 @@ impl Locker<'_> {
             Wanted::Prefetch { list, .. } => format!("{} of `{user}`", list.list),
         };
         let resolve = || self.resolve(question).map_err(LockError::from);
-        let pin: Pin = self.pins.get(question.request(), &what, self.freshness(&question.user), resolve)?;
+        let (recipes, freshness) = (question.user.directory(), self.freshness(&question.user));
+        let pin: Pin = self.pins.get(question.request(), &Inquiry { what: &what, recipes, freshness }, resolve)?;
         if let (Wanted::Debs(debs), Ok(pin)) = (&question.wanted, AptPin::try_from(pin.clone())) {
             let (checked, _) =
                 self.engine.services.fetching(|fetcher| apt::check_root_pin(fetcher, &debs.request(), &pin));

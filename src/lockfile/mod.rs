@@ -4,13 +4,15 @@
 //! stable to the byte, and holds nothing of the machine that wrote it: no path, mirror or secret.
 
 mod file;
+mod imported;
 mod pins;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use file::{BUILDER, Lockfile};
-pub use pins::{Freshness, LockfileError, Locking, Pins};
+pub use imported::{Imported, ImportedPins};
+pub use pins::{Freshness, Inquiry, LockfileError, Locking, Pins};
 
 use crate::store::{hand_over, make_directories};
 

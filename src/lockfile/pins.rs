@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 
-use super::{BUILDER, Lockfile};
+use super::{BUILDER, ImportedPins, Lockfile};
 use crate::digest::Fields;
 use crate::document::Diagnostic;
 use crate::platform::Platform;
@@ -29,6 +29,12 @@ errors!(
         #[error("{} is not for builder {BUILDER}, and --locked forbids upgrading it", path.display())]
         #[hint("run `forge lock --upgrade` and commit the file")]
         Outdated { path: PathBuf },
+        #[error("two imports pin {what} differently: {}, and {}", imports[0], imports[1])]
+        #[hint("`forge update NAME`, for the recipe that has this source, gives this project a pin of its own")]
+        Disputed { what: String, imports: [String; 2] },
+        #[error("the import {import} has no pin for {what}, whose path starts there")]
+        #[hint("run `forge lock` in that project")]
+        UnpinnedThere { import: String, what: String },
         #[error("could not write {}, which is as it was", path.display())]
         Write { path: PathBuf, source: io::Error },
     }
@@ -47,7 +53,18 @@ pub enum Locking {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Freshness {
     Pinned,
+    /// Only that of an import will.
+    Imported,
     Latest,
+}
+
+/// Who asks for a pin.
+pub struct Inquiry<'a> {
+    /// What to call the source in an error.
+    pub what: &'a str,
+    /// The `recipes/` of the project that has the source.
+    pub recipes: &'a Path,
+    pub freshness: Freshness,
 }
 
 pub struct Pins {
@@ -59,15 +76,25 @@ pub struct Pins {
     upgrades: bool,
     /// The catalog's pins, which a project takes over with its recipes.
     inherited: LazyLock<Lockfile>,
-    /// Every pin that this run has asked for.
+    pub imported: ImportedPins,
+    /// Every pin that this run has asked for, but those that an import gave.
     used: Mutex<BTreeMap<Fields, Pin>>,
+    /// The imports' pins that this run has moved.
+    overruled: Mutex<BTreeMap<Fields, Pin>>,
 }
 
 impl Pins {
     pub fn open(path: &Path, locking: Locking, inherited: fn() -> Lockfile) -> Result<Self, LockfileError> {
         let exists = path.exists();
         let (on_disk, inherited) = (Lockfile::read(path)?, LazyLock::new(inherited));
-        Ok(Self { path: path.to_owned(), locking, on_disk, exists, upgrades: false, inherited, used: Mutex::default() })
+        let (path, (imported, used, overruled)) = (path.to_owned(), Default::default());
+        Ok(Self { path, locking, on_disk, exists, upgrades: false, inherited, imported, used, overruled })
+    }
+
+    /// With the imports' pins, and those of their `commits` that belong in this file.
+    #[must_use]
+    pub fn with_imports(self, imported: ImportedPins, commits: &[Pin]) -> Self {
+        Self { imported, used: Mutex::new(commits.iter().map(|pin| (pin.request(), pin.clone())).collect()), ..self }
     }
 
     /// `None` if there is no file yet.
@@ -88,67 +115,109 @@ impl Pins {
         self.on_disk.pins.contains_key(request)
     }
 
-    /// The pin of an origin that has one: from the file if that pin is its own, and otherwise from
-    /// the origin. `what` names it in an error.
+    /// The pin of an origin that has one: from a lockfile if that pin is its own, and otherwise from the origin.
     pub fn of_origin<E: From<LockfileError>>(
         &self,
         fetcher: &Fetcher,
         origin: &Origin,
         platform: Platform,
-        what: &str,
-        freshness: Freshness,
+        inquiry: &Inquiry,
+        failed: impl Fn(SourceError) -> E,
+    ) -> Result<Option<Pin>, E> {
+        let pin = self.unchecked(fetcher, origin, platform, inquiry, &failed)?;
+        pin.iter().try_for_each(|pin| origin.check_pin(fetcher, pin)).map_err(failed)?;
+        Ok(pin)
+    }
+
+    /// The same, without making sure that the pin is not that of an address with another token.
+    pub fn unchecked<E: From<LockfileError>>(
+        &self,
+        fetcher: &Fetcher,
+        origin: &Origin,
+        platform: Platform,
+        inquiry: &Inquiry,
         failed: impl Fn(SourceError) -> E,
     ) -> Result<Option<Pin>, E> {
         let Some(mut request) = origin.request(platform) else { return Ok(None) };
-        if freshness == Freshness::Pinned
+        // The same relative path is another place in each project, so only that project's pin is for it.
+        let is_relative = origin.is_relative();
+        if let Some(home) = self.imported.at(inquiry.recipes).next().filter(|_| is_relative) {
+            let find = |request: &Fields| home.lockfile.pins.get(request).cloned();
+            let lacking = || LockfileError::UnpinnedThere { import: home.label.clone(), what: inquiry.what.to_owned() };
+            return Ok(Some(find(&request).or_else(|| origin.former_pin(fetcher, find)).ok_or_else(lacking)?));
+        }
+        if inquiry.freshness == Freshness::Pinned
             && !self.has(&request)
             && !self.used.lock().contains_key(&request)
             && let Some(former) = origin.former_pin(fetcher, |request| self.on_disk.pins.get(request).cloned())
         {
             request = former.request();
         }
-        let pin = self.get(request, what, freshness, || origin.resolve(fetcher, platform).map_err(&failed))?;
-        origin.check_pin(fetcher, &pin).map_err(failed)?;
-        Ok(Some(pin))
+        let resolve = || origin.resolve(fetcher, platform).map_err(&failed);
+        if is_relative { self.own(request, inquiry, resolve) } else { self.get(request, inquiry, resolve) }.map(Some)
     }
 
-    /// The pin for `request`, from `resolve` if there is none. `what` names it in an error.
+    /// The pin for `request`: this project's, else an import's, else from `resolve`.
     pub fn get<P: Into<Pin> + TryFrom<Pin>, E: From<LockfileError>>(
         &self,
         request: Fields,
-        what: &str,
-        freshness: Freshness,
+        inquiry: &Inquiry,
+        resolve: impl FnOnce() -> Result<P, E>,
+    ) -> Result<P, E> {
+        let is_imported =
+            self.imported.has(&request) && !self.has(&request) && !self.used.lock().contains_key(&request);
+        match is_imported.then(|| self.imported.find(&request, inquiry.recipes)) {
+            Some(found) if inquiry.freshness != Freshness::Latest => Ok(of_kind(found?.expect("an import has it"))),
+            Some(Ok(Some(theirs))) => {
+                self.overruled.lock().insert(request.clone(), theirs.clone());
+                let moved = |new: Pin| if new.undated() == theirs.undated() { theirs.clone() } else { new };
+                self.own(request, inquiry, || resolve().map(P::into).map(moved)).map(of_kind)
+            }
+            _ => self.own(request, inquiry, resolve),
+        }
+    }
+
+    /// The same, with no regard to imports.
+    pub fn own<P: Into<Pin> + TryFrom<Pin>, E: From<LockfileError>>(
+        &self,
+        request: Fields,
+        Inquiry { what, freshness, .. }: &Inquiry,
         resolve: impl FnOnce() -> Result<P, E>,
     ) -> Result<P, E> {
         let used = self.used.lock().get(&request).cloned();
-        let pinned = || self.on_disk.pins.get(&request).filter(|_| freshness == Freshness::Pinned).cloned();
-        let pin = match used.or_else(pinned) {
+        let pinned = |file: &Lockfile| file.pins.get(&request).filter(|_| *freshness == Freshness::Pinned).cloned();
+        let pin = match used.or_else(|| pinned(&self.on_disk)) {
             Some(pin) => pin,
             None if self.locking == Locking::Frozen => {
-                return Err(LockfileError::Unpinned { path: self.path.clone(), what: what.to_owned() }.into());
+                return Err(LockfileError::Unpinned { path: self.path.clone(), what: (*what).to_owned() }.into());
             }
-            None => match self.inherited.pins.get(&request).filter(|_| freshness == Freshness::Pinned) {
-                Some(pin) => pin.clone(),
-                None => resolve()?.into(),
-            },
+            None => pinned(&self.inherited).map_or_else(|| resolve().map(P::into), Ok)?,
         };
-        let pin = self.used.lock().entry(request).or_insert(pin).clone();
-        Ok(pin.try_into().ok().expect("each kind of pin has requests with fields of its own"))
+        Ok(of_kind(self.used.lock().entry(request).or_insert(pin).clone()))
     }
 
-    /// Takes over the catalog's pin for `request`, if it has one and the project has none.
+    /// Takes over the catalog's pin for `request`, if it has one and neither the project nor an import does.
     pub fn inherit(&self, request: Fields) {
-        if let Some(pin) =
-            self.inherited.pins.get(&request).filter(|_| !self.has(&request) && self.locking != Locking::Frozen)
-        {
+        let is_wanted = !self.has(&request) && !self.imported.has(&request) && self.locking != Locking::Frozen;
+        if let Some(pin) = self.inherited.pins.get(&request).filter(|_| is_wanted) {
             self.used.lock().insert(request, pin.clone());
         }
     }
 
+    /// The pins that this run has asked for, and that belong in this file.
+    pub fn used(&self) -> Vec<Pin> {
+        self.used.lock().values().cloned().collect()
+    }
+
     /// The pins that this run added or moved, each with what it replaces.
     pub fn changes(&self) -> Vec<(Option<Pin>, Pin)> {
-        let with_old = |(request, pin): (&Fields, &Pin)| (self.on_disk.pins.get(request).cloned(), pin.clone());
-        self.used.lock().iter().map(with_old).filter(|(old, new)| old.as_ref() != Some(new)).collect()
+        let overruled = self.overruled.lock().clone();
+        let old = |request| self.on_disk.pins.get(request).or_else(|| overruled.get(request)).cloned();
+        let used = self.used.lock().clone();
+        used.iter()
+            .map(|(request, pin)| (old(request), pin.clone()))
+            .filter(|(old, new)| old.as_ref() != Some(new))
+            .collect()
     }
 
     /// The pins in the file that this run has not asked for.
@@ -209,4 +278,8 @@ impl Pins {
         };
         replace().map_err(failed)
     }
+}
+
+fn of_kind<P: TryFrom<Pin>>(pin: Pin) -> P {
+    pin.try_into().ok().expect("each kind of pin has requests with fields of its own")
 }

@@ -13,7 +13,7 @@ use super::replace::{Replacement, key_of_path, settle_path};
 use super::{Composed, Composition, DESCRIPTION, FORMAT, MANIFEST, Members, Prefix, PrefixError};
 use crate::action::{Member, key_of};
 use crate::assembly::{Exports, Location, merge_with_warnings, patched_for, toolchain_file};
-use crate::digest::Key;
+use crate::digest::{Key, TreeId};
 use crate::engine::{Outcome, Report, Services};
 use crate::lockfile::BUILDER;
 use crate::parallel;
@@ -41,8 +41,15 @@ struct Wanted<'a> {
     key: Key,
 }
 
-/// Makes the prefix of the plan's recipe, and holds it. One that is already right is left alone.
-pub fn compose(services: &Services, plan: &Plan, report: &Report, place: Place) -> Result<Prefix, PrefixError> {
+/// Makes the prefix of the plan's recipe, and holds it. One that is already right is left alone. While it exists,
+/// `gc` spares its trees and the `imports` that its recipes were read from.
+pub fn compose(
+    services: &Services,
+    plan: &Plan,
+    report: &Report,
+    place: Place,
+    imports: &[TreeId],
+) -> Result<Prefix, PrefixError> {
     let (store, Place { directory, owner, otherwise }) = (&services.store, place);
     let (results, members) = (report.members([&plan.root])?, report.prefix([&plan.root])?);
     let path = settle_path(&directory)?;
@@ -53,7 +60,7 @@ pub fn compose(services: &Services, plan: &Plan, report: &Report, place: Place) 
         let (owner_name, name) = (other.composition.name.clone(), plan.root.name().to_owned());
         let directory = otherwise.ok_or(PrefixError::Taken { path: directory, owner: owner_name, name })?;
         drop(lock);
-        return compose(services, plan, report, Place { directory, owner, otherwise: None });
+        return compose(services, plan, report, Place { directory, owner, otherwise: None }, imports);
     }
     let names = Vec::from_iter(results.iter().map(|(step, _)| {
         let bundle = &step.recipe.bundle;
@@ -69,7 +76,7 @@ pub fn compose(services: &Services, plan: &Plan, report: &Report, place: Place) 
         previous => compose_anew(services, Wanted { plan, results: &results, members, path, owner, key }, previous)?,
     };
     let Composition { recipes, placed, .. } = &prefix.composition;
-    let trees = recipes.iter().map(|recipe| recipe.tree).chain([*placed]);
+    let trees = recipes.iter().map(|recipe| recipe.tree).chain([*placed]).chain(imports.iter().copied());
     store.add_root(&prefix.path().join(DESCRIPTION), trees.collect())?;
     Ok(Prefix { lock: Some(lock), ..prefix })
 }

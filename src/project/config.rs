@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::imports::ImportTable;
 use super::{Profiles, RemoteConfig};
 use crate::cache::CacheConfig;
 use crate::document::{Diagnostic, Document};
@@ -40,6 +41,12 @@ pub struct Config {
     /// The machines that `--on` can name.
     #[serde(rename = "remote")]
     pub remotes: Vec<RemoteConfig>,
+    /// Other projects whose recipes and pins this one uses. Its own win.
+    #[serde(rename = "import")]
+    #[cfg_attr(test, schemars(with = "Vec<ImportTable>"))]
+    pub imports: Vec<toml::Spanned<ImportTable>>,
+    #[serde(skip)]
+    pub(super) document: Option<Document>,
 }
 
 impl Config {
@@ -51,6 +58,7 @@ impl Config {
         Ok(Self {
             store: config.store.map(|store| if store.starts_with("~") { store } else { root.join(store) }),
             caches: config.caches.into_iter().map(|cache| cache.relative_to(root)).collect(),
+            document: Some(document),
             ..config
         })
     }

@@ -3,6 +3,7 @@
 mod catalog;
 mod config;
 mod copies;
+mod imports;
 mod new_recipes;
 mod profiles;
 mod remotes;
@@ -17,14 +18,15 @@ use parking_lot::Mutex;
 pub use catalog::Tested;
 pub use config::Config;
 pub use copies::{CatalogCopy, Change, Corrections, Standing, related};
+pub use imports::{CheckOut, Import, Imports};
 pub use new_recipes::NewRecipes;
 pub use profiles::Profiles;
 pub use remotes::{Launcher, RemoteConfig};
 
 use crate::document::{Diagnostic, Document};
-use crate::lockfile::{LockfileError, Locking, Pins};
+use crate::lockfile::{Freshness, LockfileError, Locking, Pins};
 use crate::recipe::{Graph, HOST, RecipeError, Shelf, Template};
-use crate::report::{errors, suggestion};
+use crate::report::{Message, errors, suggestion};
 use crate::tree::TreePath;
 
 errors!(
@@ -34,6 +36,10 @@ errors!(
         Invalid(#[from] Diagnostic),
         #[error(transparent)]
         Io(#[from] io::Error),
+        #[error(transparent)]
+        Lockfile(#[from] LockfileError),
+        #[error("{0}")]
+        Clash(Message),
         #[error("`{0}` cannot name a recipe")]
         #[hint("use letters, digits and `-_.+`; `{HOST}` means this machine")]
         BadName(String),
@@ -46,6 +52,8 @@ errors!(
 pub struct Project {
     root: PathBuf,
     pub config: Config,
+    /// Empty until [`Project::with_imports`].
+    pub imports: Imports,
     has_files: bool,
     templates: Mutex<BTreeMap<String, Arc<Template>>>,
     /// The files that were read from the catalog and are not in the project yet, with their names there.
@@ -64,6 +72,7 @@ impl Project {
         Ok(Self {
             config: Config::read(&root)?,
             root,
+            imports: Imports::default(),
             has_files: true,
             templates: Mutex::default(),
             borrowed: Mutex::default(),
@@ -71,10 +80,22 @@ impl Project {
         })
     }
 
+    /// Reads the projects that it imports. Their commits are saved with the other pins of the run.
+    pub fn with_imports(
+        mut self,
+        locking: Locking,
+        freshness: Freshness,
+        check_out: CheckOut,
+    ) -> Result<Self, ProjectError> {
+        self.imports = imports::load(&self.root, &self.config, self.pins(locking)?, freshness, check_out)?;
+        self.config.profiles.add(self.imports.profiles(&self.config.profiles).map_err(ProjectError::Clash)?);
+        Ok(self)
+    }
+
     /// The catalog alone, whatever a project has copied from it or set.
     pub fn catalog() -> Self {
-        let (templates, borrowed, drafts) = Default::default();
-        Self { root: "catalog".into(), config: Config::default(), has_files: false, templates, borrowed, drafts }
+        let (config, imports, templates, borrowed, drafts) = Default::default();
+        Self { root: "catalog".into(), config, imports, has_files: false, templates, borrowed, drafts }
     }
 
     pub fn root(&self) -> &Path {
@@ -96,23 +117,20 @@ impl Project {
     }
 
     pub fn pins(&self, locking: Locking) -> Result<Pins, LockfileError> {
-        Pins::open(&self.root.join("lockfile.toml"), locking, catalog::lockfile)
+        let own = Pins::open(&self.root.join("lockfile.toml"), locking, catalog::lockfile)?;
+        Ok(own.with_imports(self.imports.pins(), &self.imports.own_pins))
     }
 
-    /// The project's own recipes, in order.
+    /// The recipes in its `recipes/`, in order.
+    pub fn own_names(&self) -> Result<Vec<String>, ProjectError> {
+        names_in(&self.recipes())
+    }
+
+    /// The same, with those that it imports.
     pub fn names(&self) -> Result<Vec<String>, ProjectError> {
-        let mut names = Vec::new();
-        for entry in crate::store::optional(fs_err::read_dir(self.recipes()))?.into_iter().flatten() {
-            let file = entry?.file_name();
-            names.extend(
-                file.to_str()
-                    .and_then(|file| file.strip_suffix(".toml"))
-                    .filter(|name| is_name(name))
-                    .map(str::to_owned),
-            );
-        }
-        names.sort();
-        Ok(names)
+        let mut names = self.imports.names()?;
+        names.extend(self.own_names()?);
+        Ok(names.into_iter().collect())
     }
 
     /// The recipes that are compiled into forge, in order.
@@ -145,13 +163,23 @@ impl Project {
         (self.drafts, self.templates, self.borrowed) = (drafts, Mutex::default(), Mutex::default());
     }
 
-    /// The project's file or, with none, the one that the catalog has for its place.
-    fn read(&self, path: &Path) -> Result<Option<Document>, Diagnostic> {
+    /// The project's file or, with none, the one that an import or else the catalog has for its place. A file that
+    /// asks for itself means the import's that it hides.
+    fn read(&self, path: &Path, asker: Option<&Path>) -> Result<Option<Document>, Diagnostic> {
+        let imported = || match self.imports.stand_in(path, &self.recipes())? {
+            Some(path) => Document::read(&path),
+            None => Ok(None),
+        };
+        if asker == Some(path)
+            && let Some(hidden) = imported()?
+        {
+            return Ok(Some(hidden));
+        }
         if let Some(draft) = self.drafts.get(path) {
             return Document::from_bytes(path, draft.as_bytes()).map(Some);
         }
         if self.has_files
-            && let Some(document) = Document::read(path)?
+            && let Some(document) = Document::read(path)?.map_or_else(imported, |own| Ok(Some(own)))?
         {
             return Ok(Some(document));
         }
@@ -169,7 +197,7 @@ impl Project {
             return Err(unknown(format!("{rule}; `{HOST}` means this machine")));
         }
         let path = self.recipe_path(name);
-        if let Some(document) = self.read(&path)? {
+        if let Some(document) = self.read(&path, None)? {
             return Ok(document);
         }
         let near = suggestion(name, self.names().unwrap_or_default().into_iter().chain(catalog::names()));
@@ -183,11 +211,25 @@ impl Shelf for Project {
         if let Some(template) = self.templates.lock().get(name) {
             return Ok(template.clone());
         }
-        let template = Template::parse(name, self.document(name)?, &|path| self.read(path))?;
-        let template = Arc::new(template.with_profile_axis(|name| self.config.profiles.get(name).map(drop))?);
+        let template = Template::parse(name, self.document(name)?, &|path, asker| self.read(path, Some(asker)))?;
+        let mut template = template.with_profile_axis(|name| self.config.profiles.get(name).map(drop))?;
+        self.imports.set_defaults(&mut template, &self.config.options)?;
+        let template = Arc::new(template);
         self.templates.lock().insert(name.to_owned(), template.clone());
         Ok(template)
     }
+}
+
+/// The recipes in a `recipes/`, in order.
+fn names_in(recipes: &Path) -> Result<Vec<String>, ProjectError> {
+    let mut names = Vec::new();
+    for entry in crate::store::optional(fs_err::read_dir(recipes))?.into_iter().flatten() {
+        let file = entry?.file_name();
+        let name = file.to_str().and_then(|file| file.strip_suffix(".toml"));
+        names.extend(name.filter(|name| is_name(name)).map(str::to_owned));
+    }
+    names.sort();
+    Ok(names)
 }
 
 /// Whether a recipe may be called this.

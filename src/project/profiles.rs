@@ -124,6 +124,14 @@ impl Profiles {
         Err(message!("there is no profile `{name}`").hint(hint))
     }
 
+    pub(super) fn declared(&self) -> impl Iterator<Item = &Arc<Profile>> {
+        self.0.values().filter(|profile| profile.is_declared)
+    }
+
+    pub(super) fn add(&mut self, more: Vec<Arc<Profile>>) {
+        self.0.extend(more.into_iter().map(|profile| (profile.name.clone(), profile)));
+    }
+
     /// [`RELEASE`] first.
     pub fn all(&self) -> impl Iterator<Item = Option<Arc<Profile>>> {
         std::iter::once(None).chain(self.0.values().cloned().map(Some))

@@ -7,8 +7,8 @@ use crate::report::{Message, message};
 
 const MAX_FILES: usize = 32;
 
-/// Gives the file at a path, if there is one.
-pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<Option<Document>, Diagnostic>;
+/// Gives the file that is meant by a path, if there is one. The second path is that of the file which asks.
+pub type Reader<'a> = &'a dyn Fn(&Path, &Path) -> Result<Option<Document>, Diagnostic>;
 
 /// `recipe` with every file that it extends, each once and after those that it extends in turn.
 pub(super) fn gather(recipe: &Document, read: Reader) -> Result<Document, Diagnostic> {
@@ -37,19 +37,19 @@ impl Gathering<'_> {
             let text =
                 text.ok_or_else(|| fail(message!("expected a file's path").hint("write it out, with no template")))?;
             let path = collapsed(&file.path().with_file_name(text));
-            if self.trail.contains(&path) {
+            let absent = || fail(message!("there is no file {}", path.display()).hint("the path starts at this file"));
+            let extended = (self.read)(&path, file.path())?.ok_or_else(absent)?;
+            if self.trail.iter().any(|above| above == extended.path()) {
                 return Err(fail(
                     message!("`{text}` extends itself by way of this line").hint("remove one of the links"),
                 ));
             }
-            if self.files.iter().any(|known| known.path() == path) {
+            if self.files.iter().any(|known| known.path() == extended.path()) {
                 continue;
             }
             if self.trail.len() + self.files.len() > MAX_FILES {
                 return Err(fail(message!("a recipe can extend at most {MAX_FILES} files").hint("join some of them")));
             }
-            let absent = || fail(message!("there is no file {}", path.display()).hint("the path starts at this file"));
-            let extended = (self.read)(&path)?.ok_or_else(absent)?;
             self.follow(&extended)?;
             self.files.push(extended);
         }

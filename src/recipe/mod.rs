@@ -24,6 +24,7 @@ mod values;
 mod version;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -225,6 +226,11 @@ impl Recipe {
     /// The name and any version: `zlib 1.3.1`.
     pub fn label(&self) -> String {
         self.version.iter().fold(self.name.clone(), |name, version| format!("{name} {version}"))
+    }
+
+    /// The `recipes/` that its file is in.
+    pub fn directory(&self) -> &Path {
+        self.document.path().parent().unwrap_or(Path::new(""))
     }
 
     pub fn build(&self) -> Option<&Build> {

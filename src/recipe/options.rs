@@ -53,7 +53,7 @@ pub struct Choices {
 
 impl Choices {
     /// The chosen value of the option `name`, typed like its default.
-    pub(super) fn get(&self, name: &str, default: &Value) -> Result<Option<Value>, RecipeError> {
+    pub fn get(&self, name: &str, default: &Value) -> Result<Option<Value>, RecipeError> {
         let mistyped = |given: &dyn std::fmt::Display, place| {
             let wanted = if matches!(default, Value::Boolean(_)) { "true or false" } else { "a whole number" };
             RecipeError::Option(

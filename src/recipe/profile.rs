@@ -11,7 +11,7 @@ use super::Value;
 pub const RELEASE: &str = "release";
 
 /// Any but [`RELEASE`].
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Profile {
     pub name: String,
     /// With none, it only sets options.

@@ -19,7 +19,7 @@ impl Shelf for Files<'_> {
             found.map(|(_, text)| Document::from_bytes(path, text.as_bytes())).transpose()
         };
         let document = read(Path::new(&format!("{name}.toml")))?.ok_or_else(unknown)?;
-        Ok(Arc::new(Template::parse(name, document, &read)?))
+        Ok(Arc::new(Template::parse(name, document, &|path, _| read(path))?))
     }
 }
 

@@ -5,7 +5,7 @@ use super::names::required_name;
 use super::{Kind, ScaffoldError, Scaffolder};
 use crate::archive::{self, ArchiveError, Fault};
 use crate::digest::Fields;
-use crate::lockfile::{Freshness, LockfileError};
+use crate::lockfile::{Freshness, Inquiry, LockfileError};
 use crate::net::{NetError, omitted_from};
 use crate::platform::Platform;
 use crate::report::{AnyError, Failure, Message};
@@ -189,7 +189,19 @@ impl Scaffolder<'_> {
         request: Fields,
         resolve: impl FnOnce() -> Result<P, E>,
     ) -> Result<P, ScaffoldError> {
-        match self.pins.get(request, &address.to_string(), Freshness::Pinned, || resolve().map_err(of_source)) {
+        let (what, recipes) = (address.to_string(), self.project.recipes());
+        let inquiry = Inquiry { what: &what, recipes: &recipes, freshness: Freshness::Pinned };
+        let resolve = || resolve().map_err(of_source);
+        let pin = match address {
+            // An import's pin for a path of this machine would be for another place.
+            Address::Git { written: place, .. } | Address::Conda { channel: Some(place), .. }
+                if recipes.join(place).is_dir() =>
+            {
+                self.pins.own(request, &inquiry, resolve)
+            }
+            _ => self.pins.get(request, &inquiry, resolve),
+        };
+        match pin {
             Err(ScaffoldError::Lockfile(LockfileError::Unpinned { what, .. })) => Err(ScaffoldError::Locked(what)),
             other => other,
         }

@@ -51,7 +51,7 @@ impl Shelf for WithDrafts<'_> {
     fn template(&self, name: &str) -> Result<Arc<Template>, RecipeError> {
         let Some(text) = self.texts.get(name) else { return self.project.template(name) };
         let document = Document::from_bytes(&self.project.recipe_path(name), text.as_bytes())?;
-        Ok(Arc::new(Template::parse(name, document, &|_| Ok(None))?))
+        Ok(Arc::new(Template::parse(name, document, &|_, _| Ok(None))?))
     }
 }
 

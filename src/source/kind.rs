@@ -59,6 +59,9 @@ pub trait Pinnable: Kind {
     /// The pin that an earlier release filed for it under another request, if `find` has one that is its own.
     fn former_pin(&self, fetcher: &Fetcher, find: &dyn Fn(&Fields) -> Option<Self::Pin>) -> Option<Self::Pin>;
 
+    /// Whether its request has a path that starts at its recipe.
+    fn is_relative(&self) -> bool;
+
     /// `None` if all origins with its request give the same files.
     fn doubt(&self) -> Option<Doubt>;
 

@@ -1,6 +1,7 @@
 //! The one list of the kinds of source, and the enums that are made from it.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
@@ -54,6 +55,14 @@ macro_rules! kinds {
                         origin.former_pin(fetcher, &|request| find(request)?.try_into().ok()).map(Pin::$variant)
                     })*
                     Self::Recipe(_) | Self::Path(_) => None,
+                }
+            }
+
+            /// Whether its request has a path that starts at its recipe.
+            pub fn is_relative(&self) -> bool {
+                match self {
+                    $(Self::$variant(origin) => origin.is_relative(),)*
+                    Self::Recipe(_) | Self::Path(_) => false,
                 }
             }
 
@@ -217,6 +226,12 @@ impl Origin {
     /// The origin of a base's lowest layer.
     pub fn image(reference: String) -> Self {
         image::ImageSource { reference }.into()
+    }
+
+    /// The origin of an import. A relative path starts at `directory`, and is pinned as from `recipes`.
+    pub fn git(url: &str, rev: &str, directory: &Path, recipes: &Path) -> Self {
+        let (url, rev, directory, recipe_directory) = (url.into(), rev.into(), directory.into(), recipes.into());
+        git::GitSource { url, directory, recipe_directory, rev, submodules: true, lfs: true }.into()
     }
 
     /// The recipe that it is cut from, if it is.

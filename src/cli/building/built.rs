@@ -82,6 +82,7 @@ pub(super) fn compose(
         plan,
         report,
         directory.map_or_else(|| context.usual_place(selection), given)?,
+        &context.commits.trees,
     )?;
     prefix::warn_if_unloadable(&engine.services, plan, report, &prefix)?;
     Ok(Some(prefix))

@@ -2,6 +2,7 @@
 
 mod caches;
 pub mod checkouts;
+mod imports;
 mod selection;
 
 use std::path::PathBuf;
@@ -35,6 +36,7 @@ pub struct Context {
     pub env: Environment,
     pub directory: PathBuf,
     pub project: Project,
+    pub commits: imports::Commits,
     old_copies_told: Once,
 }
 
@@ -52,6 +54,7 @@ impl Context {
             directory,
             global,
             terminal,
+            commits: imports::Commits::default(),
             old_copies_told: Once::new(),
         })
     }
@@ -111,9 +114,13 @@ impl Context {
         Engine::new(services, executor, settings)
     }
 
-    pub fn pins(&self) -> Result<Pins> {
+    fn locking(&self) -> Locking {
         let unless_locked = if self.global.source.is_empty() { Locking::AddMissing } else { Locking::Unsaved };
-        Ok(self.project.pins(if self.global.locked { Locking::Frozen } else { unless_locked })?)
+        if self.global.locked { Locking::Frozen } else { unless_locked }
+    }
+
+    pub fn pins(&self) -> Result<Pins> {
+        Ok(self.project.pins(self.locking())?)
     }
 
     /// Checks the selections, before any download, and copies in the catalog's recipes that they use.

@@ -47,7 +47,7 @@ struct Catalog;
 impl Shelf for Catalog {
     fn template(&self, name: &str) -> Result<Arc<Template>, RecipeError> {
         let document = Document::read(&in_repository(&format!("recipes/{name}.toml")))?.unwrap();
-        Ok(Arc::new(Template::parse(name, document, &Document::read)?))
+        Ok(Arc::new(Template::parse(name, document, &|path, _| Document::read(path))?))
     }
 }
 

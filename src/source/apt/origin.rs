@@ -109,6 +109,10 @@ impl Pinnable for AptSource {
         None
     }
 
+    fn is_relative(&self) -> bool {
+        false
+    }
+
     fn doubt(&self) -> Option<Doubt> {
         self.repository.doubt()
     }

@@ -169,6 +169,10 @@ impl Pinnable for CondaSource {
         None
     }
 
+    fn is_relative(&self) -> bool {
+        self.channels.iter().any(|channel| channel.name.starts_with('.'))
+    }
+
     fn doubt(&self) -> Option<Doubt> {
         let omitted = self.channels.iter().flat_map(|channel| omitted_from(channel.url.as_str())).collect();
         Some(Doubt { omitted, way_out: "name the versions that it should give, as in `NAME=VERSION`" })

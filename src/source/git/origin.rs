@@ -91,6 +91,10 @@ impl Pinnable for GitSource {
         super::former_pin(fetcher, self, find)
     }
 
+    fn is_relative(&self) -> bool {
+        super::relative_path(self).is_some()
+    }
+
     fn doubt(&self) -> Option<Doubt> {
         let way_out = "give its `rev` as a full commit, which has a pin of its own";
         super::refs::full_commit(&self.rev).is_none().then(|| Doubt { omitted: omitted_from(&self.url), way_out })

@@ -67,6 +67,10 @@ impl Pinnable for ImageSource {
         None
     }
 
+    fn is_relative(&self) -> bool {
+        false
+    }
+
     fn doubt(&self) -> Option<Doubt> {
         None
     }

@@ -88,6 +88,10 @@ impl Pinnable for PipSource {
         None
     }
 
+    fn is_relative(&self) -> bool {
+        false
+    }
+
     fn doubt(&self) -> Option<Doubt> {
         None
     }

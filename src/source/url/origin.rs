@@ -96,6 +96,10 @@ impl Pinnable for UrlSource {
         None
     }
 
+    fn is_relative(&self) -> bool {
+        false
+    }
+
     fn doubt(&self) -> Option<Doubt> {
         if super::strong_hash(self).is_some() {
             return None;

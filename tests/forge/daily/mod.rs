@@ -3,6 +3,7 @@
 mod checkouts;
 mod corrections;
 mod images;
+mod imports;
 mod init;
 mod installing;
 mod outdated;
