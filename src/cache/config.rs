@@ -60,7 +60,8 @@ pub(super) enum Location {
     Http(Url),
     S3 {
         bucket: String,
-        prefix: object_store::path::Path,
+        /// With no slash at either end.
+        prefix: String,
     },
     Azure(Container),
     Oci(Reference),
@@ -145,9 +146,7 @@ fn locate(text: &str) -> Result<Location, String> {
         "s3" | "oci" if host.is_empty() => Err("it has nothing before its path".to_owned()),
         "s3" | "oci" if url.authority().contains('@') => Err("its credentials belong in the environment".to_owned()),
         "s3" if url.port().is_some() => Err("it begins with a bucket; AWS_ENDPOINT_URL names the server".to_owned()),
-        "s3" => object_store::path::Path::from_url_path(&path)
-            .map(|prefix| Location::S3 { bucket: host, prefix })
-            .map_err(|error| error.to_string()),
+        "s3" => key_prefix(&path).map(|prefix| Location::S3 { bucket: host, prefix }),
         // A reference would take such a host for a user of Docker Hub.
         "oci" if !url.authority().contains(['.', ':']) && host != "localhost" => {
             Err("a registry's host has a dot or a port".to_owned())
@@ -205,4 +204,12 @@ pub(super) fn parse_text<'de, D: Deserializer<'de>, T: FromStr<Err = ConfigError
         }
     }
     input.deserialize_str(Text(PhantomData))
+}
+
+fn key_prefix(path: &str) -> Result<String, String> {
+    let decoded = percent_encoding::percent_decode_str(path).decode_utf8().map_err(|_| "its path is not UTF-8")?;
+    let prefix = decoded.trim_matches('/');
+    let is_plain = |name: &str| !["", ".", ".."].contains(&name) && !name.contains(|c: char| c.is_ascii_control());
+    let refusal = "its path has an empty name, a dot for a name, or a control character";
+    (prefix.is_empty() || prefix.split('/').all(is_plain)).then(|| prefix.to_owned()).ok_or(refusal.to_owned())
 }

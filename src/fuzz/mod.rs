@@ -10,6 +10,7 @@ mod relocation;
 
 use crate::cache::fuzz::{pack, record};
 use crate::source::apt::fuzz as apt;
+use crate::source::apt::fuzz::openpgp;
 use crate::source::conda::fuzz as conda;
 use crate::store::Store;
 
@@ -27,7 +28,7 @@ macro_rules! targets {
     };
 }
 
-pub const TARGETS: &[Target] = targets![manifest, pack, record, apt, conda, binary, relocation, archive];
+pub const TARGETS: &[Target] = targets![manifest, pack, record, apt, openpgp, conda, binary, relocation, archive];
 
 /// Lends a store that is replaced now and then, as a new one costs more than most inputs do.
 pub(crate) fn with_store<T>(work: impl FnOnce(&Store) -> T) -> T {

@@ -12,21 +12,31 @@ use crate::environment::Environment;
 use crate::report::causes;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// For connecting, and for an answer.
+const NEAR_TIMEOUTS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(5));
 
 pub(super) struct Clients {
     pub env: Environment,
     plain: OnceLock<Client>,
     secure: OnceLock<Client>,
+    near: OnceLock<Client>,
 }
 
 impl Clients {
     pub(super) fn new(env: &Environment) -> Self {
-        Self { env: env.clone(), plain: OnceLock::new(), secure: OnceLock::new() }
+        Self { env: env.clone(), plain: OnceLock::new(), secure: OnceLock::new(), near: OnceLock::new() }
     }
 
     /// Trusts nobody, so it works on a machine that has no certificates.
     pub(super) fn plain(&self) -> Result<&Client, NetError> {
         self.build_once(&self.plain, |builder| Ok(builder.tls_certs_only([])))
+    }
+
+    /// For a service on this machine's own link, which no proxy can reach and which answers at once if it is there.
+    pub(super) fn near(&self) -> Result<&Client, NetError> {
+        self.build_once(&self.near, |builder| {
+            Ok(builder.no_proxy().connect_timeout(NEAR_TIMEOUTS.0).timeout(NEAR_TIMEOUTS.1).tls_certs_only([]))
+        })
     }
 
     pub(super) fn for_url(&self, url: &url::Url) -> Result<&Client, NetError> {

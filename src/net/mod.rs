@@ -32,7 +32,6 @@ pub use limits::Limits;
 pub use mirrors::Mirrors;
 pub use patience::may_pass;
 pub use response::{Response, header_text};
-pub use tls::install_tls;
 pub use upload::{Upload, upload_body};
 
 use crate::environment::Environment;
@@ -184,6 +183,15 @@ impl Net {
 
     pub fn is_offline(&self) -> bool {
         self.shared.connectivity == Connectivity::Offline
+    }
+
+    /// For a service beside this machine, such as a cloud's for its instances. Nothing is retried.
+    pub fn client_for_neighbour(&self, url: &str) -> Result<&Client, NetError> {
+        match url::Url::parse(url) {
+            _ if self.is_offline() => Err(NetError::Offline { url: public_url(url) }),
+            Ok(url) if url.scheme() == "https" => self.shared.clients.for_url(&url),
+            _ => self.shared.clients.near(),
+        }
     }
 
     /// Where `url` is to be fetched from: its mirror, or itself.

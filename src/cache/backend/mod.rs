@@ -72,7 +72,7 @@ pub(super) fn open(config: &CacheConfig, net: &Net, env: &Environment, warnings:
     match &config.url.0 {
         Location::Directory(path) => Arc::new(directory::Directory(path.clone())),
         Location::Http(url) => Arc::new(http::Http::new(url, token, net, warnings)),
-        Location::S3 { bucket, prefix } => Arc::new(s3::S3::new(bucket, prefix.as_ref(), net, env, warnings)),
+        Location::S3 { bucket, prefix } => Arc::new(s3::S3::new(bucket, prefix, net, env, warnings)),
         Location::Azure(container) => Arc::new(azure::Azure::new(container, logins, net)),
         Location::Oci(reference) => Arc::new(oci::Oci::new(reference, token, net, env, warnings)),
     }

@@ -17,8 +17,8 @@ pub(super) use refusal::explain;
 use super::NetError;
 use verifier::Verifier;
 
-/// Must come before any HTTP client is built, a library's too.
-pub fn install_tls() {
+/// Must come before any HTTP client is built.
+pub(super) fn install_tls() {
     // It fails only if a provider is installed already.
     curves::provider().install_default().ok();
 }

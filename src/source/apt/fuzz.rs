@@ -47,3 +47,24 @@ pub fn seeds() -> Vec<Vec<u8>> {
         .map(Vec::from)
         .into()
 }
+
+/// The input is read as keys, and as a text that they may have signed.
+pub mod openpgp {
+    use crate::source::apt::keyring::{Keyring, Signed};
+
+    pub fn run(input: &[u8]) -> bool {
+        let (mut keyring, now) = (Keyring::default(), std::time::UNIX_EPOCH);
+        let (text, keys) = input.split_at(memchr::memchr(0, input).unwrap_or(0));
+        keyring.add(keys.get(1..).unwrap_or_default());
+        let detached = || Signed::detached(b"text".into(), input);
+        Signed::inline(text).or_else(|_| detached()).is_ok_and(|signed| keyring.verify(&signed, now).is_ok())
+    }
+
+    /// With the key in binary, so that a changed byte is one of a packet.
+    #[cfg(test)]
+    pub fn seeds() -> Vec<Vec<u8>> {
+        use crate::source::apt::{openpgp::packets_in, tests::VERSION_6};
+        let [text, key] = VERSION_6.map(str::as_bytes);
+        vec![[text, &[0], &packets_in(key).remove(0).unwrap()].concat()]
+    }
+}

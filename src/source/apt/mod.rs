@@ -24,6 +24,7 @@ mod listing;
 mod machine;
 mod merge;
 mod newer;
+mod openpgp;
 mod origin;
 mod part;
 mod pin;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use object_store::aws::AwsCredential;
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::signature::AccessKeys;
 use crate::cache::CacheError;
 use crate::cache::backend::renewal::{Issued, instant};
 use crate::cache::backend::transfer::{answered, by_status, read_answer};
@@ -90,25 +90,26 @@ impl From<Failure> for CacheError {
     }
 }
 
-/// As STS and a `credential_process` give them.
+/// As STS, a `credential_process` and the services of roles give them.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Keys {
     access_key_id: String,
     secret_access_key: String,
+    #[serde(alias = "Token")]
     session_token: Option<String>,
     expiration: Option<String>,
 }
 
 impl Keys {
     /// `None` if their expiry is not a time.
-    pub fn issued(self) -> Option<Issued<Arc<AwsCredential>>> {
+    pub fn issued(self) -> Option<Issued<Arc<AccessKeys>>> {
         let expires = match self.expiration {
             Some(text) => Some(instant(&text)?),
             None => None,
         };
         let token = self.session_token.filter(|token| !token.is_empty());
-        let keys = AwsCredential { key_id: self.access_key_id, secret_key: self.secret_access_key, token };
+        let keys = AccessKeys { id: self.access_key_id, secret: self.secret_access_key, token };
         Some(Issued { login: Arc::new(keys), expires })
     }
 }

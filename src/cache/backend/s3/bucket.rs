@@ -2,9 +2,8 @@
 //! proxies and certificates of all others.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use object_store::aws::{AwsAuthorizer, AwsCredential};
-use object_store::client::{HttpRequest, HttpRequestBody};
 use parking_lot::Mutex;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, StatusCode};
@@ -14,6 +13,7 @@ use super::address::{Address, is_region};
 use super::answer::{Complaint, Failure};
 use super::credentials::Credentials;
 use super::profile::Profile;
+use super::signature::{AccessKeys, Subject};
 use crate::cache::CacheError;
 use crate::environment::Environment;
 use crate::net::{Client, Net, RequestBuilder, Response};
@@ -31,22 +31,20 @@ pub(super) struct Call {
     method: Method,
     url: Url,
     region: String,
-    keys: Option<Arc<AwsCredential>>,
+    keys: Option<Arc<AccessKeys>>,
 }
 
 impl Call {
     /// `complete` may add a body or headers.
     pub fn request(&self, client: &Client, complete: impl Fn(RequestBuilder) -> RequestBuilder) -> RequestBuilder {
         let unsigned = || complete(client.request(self.method.clone(), self.url.clone()));
-        let (Some(keys), Ok(uri)) = (&self.keys, self.url.as_str().parse()) else { return unsigned() };
+        let Some(keys) = &self.keys else { return unsigned() };
         let Ok(request) = unsigned().build() else { return unsigned() };
-        let mut signed = HttpRequest::new(HttpRequestBody::empty());
-        (*signed.method_mut(), *signed.uri_mut()) = (self.method.clone(), uri);
-        signed.headers_mut().extend(request.headers().get(CONTENT_TYPE).map(|kind| (CONTENT_TYPE, kind.clone())));
-        // Every object carries hashes of its own, so the body needs no second pass.
-        let authorizer = AwsAuthorizer::new(keys, "s3", &self.region).with_sign_payload(false);
-        authorizer.try_authorize(&mut signed, None).expect("object_store is built with ring");
-        RequestBuilder::from_parts(client.clone(), request).headers(signed.into_parts().0.headers)
+        let content_type = request.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let subject = Subject { method: &self.method, url: &self.url, content_type, region: &self.region };
+        let headers = keys.sign(&subject, SystemTime::now());
+        let request = RequestBuilder::from_parts(client.clone(), request);
+        headers.into_iter().fold(request, |request, (name, value)| request.header(name, value))
     }
 }
 

@@ -9,6 +9,8 @@ mod bucket;
 mod credentials;
 mod process;
 mod profile;
+mod role;
+mod signature;
 #[cfg(test)]
 mod tests;
 mod upload;

@@ -3,10 +3,9 @@
 
 use std::sync::Arc;
 
-use object_store::aws::AwsCredential;
-
 use super::answer::Keys;
 use super::profile::Profile;
+use super::signature::AccessKeys;
 use crate::cache::CacheError;
 use crate::cache::backend::renewal::{Issued, Renewed};
 use crate::environment::Environment;
@@ -19,7 +18,7 @@ pub(super) struct Process {
     profile: String,
     /// Empty if the profile's command cannot be split into words.
     command: Vec<String>,
-    keys: Renewed<Arc<AwsCredential>>,
+    keys: Renewed<Arc<AccessKeys>>,
 }
 
 impl Process {
@@ -40,7 +39,7 @@ impl Process {
         Self { profile: profile.name.clone(), command, keys: Renewed::new() }
     }
 
-    pub fn keys(&self, env: &Environment) -> Result<Arc<AwsCredential>, CacheError> {
+    pub fn keys(&self, env: &Environment) -> Result<Arc<AccessKeys>, CacheError> {
         let failure = |why| {
             CacheError::Unreachable(message!("the AWS profile `{}` gave no keys: {why}", self.profile).hint(
                 "check that `aws configure export-credentials` works, with version 2 of AWS's command line; \
@@ -50,7 +49,7 @@ impl Process {
         self.keys.current(|| self.run(env).map_err(failure))
     }
 
-    fn run(&self, env: &Environment) -> Result<Issued<Arc<AwsCredential>>, String> {
+    fn run(&self, env: &Environment) -> Result<Issued<Arc<AccessKeys>>, String> {
         let (name, arguments) = self.command.split_first().ok_or("its credential_process is not a command")?;
         let program = env.which(name).ok_or_else(|| format!("`{name}` is not on PATH"))?;
         let command = duct::cmd(program, arguments).full_env(env.iter()).stdin_null().unchecked();

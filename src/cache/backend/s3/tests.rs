@@ -1,4 +1,4 @@
-//! Which server and which keys the user's settings lead to. Nothing here sends a request.
+//! Which server and which keys the user's settings lead to.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -8,6 +8,7 @@ use super::profile::Profile;
 use super::*;
 use crate::net::{Connectivity, Mirrors};
 use crate::report::describe;
+use crate::support::server::{Response, Server};
 
 /// A home directory with these two files, whose `bin` is first on `PATH`.
 struct Home(tempfile::TempDir);
@@ -53,9 +54,9 @@ impl Home {
 }
 
 fn shown(credentials: &Credentials) -> String {
-    let net = Net::new(&Environment::default(), Mirrors::default(), Connectivity::Offline);
+    let net = Net::new(&Environment::default(), Mirrors::default(), Connectivity::Online);
     match credentials.current(&net, "auto") {
-        Ok(keys) => keys.map(|keys| format!("{} {}", keys.key_id, keys.secret_key)).unwrap_or_default(),
+        Ok(keys) => keys.map(|keys| format!("{} {}", keys.id, keys.secret)).unwrap_or_default(),
         Err(error) => describe(&error),
     }
 }
@@ -141,8 +142,49 @@ fn keys_beat_a_role_and_only_aws_is_offered_an_instances_role() {
     let github = ["AWS_ROLE_ARN", "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"];
     assert!(matches!(origin(&github, true), Origin::WebIdentity(_)));
     assert!(matches!(origin(&github, false), Origin::Nobody));
-    assert!(matches!(origin(&["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"], true), Origin::Container));
-    assert!(matches!(origin(&[], true), Origin::Instance));
+    assert!(matches!(origin(&["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"], true), Origin::Container(_)));
+    assert!(matches!(origin(&[], true), Origin::Instance(_)));
     assert!(matches!(origin(&[], false), Origin::Nobody));
     assert!(matches!(origin(&["AWS_EC2_METADATA_DISABLED"], true), Origin::Nobody));
+}
+
+#[test]
+fn a_role_s_keys_come_from_its_service_by_no_proxy_and_are_renewed() {
+    let (home, issued) = (Home::new("", ""), std::sync::atomic::AtomicUsize::new(0));
+    let service = Server::new(move |request| {
+        let has_token = request.header("x-aws-ec2-metadata-token") == Some("session");
+        let keys = |year| match issued.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
+            0 => Response::status(503),
+            number => Response::ok(format!(
+                r#"{{"AccessKeyId": "{number}", "SecretAccessKey": "s", "Token": "t", "Expiration": "{year}-01-01T00:00:00Z"}}"#
+            )),
+        };
+        match (&*request.method, &*request.path()) {
+            ("GET", "/pod") if request.header("authorization") == Some("password") => keys(2020),
+            ("PUT", "/latest/api/token") => Response::ok("session"),
+            ("GET", "/latest/meta-data/iam/security-credentials/") if has_token => Response::ok("builder"),
+            ("GET", "/latest/meta-data/iam/security-credentials/builder") if has_token => keys(2999),
+            _ => Response::status(404),
+        }
+    });
+    let (file, pod) = (home.0.path().join("token").display().to_string(), service.url("/pod"));
+    let of_pod = [("AWS_CONTAINER_CREDENTIALS_FULL_URI", &*pod), ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", &file)];
+    fs_err::write(&file, "wrong").unwrap();
+    assert!(home.keys(&of_pod).starts_with("the AWS role gave no keys: it answered 404"));
+    fs_err::write(&file, "password\n").unwrap();
+    let credentials = home.credentials(&of_pod).unwrap();
+    assert_eq!([shown(&credentials), shown(&credentials)], ["1 s", "2 s"]);
+
+    let proxy = Server::new(|_| Response::status(502));
+    let on_instance = |path| {
+        let env =
+            home.env(&[("AWS_EC2_METADATA_SERVICE_ENDPOINT", &service.url(path)), ("http_proxy", &proxy.url(""))]);
+        let (net, credentials) = (
+            Net::new(&env, Mirrors::default(), Connectivity::Online),
+            Credentials::new(&env, &Profile::default(), true).unwrap(),
+        );
+        [(); 2].map(|()| credentials.current(&net, "auto").unwrap().map(|keys| (keys.id.clone(), keys.token.clone())))
+    };
+    assert_eq!(on_instance("/"), [(); 2].map(|()| Some(("3".to_owned(), Some("t".to_owned())))));
+    assert_eq!(on_instance("/no-role"), [None, None]);
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use object_store::aws::AwsCredential;
 use serde::Deserialize;
 
 use super::address::aws_endpoint;
 use super::answer::Keys;
+use super::signature::AccessKeys;
 use crate::cache::CacheError;
 use crate::cache::backend::identity::{Identity, trade};
 use crate::cache::backend::renewal::{Issued, Renewed};
@@ -22,7 +22,7 @@ pub(super) struct WebIdentity {
     session: String,
     endpoint: Option<String>,
     identity: Identity,
-    keys: Renewed<Arc<AwsCredential>>,
+    keys: Renewed<Arc<AccessKeys>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,12 +61,12 @@ impl WebIdentity {
         Some(Self { role: get("AWS_ROLE_ARN")?, session, endpoint: get(ENDPOINT), identity, keys: Renewed::new() })
     }
 
-    pub fn keys(&self, net: &Net, region: &str) -> Result<Arc<AwsCredential>, CacheError> {
+    pub fn keys(&self, net: &Net, region: &str) -> Result<Arc<AccessKeys>, CacheError> {
         let failure = |why: Message| CacheError::Unreachable(why.after("the AWS role gave no keys: "));
         self.keys.current(|| self.assume(net, region).map_err(failure))
     }
 
-    fn assume(&self, net: &Net, region: &str) -> Result<Issued<Arc<AwsCredential>>, Message> {
+    fn assume(&self, net: &Net, region: &str) -> Result<Issued<Arc<AccessKeys>>, Message> {
         let audience = if region.starts_with("cn-") { "sts.amazonaws.com.cn" } else { "sts.amazonaws.com" };
         let form = [
             ("Action", "AssumeRoleWithWebIdentity"),

@@ -138,3 +138,6 @@ fn assert_says(message: &str, parts: &[&str]) {
         assert!(message.contains(part), "no `{part}` in: {message}");
     }
 }
+
+/// A signed text and its key, in OpenPGP's version 6. Debian's gpg cannot make them, so rPGP 0.22 did.
+pub(super) const VERSION_6: [&str; 2] = [include_str!("version6/InRelease"), include_str!("version6/key.asc")];

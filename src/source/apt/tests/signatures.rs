@@ -143,3 +143,66 @@ fn each_of_debians_real_keys_is_known_as_debians() {
         assert_eq!(Distribution::of_key_owners(&keyring.owners(key)), Some(Distribution::Debian), "{key}");
     }
 }
+
+#[test]
+#[ignore = "needs gpg and apt-utils; run scripts/test"]
+fn each_algorithm_that_gpg_has_is_checked_or_named_as_lacking() {
+    let repository = repository();
+    // gpg escapes the dash, and leaves the blanks out of what it signs.
+    repository.release("Origin: blanks \t\n-Dash: x\n");
+    for (algorithm, hash) in [
+        ("rsa1024", "SHA224"),
+        ("rsa3072", "SHA512"),
+        ("dsa1024", "SHA256"),
+        ("dsa2048", "SHA384"),
+        ("nistp256", "SHA512"),
+        ("nistp384", "SHA384"),
+        ("nistp521", "SHA512"),
+        ("secp256k1", "SHA256"),
+        ("ed25519", "SHA512"),
+    ] {
+        let signer = Signer::generate("", &format!("{algorithm} sign never"));
+        repository.sign_with(&signer, &format!("--digest-algo {hash} --textmode"));
+        for file in ["InRelease", "Release"] {
+            assert_eq!(lock(&repository).unwrap().signed_by, [&*signer.fingerprint], "{algorithm} in {file}");
+            repository.bash(&format!("cp {file} old; sed -i s/^Date:/Data:/ {file}"));
+            assert_says(&lock(&repository).unwrap_err(), &["it was altered"]);
+            repository.bash(&format!("mv old {file}; rm -f InRelease"));
+        }
+    }
+    let signer = Signer::generate("", "brainpoolP256r1 sign never");
+    assert_says(&lock(repository.sign(&signer)).unwrap_err(), &["an algorithm that forge lacks"]);
+    let critical = "--sig-notation '!a@example.invalid=b'";
+    assert!(lock(repository.sign_with(&Signer::default(), critical)).is_err());
+}
+
+#[test]
+fn a_key_of_version_6_signs_and_nothing_around_the_signed_part_is_taken() {
+    use crate::source::apt::keyring::{Keyring, Signed};
+    let ([file, key], mut keyring) = (VERSION_6, Keyring::default());
+    keyring.add(key.as_bytes());
+    let read = |file: &str| {
+        let signed = Signed::inline(file.as_bytes()).ok()?;
+        keyring.verify(&signed, std::time::SystemTime::now()).ok().map(|_| signed.into_text())
+    };
+    for same in [file.to_owned(), format!("\n{}", file.replace('\n', " \r\n"))] {
+        assert_eq!(read(&same).unwrap(), b"Origin: tests\r\n- dash\r\nSuite: stable\r\n");
+    }
+    let header = file.replacen("-----\n", "-----\nSuite: other\n", 1);
+    let others = [format!("A: b\n{file}"), format!("{file}A: b\n"), format!("{file}{file}"), header];
+    for other in others.into_iter().chain([file.replace("stable", "stabile"), file.replace("- - dash", "- dash")]) {
+        assert_eq!(read(&other), None, "{other}");
+    }
+}
+
+proptest::proptest! {
+    #![proptest_config(crate::tree::tests::seeded())]
+
+    #[test]
+    fn a_damaged_key_or_signature_causes_no_panic(damage in proptest::collection::vec((0..2000usize, 0..=255u8), 1..4)) {
+        let mut input = crate::source::apt::fuzz::openpgp::seeds().remove(0);
+        let length = input.len();
+        damage.into_iter().for_each(|(at, byte)| input[at % length] = byte);
+        crate::source::apt::fuzz::openpgp::run(&input);
+    }
+}
