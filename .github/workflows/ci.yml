@@ -18,9 +18,6 @@ jobs:
       volumes: [/tmp, /var/tmp]
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
-      - uses: mamba-org/setup-micromamba@f457c30a868e4760d3a6fcea5f25dc655b8edf39 # v3
-        with:
-          micromamba-binary-path: /usr/local/bin/micromamba
       - run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           rustup component add clippy rustfmt

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 drafts a release. Started by hand, this only builds and tests the archives.
+# A tag such as v0.1.0 drafts a release. Started by hand, this only builds and tests the archives and wheels.
 name: Release
 on:
   push:
@@ -44,10 +44,10 @@ jobs:
           docker run --rm --workdir /forge --volume "$PWD:/forge" \
             --volume "$(rustc --print sysroot):/rust:ro" --volume "${CARGO_HOME:-$HOME/.cargo}:/cargo" \
             --env CARGO_HOME=/cargo --env LIBZ_SYS_STATIC=1 --env "OWNER=$(id -u):$(id -g)" almalinux:8 \
-            bash -ec 'dnf install -y gcc
-              PATH=/rust/bin:$PATH cargo build --release --frozen
+            bash -ec 'dnf install -y gcc python3.12-pip
+              PATH=/rust/bin:$PATH PYTHON=python3.12 scripts/wheel dist --release --offline --compatibility manylinux_2_28
               target/release/forge --version
-              chown -R "$OWNER" target /cargo'
+              chown -R "$OWNER" dist target /cargo'
 
       - name: Check that it needs only the C runtime
         run: |
@@ -60,7 +60,7 @@ jobs:
           scripts/release target/release/forge ${{ matrix.platform }} dist
       - name: Build against the real OpenVINO
         if: matrix.platform == 'linux-x86_64'
-        run: target/release/forge run hello-openvino --locked
+        run: pipx install dist/*.whl && forge run hello-openvino --locked
 
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
@@ -83,7 +83,12 @@ jobs:
         run: cargo build --release --locked --target x86_64-pc-windows-msvc
 
       - name: Pack and test
-        run: scripts/release target/x86_64-pc-windows-msvc/release/forge.exe windows-x86_64 dist
+        env:
+          RUSTFLAGS: -C target-feature=+crt-static
+        run: |
+          scripts/release target/x86_64-pc-windows-msvc/release/forge.exe windows-x86_64 dist
+          PYTHON=python scripts/wheel dist --release --target x86_64-pc-windows-msvc
+          pipx install dist/*.whl && forge --version
 
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
