@@ -1,5 +1,5 @@
 //! forge builds native ML and GPU SDKs from pinned recipes into a hashed store, and composes
-//! prefixes for CMake. `docs/design.md` draws the modules, which import one way only.
+//! prefixes for CMake. `CONTRIBUTING.md` lists the modules, which import one way only.
 //!
 //! The interface is the command line, so [`main`] is all that this crate exports. Programs run
 //! `forge` and read its `--json` output.

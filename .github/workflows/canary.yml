@@ -1,4 +1,4 @@
-# Tries the catalog against the vendors' real hosts. docs/canary.md says how to read the table.
+# Tries the catalog against the vendors' real hosts. CONTRIBUTING.md says how to read the table.
 name: Canary
 on:
   schedule:

@@ -38,7 +38,7 @@ jobs:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
       - run: rustup default 1.95 && cargo fetch --locked
 
-      # docs/installing.md says why this is not musl.
+      # docs/guides/installing.md says why this is not musl.
       - name: Build against glibc 2.28
         run: |
           docker run --rm --workdir /forge --volume "$PWD:/forge" \

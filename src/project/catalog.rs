@@ -26,7 +26,7 @@ pub enum Tested {
     StandIn,
 }
 
-/// A test holds this to each recipe's first row under "What is tested" in docs/catalog.md.
+/// A test holds this to each recipe's first row under "What is tested" in docs/reference/catalog.md.
 const TESTED: &[(&str, Tested)] = &[
     ("android-ndk", Tested::Partly),
     ("aqlprofile", Tested::StandIn),

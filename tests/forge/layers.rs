@@ -1,4 +1,4 @@
-//! The order of the modules, as docs/design.md draws it, and the size of the types.
+//! The order of the modules, as CONTRIBUTING.md lists it, and the size of the types.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 #[test]
 fn each_module_imports_only_from_the_rows_above_its_own() {
     let top = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let design = fs_err::read_to_string(top.join("docs/design.md")).unwrap();
+    let design = fs_err::read_to_string(top.join("CONTRIBUTING.md")).unwrap();
     let rows = design.split_once("| Modules |").unwrap().1.lines().skip(2).take_while(|line| line.starts_with('|'));
     let mut row_of = BTreeMap::new();
     for (row, line) in rows.enumerate() {
@@ -15,7 +15,7 @@ fn each_module_imports_only_from_the_rows_above_its_own() {
 
     let mut imports = 0;
     for (module, path, code) in product_files() {
-        let own_row = row_of.get(&*module).unwrap_or_else(|| panic!("docs/design.md lacks `{module}`"));
+        let own_row = row_of.get(&*module).unwrap_or_else(|| panic!("CONTRIBUTING.md lacks `{module}`"));
         for rest in code.split("crate::").skip(1) {
             let imported = rest.split(|c: char| !c.is_ascii_lowercase()).next().unwrap();
             assert!(!imported.is_empty(), "src/{path} must import each module on a line of its own");

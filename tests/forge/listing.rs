@@ -8,7 +8,7 @@ use crate::world::World;
 
 /// Each recipe's first row under "What is tested", as `list --json` would sum it up.
 fn documented() -> BTreeMap<String, &'static str> {
-    let page = fs_err::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/catalog.md")).unwrap();
+    let page = fs_err::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/catalog.md")).unwrap();
     let section = page.split("\n## ").find(|section| section.starts_with("What is tested\n")).unwrap();
     let mut documented = BTreeMap::new();
     for row in section.lines().filter(|line| line.starts_with("| `")) {
@@ -32,17 +32,19 @@ fn every_catalog_recipe_says_how_it_was_tested_as_the_manual_does() {
     for recipe in listed.as_array().unwrap() {
         let name = recipe["name"].as_str().unwrap();
         let Some(tested) = documented.remove(name) else {
-            faults.push(format!("give `{name}` a row under \"What is tested\" in docs/catalog.md"));
+            faults.push(format!("give `{name}` a row under \"What is tested\" in docs/reference/catalog.md"));
             continue;
         };
         if recipe["tested"] != tested {
             let variant: String = tested.split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
             faults.push(format!(
-                "by its first row in docs/catalog.md, TESTED in src/project/catalog.rs must have (\"{name}\", Tested::{variant})"
+                "by its first row in docs/reference/catalog.md, TESTED in src/project/catalog.rs must have (\"{name}\", Tested::{variant})"
             ));
         }
     }
-    faults.extend(documented.keys().map(|name| format!("docs/catalog.md has a row for `{name}`, which is no recipe")));
+    faults.extend(
+        documented.keys().map(|name| format!("docs/reference/catalog.md has a row for `{name}`, which is no recipe")),
+    );
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 

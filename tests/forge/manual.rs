@@ -21,22 +21,21 @@ enum Trial {
 }
 
 /// Text that tells an example, what its page takes for granted above it, and how it is tried.
-const CASES: [(&str, &str, Trial); 11] = [
-    (r#"path = "../src""#, "", Trial::Load),
+const CASES: [(&str, &str, Trial); 9] = [
+    (r#"path = "..""#, "", Trial::Load),
     (r#"{ suite = "trixie" }"#, "", Trial::Load),
     (r#"base = "trixie""#, "", Trial::Load),
-    (r#"recipe = "ngc""#, "", Trial::Load),
     (r#"tools = ["gcc", "#, "", Trial::Load),
-    ("[export.compiler]", "", Trial::Load),
     (r#"conda = ["cuda-nvcc"#, "", Trial::Load),
-    ("{{ ort_rev }}", "options.ort_rev = 'main'\n[build.cmake]", Trial::Load),
     (r#"needs = ["ninja"]"#, "", Trial::BuildOnline),
     (r#""bin/ninja""#, "needs = 'ninja'", Trial::FailOnline("above its limit of 300000")),
     (r#"source = { path = "app" }"#, "", Trial::BuildOnline),
+    (r#"needs = ["openvino"]"#, "", Trial::Load),
 ];
 
-/// The files that the examples' `path` sources name.
-const FILES: [(&str, &str); 5] = [
+/// The files that the examples' `path` sources and imports name.
+const FILES: [(&str, &str); 6] = [
+    ("../team/recipes/lib.toml", ""),
     ("recipes/sdk/sdk.h", "header"),
     ("recipes/sdk/sdk-1/inc/sdk.h", "header"),
     ("recipes/sdk/sdk-1/inc/NOTES.md", ""),
@@ -64,9 +63,10 @@ impl Example {
 }
 
 fn pages() -> Vec<String> {
-    let docs = fs_err::read_dir(Path::new(TOP).join("docs")).unwrap();
-    let docs = docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    docs.chain(["README.md".to_owned()]).collect()
+    let entries = walkdir::WalkDir::new(Path::new(TOP).join("docs")).into_iter().map(Result::unwrap);
+    let files = entries.filter(|entry| entry.file_type().is_file());
+    let docs = files.map(|file| file.path().strip_prefix(TOP).unwrap().display().to_string());
+    docs.chain(["README.md", "CONTRIBUTING.md"].map(str::to_owned)).collect()
 }
 
 fn read(page: impl AsRef<Path>) -> String {
@@ -152,8 +152,8 @@ fn the_examples_that_take_wheels_build() {
 
 #[test]
 fn the_example_recipes_do_what_their_pages_say() {
-    let world = project_of(&["docs/recipes.md", "docs/sources.md"]);
-    let is_settings = |it: &Example| it.page == "docs/commands.md" && it.file == "forge.toml";
+    let world = project_of(&["docs/reference/recipes.md", "docs/reference/sources.md"]);
+    let is_settings = |it: &Example| it.page == "docs/reference/settings.md" && it.file == "forge.toml";
     write(&world, &examples().into_iter().find(is_settings).unwrap());
     assert_eq!(world.forge("run greeter").success().stdout, "good day\n");
     assert_eq!(world.forge("env flags --with lto=true --json").success().json()["FLAGS"], "-O2 -flto");

@@ -1,4 +1,4 @@
-//! What `docs/guarantees.md` promises of bad input, secrets and formats. `hardship` has the rest.
+//! What `docs/concepts/guarantees.md` promises of bad input, secrets and formats. `hardship` has the rest.
 
 mod escapes;
 mod fixtures;
