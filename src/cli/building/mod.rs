@@ -189,7 +189,10 @@ fn check(context: &Context, engine: &Engine, plan: &Plan) -> Result<()> {
         return Ok(());
     }
     let files: String = differing.iter().map(|path| format!("\n  {path}")).collect();
-    let hint = "look for times, random names or an unordered listing in what makes them";
+    let hint = match plan.root.is_local() {
+        true => "the build that went on after your edits may have missed one; --clean starts it from nothing",
+        false => "look for times, random names or an unordered listing in what makes them",
+    };
     let (name, number) = (plan.root.name(), count(differing.len(), "file"));
     Err(message!("`{name}` is not reproducible: a second build differs in {number}:{files}").hint(hint).into())
 }

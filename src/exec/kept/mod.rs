@@ -232,7 +232,7 @@ impl Kept {
             // `file(READ)` of a header with the version is common, and CMake does not track it.
             Command::CMake(_) => read_json::<BTreeSet<TreePath>>(&self.own(READ))
                 .is_some_and(|read| edited.iter().all(|path| !read.contains(*path))),
-            Command::Script(_) => scripts::will_notice(&self.directory, survey, &edited),
+            Command::Script(script) => scripts::will_notice(script, &self.directory, survey, &edited),
         }
     }
 

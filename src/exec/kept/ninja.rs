@@ -5,6 +5,7 @@ use std::path::Path;
 
 use memchr::memmem;
 
+use crate::platform::with_slashes;
 use crate::tree::TreePath;
 
 pub(super) const RULES: &str = "build.ninja";
@@ -16,15 +17,19 @@ const IS_LIST: u32 = 1 << 31;
 
 /// Whether `build` is Ninja's, and one of the `sources` is no input of any step. A command may still read that file.
 pub(super) fn is_any_unknown(build: &Path, sources: &[&TreePath]) -> bool {
-    let mut unknown = Vec::from_iter(sources.iter().map(|path| format!("src/{path}")));
-    let headers = std::fs::read(build.join(DEPENDENCIES)).unwrap_or_default();
-    unknown.retain(|path| memmem::find(&headers, path.as_bytes()).is_none());
+    let mut unknown = Vec::from_iter(sources.iter().map(|path| format!("/src/{path}")));
+    let log = std::fs::read(build.join(DEPENDENCIES)).unwrap_or_default();
+    let read = Dependencies::parse(&log).unwrap_or_default().paths;
+    unknown.retain(|path| !read.iter().any(|read| with_slashes(read).ends_with(path)));
     if unknown.is_empty() {
         return false;
     }
     let Ok(rules) = std::fs::read(build.join(RULES)) else { return false };
     let edges = || rules.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"build "));
-    unknown.iter().any(|path| edges().all(|edge| memmem::find(edge, path.as_bytes()).is_none()))
+    let names = |edge: &[u8], path: &str| {
+        memmem::find_iter(edge, path).any(|at| edge.get(at + path.len()).is_none_or(u8::is_ascii_whitespace))
+    };
+    unknown.iter().any(|path| !edges().any(|edge| names(edge, path)))
 }
 
 /// The text of the variables, such as the flags, that `rules` set for each step. It is filed by the first output.

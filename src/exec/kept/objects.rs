@@ -8,6 +8,7 @@
 //! - What they read spells a name that has come or gone. It may now be another file, or answer `__has_include`.
 //! - What they read, or their flags, name a changed or generated file that no compiler reports, as `.incbin` and
 //!   `@flags` do.
+//! - They are made from assembly, whose `.include` nothing reports.
 //!
 //! Which generated names have come or gone shows only after the build, so [`recheck`] looks again.
 
@@ -55,11 +56,15 @@ pub(super) fn sweep(
     suspects.read = needs.edited.iter().map(|path| plain(path.file_name())).chain(suspects.spelled.clone()).collect();
     let edited = [(inside.join("src"), sources), (plain(&setup.prefix).into(), needs)];
     let edited = edited.iter().flat_map(|(top, it)| it.edited.iter().map(|path| top.join(plain(path.as_str()))));
-    for path in edited.chain(generated.iter().map(|path| inside.join(plain(path)))) {
-        suspects.spelled.extend(Some(name_of(&path)).filter(|name| !is_code(name)));
+    let log = Dependencies::parse(&log).unwrap_or_default();
+    let recorded = HashSet::<_>::from_iter(log.paths.iter().map(|path| resolved(&inside.join("build"), &plain(path))));
+    let made = generated.iter().map(|path| inside.join(plain(path)));
+    for (path, is_edited) in edited.map(|path| (path, true)).chain(made.map(|path| (path, false))) {
+        let is_unreported = !is_code(&name_of(&path)) || (is_edited && !recorded.contains(&path));
+        suspects.spelled.extend(is_unreported.then(|| name_of(&path)));
         suspects.in_flags.insert(path);
     }
-    let (sound, _) = suspects.divide(setup, &Dependencies::parse(&log).unwrap_or_default(), &|_| true);
+    let (sound, _) = suspects.divide(setup, &log, &|_| true);
 
     // A build that was killed has had no second look.
     let earlier = read_json::<BTreeSet<String>>(note);
@@ -123,6 +128,7 @@ impl Suspects {
             // One that is gone may be generated again with an old mtime.
             let text = || Some(outside).filter(|it| it.is_file()).and_then(|it| std::fs::read(it).ok());
             !path.starts_with(&build)
+                && !path.extension().is_some_and(|ending| ["s", "asm"].iter().any(|it| ending.eq_ignore_ascii_case(it)))
                 && !self.read.contains(&name_of(&path))
                 && text().is_some_and(|text| quoted_names(&text).all(|name| !self.spelled.contains(&*plain(name))))
         };
@@ -135,9 +141,9 @@ impl Suspects {
             let is_clear = |path: &str| !self.in_flags.contains(&resolved(&build, &plain(path)));
             variables.get(object.as_str()).is_some_and(|text| paths_among(text).all(is_clear))
         };
-        let (sound, others): (Vec<_>, Vec<_>) = objects
-            .into_iter()
-            .partition(|(object, inputs)| inputs.iter().all(|it| clear.contains(it)) && has_clear_flags(object));
+        let has_clear_inputs = |inputs: &[usize]| !inputs.is_empty() && inputs.iter().all(|it| clear.contains(it));
+        let (sound, others): (Vec<_>, Vec<_>) =
+            objects.into_iter().partition(|(object, inputs)| has_clear_inputs(inputs) && has_clear_flags(object));
         [sound, others].map(|objects| objects.into_iter().map(|(object, _)| object).collect()).into()
     }
 }

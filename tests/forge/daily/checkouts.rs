@@ -175,6 +175,29 @@ fn an_object_is_not_kept_over_a_change_that_ninja_cannot_see() {
 }
 
 #[test]
+#[ignore = "needs cmake and ninja; run scripts/test"]
+fn an_edit_reaches_what_the_assembler_reads() {
+    for (file, line, edited) in
+        [("n.s", ".incbin \"../src/n.bin\"", "n.bin"), ("n.S", ".include \"../src/outer\"", "n.inc")]
+    {
+        let lists = format!(
+            "cmake_minimum_required(VERSION 3.21)\nproject(lib C ASM)\nadd_executable(lib main.c {file})\ninstall(TARGETS lib)"
+        );
+        let assembly = format!(".section .note.GNU-stack, \"\", %progbits\n.data\n.globl n\nn: {line}\n");
+        let main = "extern char n;\nint main(void) { return n - '0'; }";
+        let data = [("n.bin", "1"), ("outer", ".include \"../src/n.inc\"\n"), ("n.inc", ".ascii \"1\"\n")];
+        let world = with_checkout(
+            "[build.cmake]",
+            &[&data[..], &[("CMakeLists.txt", &lists), (file, &assembly), ("main.c", main)]].concat(),
+        );
+        let status = || world.forge(&format!("run lib {SOURCE}")).code;
+        assert_eq!(status(), Some(1));
+        in_checkout(&world, &format!("sed -i s/1/2/ {edited}"));
+        assert_eq!(status(), Some(2), "{file}");
+    }
+}
+
+#[test]
 #[ignore = "needs cmake, ninja and make; run scripts/test"]
 fn a_script_sees_an_edit_of_an_included_source_and_of_what_its_cmake_cached() {
     let lists = "cmake_minimum_required(VERSION 3.21)\nproject(lib C)\nfile(STRINGS n.c n)\nstring(REGEX MATCH [0-9] n ${n})\n\
@@ -194,6 +217,26 @@ fn a_script_sees_an_edit_of_an_included_source_and_of_what_its_cmake_cached() {
         in_checkout(&world, "sed -i s/1/2/ n.c");
         assert_eq!(status(), Some(4), "{script}");
     }
+}
+
+#[test]
+#[ignore = "needs make; run scripts/test"]
+fn make_is_not_trusted_with_a_header_that_its_rules_read_or_that_only_resembles_a_recorded_one() {
+    let compile = "lib: main.o\n\tcc $< -o $@\nmain.o: main.c\n\tcc -MMD -isystem vendor -c $<\n-include main.d\n";
+    let files = [
+        ("Makefile", &*format!("{compile}version:\n\tcut -c11 own/v.h >$@\n")),
+        ("main.c", "#include <n.h>\n#include \"own/n.h\"\n#include \"own/v.h\"\nint main(void) { return N; }\n"),
+        ("vendor/n.h", "#define N 1\n"),
+        ("own/n.h", ""),
+        ("own/v.h", "#define V 1\n"),
+    ];
+    let world = with_checkout("build.script = 'make lib version; install -Dt $PREFIX/bin lib version'", &files);
+    let state = || (world.forge(&format!("run lib {SOURCE}")).code, world.read(".forge/lib/bin/version"));
+    assert_eq!(state(), (Some(1), "1\n".into()));
+    in_checkout(&world, "sed -i s/1/2/ vendor/n.h");
+    assert_eq!(state(), (Some(2), "1\n".into()));
+    in_checkout(&world, "sed -i s/1/2/ own/v.h");
+    assert_eq!(state(), (Some(2), "2\n".into()));
 }
 
 #[test]
