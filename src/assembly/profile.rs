@@ -11,9 +11,12 @@ use crate::recipe::{BuildType, ProfileFlags, RELEASE};
 /// its cache keeps the build type and the packages that it found.
 const GUARD: &str = r#"function(forge_check_directory profile)
   get_property(is_trial GLOBAL PROPERTY IN_TRY_COMPILE)
-  if(is_trial)
+  get_property(is_checked GLOBAL PROPERTY FORGE_DIRECTORY_IS_CHECKED)
+  if(is_trial OR is_checked)
     return()
   endif()
+  # A project may include another prefix's file after this one.
+  set_property(GLOBAL PROPERTY FORGE_DIRECTORY_IS_CHECKED TRUE)
   set(way_out "Use another build directory, or configure this one with --fresh.")
   get_filename_component(own "${FORGE_PREFIX}/forge" REALPATH)
   foreach(base IN ITEMS "${CMAKE_BINARY_DIR}" "${CMAKE_SOURCE_DIR}")
@@ -41,12 +44,31 @@ const ON_LANGUAGE: &str = r#"function(forge_apply_profile variable access)
 @BODY@
 endfunction()
 
+# For a target whose options the project has replaced.
+function(forge_restore_profile directory)
+  get_property(targets DIRECTORY "${directory}" PROPERTY BUILDSYSTEM_TARGETS)
+  get_property(children DIRECTORY "${directory}" PROPERTY SUBDIRECTORIES)
+  foreach(target IN LISTS targets)
+    get_property(type TARGET ${target} PROPERTY TYPE)
+    if(type MATCHES "^(EXECUTABLE|(STATIC|SHARED|MODULE|OBJECT)_LIBRARY)$")
+      set_property(TARGET ${target} APPEND PROPERTY COMPILE_OPTIONS @OPTIONS@)
+    endif()
+  endforeach()
+  list(REMOVE_ITEM children "${directory}")
+  foreach(child IN LISTS children)
+    forge_restore_profile("${child}")
+  endforeach()
+endfunction()
+
 get_property(FORGE_HAS_PROFILE GLOBAL PROPERTY FORGE_HAS_PROFILE)
 if(NOT FORGE_HAS_PROFILE)
   set_property(GLOBAL PROPERTY FORGE_HAS_PROFILE TRUE)
   foreach(language C CXX CUDA HIP)
     variable_watch(CMAKE_${language}_INFORMATION_LOADED forge_apply_profile)
   endforeach()
+  if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.19 AND NOT CMAKE_SCRIPT_MODE_FILE)
+    cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL forge_restore_profile "${CMAKE_SOURCE_DIR}")
+  endif()
 endif()"#;
 
 /// Each configuration of a project must use the runtime that the prefix was built with, and the libraries that go with it.
@@ -71,6 +93,22 @@ elseif(NOT FORGE_IS_MULTI_CONFIG AND (@IS_JOB@ OR NOT CMAKE_BUILD_TYPE))
   set(CMAKE_BUILD_TYPE @TYPE@ CACHE STRING "From forge's profile" FORCE)
 elseif(CMAKE_GENERATOR MATCHES "Ninja Multi" AND ";${CMAKE_CONFIGURATION_TYPES};" MATCHES ";@TYPE@;")
   set(CMAKE_DEFAULT_BUILD_TYPE @TYPE@ CACHE STRING "From forge's profile")
+endif()"#;
+
+/// Nor does one that a recipe's `CMakeLists.txt` sets, as a variable or in the cache.
+const HELD_BUILD_TYPE: &str = r#"function(forge_hold_build_type variable access value)
+  string(TOLOWER "${value}" value)
+  string(TOLOWER @TYPE@ wanted)
+  if(access MATCHES "^MODIFIED" AND NOT value STREQUAL wanted)
+    set(CMAKE_BUILD_TYPE @TYPE@ PARENT_SCOPE)
+  endif()
+endfunction()
+get_property(FORGE_HAS_PROFILE GLOBAL PROPERTY FORGE_HAS_PROFILE)
+if(NOT (FORGE_HAS_PROFILE OR FORGE_IS_TRIAL OR FORGE_IS_MULTI_CONFIG OR CMAKE_SCRIPT_MODE_FILE))
+  variable_watch(CMAKE_BUILD_TYPE forge_hold_build_type)
+  if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.19)
+    cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL set CMAKE_BUILD_TYPE @TYPE@ CACHE STRING "From forge's profile" FORCE)
+  endif()
 endif()"#;
 
 impl Exports {
@@ -121,9 +159,10 @@ pub(super) fn for_cmake(exports: &Exports, platform: Platform, location: Locatio
                 .replace("@DEBUG@", if build_type == BuildType::Debug { "Debug" } else { "" })
         };
         lines.push(filled(BUILD_TYPE));
+        lines.extend(is_job.then(|| filled(HELD_BUILD_TYPE)));
         body.extend((platform.os == Os::Windows).then(|| filled(MSVC_RUNTIME)));
     }
-    lines.push(ON_LANGUAGE.replace("@BODY@", &body.join("\n")));
+    lines.push(ON_LANGUAGE.replace("@OPTIONS@", &compile_options(flags).join(" ")).replace("@BODY@", &body.join("\n")));
     // After `forge env`, CMake would cache them, and keep them when the profile is edited.
     lines.extend(exports.added_flags.iter().filter(|_| !is_job).map(|(name, flags)| {
         format!(
@@ -135,16 +174,21 @@ pub(super) fn for_cmake(exports: &Exports, platform: Platform, location: Locatio
 }
 
 /// CMake drops a repeated option, so `SHELL:` keeps each list whole, and makes adding it again harmless.
-fn options(flags: &ProfileFlags) -> Vec<String> {
-    let add = |command: &str, around: &str, flags: &[String]| {
-        let list = format!("SHELL:{}", flags.join(" ").replace(',', "$<COMMA>"));
-        (!flags.is_empty()).then(|| format!("  {command}(\"{}\")", around.replace('@', &list)))
-    };
+fn option(around: &str, flags: &[String]) -> Option<String> {
+    let list = format!("SHELL:{}", flags.join(" ").replace(',', "$<COMMA>"));
+    (!flags.is_empty()).then(|| format!("\"{}\"", around.replace('@', &list)))
+}
+
+fn compile_options(flags: &ProfileFlags) -> Vec<String> {
     let cxxflags = [&flags.cflags[..], &flags.cxxflags].concat();
     let compiled = [("C", &flags.cflags), ("CXX", &cxxflags), ("CUDA", &flags.cudaflags), ("HIP", &flags.hipflags)];
-    let mut lines = Vec::from_iter(compiled.into_iter().filter_map(|(language, flags)| {
-        add("add_compile_options", &format!("$<$<COMPILE_LANGUAGE:{language}>:@>"), flags)
-    }));
+    let of_language = |(language, flags): (_, &Vec<_>)| option(&format!("$<$<COMPILE_LANGUAGE:{language}>:@>"), flags);
+    compiled.into_iter().filter_map(of_language).collect()
+}
+
+fn options(flags: &ProfileFlags) -> Vec<String> {
+    let add = |command: &str, around: &str, flags: &[String]| Some(format!("  {command}({})", option(around, flags)?));
+    let mut lines = Vec::from_iter(compile_options(flags).iter().map(|it| format!("  add_compile_options({it})")));
     // MSVC's linker is not run through the compiler.
     lines.push("  if(NOT MSVC)".to_owned());
     lines.extend(add("  add_link_options", "$<HOST_LINK:@>", &flags.cflags));

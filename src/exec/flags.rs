@@ -27,7 +27,7 @@ for word; do
   esac
 done
 if [ -z "$has_output" ] || [ -n "$only_compiles" ]; then link= run_paths=; fi
-case " $* " in *" $compile "*) ;; *) set -- "$@" $compile ;; esac
+case " $* " in *" $compile "*-O*) set -- "$@" $compile ;; *" $compile "*) ;; *) set -- "$@" $compile ;; esac
 case " $* " in *" $link "*) ;; *) set -- "$@" $link ;; esac
 case " $* " in *" $run_paths "*) ;; *) set -- $run_paths "$@" ;; esac
 exec "$real" "$@"

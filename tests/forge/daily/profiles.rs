@@ -150,7 +150,7 @@ fn a_script_gets_the_flags_whatever_it_does_to_its_variables() {
     let world = world(MARKED);
     world.write(
         "code/Makefile",
-        "CFLAGS = -O2\nall:\n\tgcc $(CFLAGS) a.c -o $(PREFIX)/c\n\tg++ a.cpp -o $(PREFIX)/cxx\n",
+        "CFLAGS = -O2\nall:\n\tgcc $(CFLAGS) a.c -o $(PREFIX)/c\n\tg++ $(CXXFLAGS) -O3 a.cpp -o $(PREFIX)/cxx\n",
     );
     let by_path = "/usr/bin/cc $CFLAGS a.c $LDFLAGS -o $PREFIX/c; /usr/bin/c++ $CXXFLAGS a.cpp $LDFLAGS -o $PREFIX/cxx";
     let own = format!("build.env = {{ CFLAGS = '-O3', LDFLAGS = '-lm' }}\nbuild.script = '{by_path}'");
@@ -174,6 +174,11 @@ fn cmake_meson_and_cross_builds_follow_the_profile_though_a_recipe_says_release(
         "build.script = 'meson setup $BUILD --prefix $PREFIX --buildtype release; meson install -C $BUILD'",
     ];
     assert_marked(&world, &builds, "--profile marked");
+    for undo in ["set(CMAKE_BUILD_TYPE Release)", "set(CMAKE_BUILD_TYPE Release CACHE STRING \"\" FORCE)"] {
+        let replaced = "set_target_properties(c cxx PROPERTIES COMPILE_OPTIONS -Wall)";
+        world.write("code/CMakeLists.txt", format!("{LISTS}\n{undo}\n{replaced}"));
+        assert_marked(&world, &["[build.cmake]"], "--profile marked");
+    }
     let helper = "echo \"#ifdef MARK\n#error\n#endif\" | cc -xc -c -";
     let cross = format!("build.script = '''{helper}\n$CC a.c -o $PREFIX/c; cp $PREFIX/c $PREFIX/cxx'''");
     assert_marked(&world, &[&cross], "--profile marked --platform linux-aarch64");
