@@ -115,12 +115,21 @@ pub struct Install {
     /// Do not check these installed files
     #[arg(long, value_name = "GLOB")]
     allow: Vec<String>,
+    /// A shared library that the project builds
+    #[arg(long, value_name = "SONAME")]
+    own_library: Vec<String>,
 }
 
 impl Install {
     pub fn run(self, terminal: &Terminal) -> Result {
         let input = std::io::read_to_string(std::io::stdin())?;
-        let mut paths = input.lines().map(std::path::absolute);
+        let mut paths = input.lines().map(Path::new);
+        let real = |path: &Path| crate::platform::real_path(path).or_else(|_| std::path::absolute(path));
+        // The file itself may be a link.
+        let in_real_directory = |path: &Path| match path.parent().zip(path.file_name()) {
+            Some((directory, name)) => Ok(real(directory)?.join(name)),
+            None => real(path),
+        };
         let destination = TreePath::new(&self.destination).map_err(|_| {
             message!("the DESTINATION `{}` is not inside the install prefix", self.destination)
                 .hint("give forge_install_runtime a relative one, such as `lib/app`")
@@ -128,10 +137,11 @@ impl Install {
         let installation = Installation {
             prefix: self.prefix,
             placed: self.placed,
-            top: paths.next().ok_or("standard input must name the install prefix")??,
-            installed: paths.collect::<std::io::Result<_>>()?,
+            top: real(paths.next().ok_or("standard input must name the install prefix")?)?,
+            installed: paths.map(in_real_directory).collect::<std::io::Result<_>>()?,
             destination,
             has_symlinks: !self.no_symlinks && cfg!(unix),
+            own_libraries: self.own_library,
             files: self.files,
             exclude: self.exclude.try_into()?,
             allow: self.allow.try_into()?,

@@ -57,8 +57,8 @@ function(forge_note_given)
     elseif(DEFINED FORGE_SETTLED AND NOT mark IN_LIST FORGE_SETTLED)
       # It was changed in an editor since the last run ended.
       list(APPEND given "${name}")
-    elseif(NOT DEFINED FORGE_GIVEN AND mention EQUAL -1)
-      # The directory is older than this list.
+    elseif(NOT DEFINED FORGE_GIVEN AND (mention EQUAL -1 OR NOT type MATCHES "PATH" OR EXISTS "${value}"))
+      # The directory is older than this list, so any may be the user's. Only a path that the prefix has lost goes.
       list(APPEND given "${name}")
     endif()
   endforeach()
@@ -106,6 +106,14 @@ function(forge_keep_environment action)
   endforeach()
 endfunction()
 
+# For when mtimes do not show what has changed in the prefix, such as a program that generates code.
+function(forge_forget_outputs)
+  file(REMOVE "${CMAKE_BINARY_DIR}/.ninja_log")
+  if(EXISTS "${CMAKE_BINARY_DIR}/CMakeFiles/Makefile2" AND CMAKE_MAKE_PROGRAM)
+    execute_process(COMMAND "${CMAKE_MAKE_PROGRAM}" -f CMakeFiles/Makefile2 clean WORKING_DIRECTORY "${CMAKE_BINARY_DIR}" OUTPUT_QUIET)
+  endif()
+endfunction()
+
 # Ninja and Make see a changed header, but not a changed compiler, a header that hides another, or a library
 # that is linked by its name. The record is not in the cache, because objects outlive `cmake --fresh`.
 function(forge_rebuild compilers placed lineage)
@@ -119,7 +127,10 @@ function(forge_rebuild compilers placed lineage)
   endif()
   list(APPEND last 0)
   list(GET last 0 round)
-  if(NOT inputs IN_LIST last OR NOT (placed IN_LIST last OR lineage IN_LIST last))
+  if(NOT (placed IN_LIST last OR lineage IN_LIST last))
+    math(EXPR round "${round} + 1")
+    forge_forget_outputs()
+  elseif(NOT inputs IN_LIST last)
     math(EXPR round "${round} + 1")
   endif()
   file(WRITE "${record}/compiled" "${round}\n${inputs}\n${placed}\n${lineage}\n")
@@ -160,7 +171,7 @@ function(forge_follow)
   # Unlike the other files, it always has the time at which the prefix was composed.
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${FORGE_PREFIX}/forge/manifest")
   forge_read_prefix()
-  string(MD5 compilers "${FORGE_PREFIX} ${FORGE_COMPILERS_ID}")
+  string(MD5 compilers "${FORGE_PREFIX} ${FORGE_COMPILERS_ID}${FORGE_OWN_TOOLCHAIN_ID}")
   if(NOT DEFINED FORGE_GIVEN)
     forge_keep_environment(save)
   endif()

@@ -85,6 +85,11 @@ pub fn script_for_build_directory(
 ) -> String {
     let text = |path: &Path| with_slashes(&path.to_string_lossy());
     let mut script = String::from("# Written by forge for this build directory.\n");
+    if let Some(path) = own_toolchain {
+        // If it cannot be read, CMake says so.
+        let id = key_of("own toolchain", &(text(path), std::fs::read(path).unwrap_or_default()));
+        script += &format!("set(FORGE_OWN_TOOLCHAIN_ID {id})\n");
+    }
     for toolchain in own_toolchain.into_iter().chain([&*prefix.path().join("forge/toolchain.cmake")]) {
         script += &format!("include({})\n", quoted(&text(toolchain)));
     }

@@ -328,3 +328,49 @@ fn a_bump_of_the_real_nvcc_reaches_the_cache_the_packages_and_the_program() {
     assert_eq!(world.shell(build).success().stdout, "13.5 13.5.37/13.5.37/80");
     world.shell("! grep -r '13\\.0\\.88' build/forge/CMakeCache.txt build/forge/CMakeFiles/*/*.cmake").success();
 }
+
+#[test]
+#[ignore = "needs cmake and ninja; run scripts/test"]
+fn a_build_directory_from_before_forge_followed_keeps_its_settings_and_may_have_a_second_prefix() {
+    let world = World::new();
+    let lists = r#"cmake_minimum_required(VERSION 3.16)
+        project(app C)
+        set(DATA /usr/share CACHE PATH "")
+        include(.forge/other/forge/toolchain.cmake OPTIONAL)
+        file(WRITE "${CMAKE_BINARY_DIR}/seen" "${CMAKE_C_COMPILER} ${DATA} ${CMAKE_C_FLAGS}")"#;
+    world.write("CMakeLists.txt", lists).recipe("kit", "source.path = 'kit'").recipe("other", "source.path = 'kit'");
+    set_compiler(&world, 7);
+    let script = r#"kit=$(forge build kit); rm $kit/forge/toolchain.cmake; touch $kit/forge/toolchain.cmake
+        cmake -B build --toolchain $kit/forge/toolchain.cmake -DCMAKE_C_COMPILER=$kit/bin/cc -DDATA=$kit/bin -DCMAKE_C_FLAGS=-I$kit
+        cp build/seen first; forge build kit other; cmake build; cmp first build/seen"#;
+    world.shell(script).success();
+}
+
+#[test]
+#[ignore = "needs cmake, ninja and make; run scripts/test"]
+fn another_toolchain_file_of_one_s_own_and_a_generator_from_another_store_are_not_left_stale() {
+    for generator in ["Ninja", "Unix Makefiles"] {
+        let mut world = World::new();
+        let lists = r#"cmake_minimum_required(VERSION 3.21)
+            project(app C)
+            add_custom_command(OUTPUT made.h COMMAND sh ${FORGE_PREFIX}/make >made.h DEPENDS ${FORGE_PREFIX}/make)
+            add_executable(app main.c made.h)
+            target_include_directories(app PRIVATE ${CMAKE_BINARY_DIR})"#;
+        world
+            .write("CMakeLists.txt", lists)
+            .write("main.c", "#include <made.h>\nint main(void) { return MADE + OWN; }");
+        world.recipe("sdk", "source.path = 'sdk'").write("recipes/sdk/make", "echo '#define MADE 1'");
+        [10, 20]
+            .iter()
+            .for_each(|own| _ = world.write(format!("{own}.cmake"), format!("set(CMAKE_C_FLAGS_INIT -DOWN={own})")));
+        world.forge("init sdk").success();
+        let status = |world: &World, own: u32| {
+            let configure = format!("cmake --preset forge -G '{generator}' -DFORGE_TOOLCHAIN={own}.cmake");
+            world.shell(&format!("{configure}; cmake --build --preset forge; build/forge/app")).code
+        };
+        assert_eq!([status(&world, 10), status(&world, 20)], [Some(11), Some(21)], "{generator}");
+        let store = world.edit("recipes/sdk/make", "1", "2").beside("another store");
+        world.set("FORGE_STORE", store).shell("rm -rf .forge").success();
+        assert_eq!(status(&world, 20), Some(22), "{generator}");
+    }
+}

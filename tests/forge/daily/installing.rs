@@ -109,6 +109,26 @@ fn installing_takes_its_arguments_and_fails_for_a_file_that_would_need_the_prefi
 }
 
 #[test]
+#[ignore = "needs cmake and ninja; run scripts/test"]
+fn an_install_works_through_links_and_fails_for_a_program_that_would_not_start() {
+    let world = world_with_vendor("forge_install_runtime()");
+    let through_link = "mkdir -p ../disk/build; ln -s ../disk/build build";
+    let install =
+        "ninja -C build; cd build; cmake --install . --prefix ../out; cd ..; mv .forge away; ../disk/out/bin/app";
+    assert_eq!(world.shell(&format!("{through_link}; {CONFIGURE}; {install}")).code, Some(121));
+
+    world.shell("mv away .forge; cp recipes/vendor/lib/lib{unused.so.1.0,new.so}").success();
+    world.shell(&format!("{CONFIGURE}; cmake --install build --prefix ../out")).failure().says("was linked before");
+    world.edit("app/CMakeLists.txt", "own COMPONENT run", "own COMPONENT libraries");
+    let by_parts =
+        "ninja -C build; for part in libraries run; do cmake --install build --prefix ../parts --component $part; done";
+    world.shell(by_parts).failure().says("`bin/app` needs the project's own libcore.so");
+    let way = "set_property(TARGET app PROPERTY INSTALL_RPATH $ORIGIN/../lib64/own)\ninstall(FILES";
+    let ran = world.edit("app/CMakeLists.txt", "install(FILES", way).shell(&format!("{by_parts}; ../parts/bin/app"));
+    assert_eq!(ran.code, Some(121), "{ran:?}");
+}
+
+#[test]
 #[ignore = "needs cmake, ninja and MinGW; run scripts/test"]
 fn for_windows_the_dlls_go_beside_each_installed_binary() {
     let world = World::new();

@@ -48,6 +48,12 @@ errors!(
         #[error("the installed files would not load:{}", indented(.0))]
         #[hint("install each with install(TARGETS) and without CMAKE_SKIP_INSTALL_RPATH, or name it after ALLOW")]
         Unloadable(Vec<String>),
+        #[error("`{binary}` needs the project's own {library}, which is not installed with it")]
+        #[hint(
+            "install the two in one component, or give `{binary}` an INSTALL_RPATH that leads to the library; \
+                ALLOW in forge_install_runtime leaves a file unchecked"
+        )]
+        Apart { binary: TreePath, library: String },
         #[error("installed files still name the prefix:{}", indented(.0))]
         #[hint(
             "install binaries to relative destinations, and find data from the program's own path; \
@@ -77,6 +83,8 @@ pub struct Installation {
     /// The install prefix, with any `DESTDIR`.
     pub top: PathBuf,
     pub installed: Vec<PathBuf>,
+    /// The sonames of the shared libraries that the project builds.
+    pub own_libraries: Vec<String>,
     /// Where in `top` the prefix's files go.
     pub destination: TreePath,
     pub has_symlinks: bool,
@@ -107,6 +115,7 @@ pub fn install_runtime(job: &Installation, reporter: &dyn Reporter) -> Result<Bu
     let mut load = loader::check_outside(&disk, &tree, sysroot.as_slice())?;
     let libraries = composition.exports.libraries.iter().filter_map(|directory| inside(directory, PREFIX));
     let binaries = OwnBinary::all(&job.top, &tree, &mut load, &spellings, &Vec::from_iter(libraries))?;
+    binaries.iter().try_for_each(|binary| binary.check_company(job))?;
 
     let root = described.last();
     let excluded = |path: &TreePath| {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
 
-use super::{InstallError, OWN};
+use super::{InstallError, Installation, OWN};
 use crate::binary::{Elf, RunPath};
 use crate::inspect::loader::{LoadReport, Supply, is_expected_from_host};
 use crate::relocate::inside;
@@ -20,6 +20,8 @@ pub(super) struct OwnBinary {
     /// Where the project installs the libraries of its own that this one needs.
     own_directories: Vec<TreePath>,
     prefix_directories: Vec<TreePath>,
+    /// The needs that neither the prefix nor this install has.
+    unmet: Vec<String>,
 }
 
 impl OwnBinary {
@@ -53,7 +55,7 @@ impl OwnBinary {
             let directories = places.iter().chain(libraries).filter_map(|it| tree.resolve(it, Links::Contained));
             let mut prefix_directories = Vec::from_iter(directories.filter(|it| it.file_name() != "stubs"));
 
-            let (mut own_directories, machine) = (Vec::new(), Some(&linked.machine));
+            let (mut own_directories, mut unmet, machine) = (Vec::new(), Vec::new(), Some(&linked.machine));
             let library =
                 |name: &TreePath| tree.resolve(name, Links::Contained).filter(|it| machines.get(it) == machine);
             for need in &mut linked.needs {
@@ -68,13 +70,23 @@ impl OwnBinary {
                     prefix_directories.push(only.parent());
                     found = Some(*only);
                 }
-                if let Some(file) = found.and_then(library) {
-                    need.supply = Supply::Prefix { file };
+                match found.and_then(library) {
+                    Some(file) => need.supply = Supply::Prefix { file },
+                    None => unmet.push(need.name.clone()),
                 }
             }
-            binaries.push(Self { path, old, kept, own_directories, prefix_directories });
+            binaries.push(Self { path, old, kept, own_directories, prefix_directories, unmet });
         }
         Ok(binaries)
+    }
+
+    /// Fails if it needs a library of the project's that is in another component or in none, and has no way there.
+    pub fn check_company(&self, job: &Installation) -> Result<(), InstallError> {
+        let library = self.unmet.iter().find(|name| job.own_libraries.contains(name));
+        match library.filter(|_| self.kept.is_empty() && !job.allow.matches(&self.path)) {
+            Some(library) => Err(InstallError::Apart { binary: self.path.clone(), library: library.clone() }),
+            None => Ok(()),
+        }
     }
 
     /// Overwrites its run path with one that leads to the files `added` at `destination`.
