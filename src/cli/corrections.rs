@@ -1,6 +1,6 @@
 //! `forge update --catalog`: taking the catalog's corrections into the project's copies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
@@ -63,8 +63,13 @@ pub(super) fn take(mut context: Context, names: &[String], dry_run: bool, json: 
         return Ok(ExitCode::SUCCESS);
     }
 
+    let before = overruled(&context)?;
     let selections = load_corrected(&mut context, &corrections)?;
     let terminal = &context.terminal;
+    for (name, key) in overruled(&context)?.difference(&before) {
+        let warning = message!("`{key}` in recipes/{name}.toml now loses to a [when] of a file that it extends");
+        terminal.warn(&warning.hint("to have it win with any options, move it under [when.true] in that recipe"));
+    }
     if dry_run {
         terminal.status("Would change", &count(corrections.changes.len(), "file"));
     } else {
@@ -117,6 +122,13 @@ fn load_corrected(context: &mut Context, corrections: &Corrections) -> Result<Ve
         files.any(|file| drafts.contains_key(file.path()))
     });
     Ok(selections)
+}
+
+/// Each of the user's own recipes with each key of it that a condition may replace.
+fn overruled(context: &Context) -> Result<BTreeSet<(String, String)>> {
+    let (names, catalog) = (context.project.own_names()?, Project::catalog_names());
+    let own = names.iter().filter(|name| !catalog.contains(name)).filter_map(|it| context.project.template(it).ok());
+    Ok(own.flat_map(|it| it.overruled().into_iter().map(move |key| (it.name.clone(), key))).collect())
 }
 
 fn own_recipes_affected(context: &Context, corrections: &Corrections) -> Result<Vec<String>> {

@@ -1,6 +1,8 @@
 //! The tables that make one recipe: the files that it `extends`, its own file, and the `[when]`
 //! tables of them all. Each is laid over those before it by the same rules.
 
+use std::collections::BTreeSet;
+
 use toml::Spanned;
 use toml::de::{DeArray, DeString, DeTable, DeValue};
 
@@ -38,12 +40,41 @@ impl<'i> Layers<'i> {
         Ok(self)
     }
 
+    /// The keys, such as `source.subdir`, that `document` itself gives a plain value, and that a condition in a file
+    /// which it extends would replace.
+    pub fn overruled(document: &Document) -> Result<BTreeSet<String>, Diagnostic> {
+        let (mut own, mut conditional) = (BTreeSet::new(), BTreeSet::new());
+        for file in document.files() {
+            let layers = Layers::default().with(file.table()?.into_inner(), document)?;
+            if file.path() == document.path() {
+                add_leaves(&layers.table, "", &mut own);
+                continue;
+            }
+            for when in &layers.when {
+                conditions(when, document)?.iter().for_each(|(_, changes)| add_leaves(changes, "", &mut conditional));
+            }
+        }
+        Ok(&own & &conditional)
+    }
+
     /// A hash of what the files say about the result.
     pub fn wording(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         let essential = self.table.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.get_ref().as_ref()));
         essential.map(|(_, value)| value).chain(&self.when).for_each(|value| hash(value.get_ref(), &mut hasher));
         hasher.finalize().to_hex()[..16].to_owned()
+    }
+}
+
+/// Lists are added to, and so have none, but for the tables of `source`.
+fn add_leaves(table: &DeTable, above: &str, leaves: &mut BTreeSet<String>) {
+    for (key, value) in table {
+        let name = format!("{above}{}", key.get_ref());
+        let is_leaf = !(value.get_ref().is_array() || value.get_ref().is_table());
+        let items = value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| items);
+        let tables = items.iter().filter_map(|item| item.get_ref().as_table());
+        tables.for_each(|table| add_leaves(table, &format!("{name}."), leaves));
+        leaves.extend(is_leaf.then_some(name));
     }
 }
 

@@ -1,7 +1,7 @@
 //! From a file to a [`Recipe`], in two steps: what no option changes is read once, and the rest
 //! for each choice of options and platforms.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -95,6 +95,11 @@ impl Template {
 
     pub fn has_profile_axis(&self) -> bool {
         self.matrix.profile_axis.is_some() && !self.options.contains_key(PROFILE_AXIS)
+    }
+
+    /// The keys whose values in its own file lose to a condition in a file that it extends, where that holds.
+    pub fn overruled(&self) -> BTreeSet<String> {
+        Layers::overruled(&self.document).unwrap_or_default()
     }
 
     pub fn serves(&self, platform: Platform) -> bool {

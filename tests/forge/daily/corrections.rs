@@ -225,3 +225,15 @@ fn corrections_that_would_break_another_recipe_are_not_taken() {
     world.recipe("ours", "extends = 'cuda.toml'");
     world.forge(TAKE).success().says("check your recipes that extend a corrected file: ours");
 }
+
+#[test]
+fn a_value_in_an_own_recipe_that_extends_a_corrected_file_still_holds_or_gets_a_warning() {
+    let world = first_release("shared/rocm.toml");
+    let source = "[[source]]\napt = 'mine'\nrepository = { url = 'file:///absent/mirror', trusted = true }";
+    world.recipe("mine", format!("extends = 'shared/rocm.toml'\n{source}"));
+    let ran = world.forge("update --catalog").success();
+    ran.says("`source.repository.url` in recipes/mine.toml now loses to a [when]").says("[when.true]");
+    world.forge("lock --offline").failure().says("/absent/mirror");
+    world.edit("recipes/mine.toml", "repository =", "[when.true.source]\nrepository =");
+    world.forge("lock --offline --with rocm=10.1.0").failure().says("/absent/mirror");
+}
