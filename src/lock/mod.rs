@@ -44,7 +44,7 @@ errors!(
 pub enum Refresh {
     Nothing,
     Recipes(BTreeSet<String>),
-    /// All that this project's lockfile has. An import's pins move with the import.
+    /// But the pins that an import has for its own recipes move with the import.
     Everything,
 }
 
@@ -82,7 +82,8 @@ impl Locker<'_> {
 
     fn freshness(&self, recipe: &Recipe) -> Freshness {
         match &self.refresh {
-            Refresh::Everything => Freshness::Imported,
+            Refresh::Everything if self.pins.imported.at(recipe.directory()).next().is_some() => Freshness::Imported,
+            Refresh::Everything => Freshness::Latest,
             Refresh::Recipes(names) if names.contains(&recipe.name) => Freshness::Latest,
             Refresh::Recipes(_) | Refresh::Nothing => Freshness::Pinned,
         }

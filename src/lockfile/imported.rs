@@ -37,7 +37,7 @@ pub struct ImportedPins(pub Vec<Arc<Imported>>);
 
 impl ImportedPins {
     /// The imports whose `recipes/` this is. Several routes may lead to one project.
-    pub(super) fn at(&self, recipes: &Path) -> impl Iterator<Item = &Imported> {
+    pub fn at(&self, recipes: &Path) -> impl Iterator<Item = &Imported> {
         self.0.iter().map(|it| &**it).filter(move |it| it.recipes == recipes)
     }
 

@@ -35,6 +35,9 @@ errors!(
         #[error("the import {import} has no pin for {what}, whose path starts there")]
         #[hint("run `forge lock` in that project")]
         UnpinnedThere { import: String, what: String },
+        #[error("the path of {what} starts in the import {import}, so only that project can move its pin")]
+        #[hint("run `forge update` there")]
+        PinnedThere { import: String, what: String },
         #[error("could not write {}, which is as it was", path.display())]
         Write { path: PathBuf, source: io::Error },
     }
@@ -142,6 +145,11 @@ impl Pins {
         // The same relative path is another place in each project, so only that project's pin is for it.
         let is_relative = origin.is_relative();
         if let Some(home) = self.imported.at(inquiry.recipes).next().filter(|_| is_relative) {
+            if inquiry.freshness == Freshness::Latest {
+                return Err(
+                    LockfileError::PinnedThere { import: home.label.clone(), what: inquiry.what.to_owned() }.into()
+                );
+            }
             let find = |request: &Fields| home.lockfile.pins.get(request).cloned();
             let lacking = || LockfileError::UnpinnedThere { import: home.label.clone(), what: inquiry.what.to_owned() };
             return Ok(Some(find(&request).or_else(|| origin.former_pin(fetcher, find)).ok_or_else(lacking)?));

@@ -100,7 +100,8 @@ impl Imports {
         own: &BTreeMap<String, Value>,
     ) -> Result<(), RecipeError> {
         for (name, default) in template.options.iter_mut().filter(|(name, _)| !own.contains_key(*name)) {
-            let Some(home) = self.holding(template.document.directory_at(&default.span())) else { continue };
+            let files = [template.document.directory_at(&default.span()), template.document.path()];
+            let Some(home) = files.into_iter().find_map(|path| self.holding(path)) else { continue };
             let value = home.options.get(name);
             if let Some(other) = self.all.iter().find(|it| it.root() == home.root() && it.options.get(name) != value) {
                 let (first, second) = (home.label(), other.label());

@@ -70,6 +70,7 @@ fn an_import_s_pins_are_used_where_they_are_and_move_with_it() {
         assert_eq!(built(&world, &format!("{name} --locked"), "file"), "1");
     }
     world.forge("lock").success();
+    fs_err::remove_file(world.project.join("recipes/twin.toml")).unwrap();
     world.forge("update").success().says("0 pins");
     assert!(!world.project.join("lockfile.toml").exists());
 
@@ -81,6 +82,10 @@ fn an_import_s_pins_are_used_where_they_are_and_move_with_it() {
     assert!(world.forge("update lib").success().stdout.contains(&format!(" -> {newest}")));
     world.forge("lock --locked").success();
     assert_eq!((built(&world, "app", "file"), world.read("../team/lockfile.toml")), ("3".into(), theirs));
+
+    fs_err::remove_file(world.project.join("lockfile.toml")).unwrap();
+    world.recipe("twin", world.read("../team/recipes/lib.toml")).forge("update").success();
+    assert_eq!(built(&world, "twin", "file"), "3");
 }
 
 #[test]
@@ -198,6 +203,7 @@ fn one_relative_path_in_two_projects_is_two_repositories() {
     world.forge("-C ../team lock").success();
     world.forge("lock").success();
     world.forge("update").success();
+    world.forge("update lib").failure().says("only that project can move its pin");
     assert_eq!([built(&world, "own --locked", "file"), built(&world, "lib --locked", "file")], ["project", "team"]);
 }
 
@@ -206,7 +212,8 @@ fn an_import_s_options_and_profiles_reach_its_recipes_and_the_project_s_own_win(
     let world = World::new();
     let recipe = |name: &str| format!("options.word = 'default'\n{}", writing(name, "$WORD"));
     let settings = |word: &str| format!("options.word = '{word}'\nprofile.loud.options.word = 'loud-{word}'\n");
-    world.write("../team/recipes/lib.toml", recipe("lib.txt")).write("../team/forge.toml", settings("team"));
+    world.write("../team/common.toml", recipe("lib.txt"));
+    world.write("../team/recipes/lib.toml", "extends = '../common.toml'").write("../team/forge.toml", settings("team"));
     importing(world.recipe("own", recipe("own.txt")), &["../team"]);
     assert_eq!([built(&world, "lib", "lib.txt"), built(&world, "own", "own.txt")], ["team", "default"]);
     assert_eq!(world.identity("lib"), world.forge("-C ../team build --json lib").success().identity());
