@@ -93,7 +93,7 @@ impl Keyring {
     /// neither an extension nor a revocation.
     pub fn add(&mut self, bytes: &[u8]) {
         self.files.push(blake3::hash(bytes).to_string());
-        for key in packets_in(bytes).iter().flatten().flat_map(|packets| Certificate::all_in(packets)) {
+        for key in Certificate::all_in(&Vec::from_iter(packets_in(bytes).into_iter().flatten())) {
             match self.keys.iter_mut().find(|known| known.primary.framed == key.primary.framed) {
                 Some(known) => known.merge(key),
                 None => self.keys.push(key),
@@ -172,7 +172,7 @@ fn check(
     }
     let signer = subkey.map_or(&key.primary, |(subkey, _)| subkey);
     if !signature.can_be_checked(signer) {
-        return Err(unfit("uses an algorithm that forge lacks, such as Ed448, a Brainpool curve or SHA-3"));
+        return Err(unfit("uses something that forge lacks: Ed448, a Brainpool curve, SHA-3 or a critical notation"));
     }
     if !signature.is_over_document(signer, text) {
         return Err(Distrust::Altered(key.primary.fingerprint()));

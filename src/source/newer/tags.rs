@@ -76,6 +76,11 @@ impl<'a> Tag<'a> {
         let pre_release = pre_release(rest);
         let is_pre_release = pre_release.is_some();
         let (stage, rest) = pre_release.unwrap_or((String::new(), rest));
+        // A lone letter, as in `1.1.1w`, counts as one more number.
+        let (stage, rest) = match rest.as_bytes() {
+            [letter @ b'a'..=b'z'] if !is_pre_release => (format!(".{letter}"), ""),
+            _ => (stage, rest),
+        };
         // A build's number, as in `jdk-21.0.4+7`, is part of the version.
         let build =
             rest.strip_prefix(['+', '-']).map(digits).filter(|(build, rest)| !build.is_empty() && rest.is_empty());
@@ -96,6 +101,7 @@ fn a_newer_tag_is_named_like_the_current_one() {
         ("bzip2-1.0.8", "bzip2-1.0.9 bzip3-2.0.0", false, Some("bzip2-1.0.9")),
         ("curl-8_9_1", "curl-8_10_0 tiny-curl-9_0_0", false, Some("curl-8_10_0")),
         ("2024-07-02", "2025-01-15 2023-12-01", false, Some("2025-01-15")),
+        ("OpenSSL_1_1_1a", "OpenSSL_1_1_1 OpenSSL_1_1_1w OpenSSL_1_1_0z", false, Some("OpenSSL_1_1_1w")),
         ("b999", "b1000 b998 b2.1", false, Some("b1000")),
         ("jdk-21.0.4+7", "jdk-21.0.4+11 jdk-21.0.3+12", false, Some("jdk-21.0.4+11")),
         ("25.03-py3", "25.10-py3 26.01-py3-igpu 26.02-py2 latest é", true, Some("25.10-py3")),

@@ -59,8 +59,9 @@ pub struct Certificate {
 
 impl Certificate {
     /// What cannot be read is passed over, as a keyring may hold kinds of key that nothing signs with any more.
-    pub fn all_in(bytes: &[u8]) -> Vec<Self> {
-        let packets = Vec::from_iter(packet::packets(bytes).flatten());
+    /// A revocation may follow its key in a block of its own.
+    pub fn all_in(blocks: &[Vec<u8>]) -> Vec<Self> {
+        let packets = Vec::from_iter(blocks.iter().flat_map(|block| packet::packets(block).flatten()));
         let is_primary = |tag| [packet::PUBLIC_KEY, packet::SECRET_KEY].contains(&tag);
         packets.chunk_by(|_, (tag, _)| !is_primary(*tag)).filter_map(Self::of).collect()
     }

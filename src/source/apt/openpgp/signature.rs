@@ -110,9 +110,14 @@ impl Signature {
         algorithms::WEAK_HASHES.contains(&self.hash)
     }
 
-    /// Whether forge has its hash, and the algorithm of `key`.
+    /// Whether forge has its hash and the algorithm of `key`, and knows all that the signer has called essential.
     pub fn can_be_checked(&self, key: &Key) -> bool {
-        algorithms::hash(self.hash, &[]).is_some() && algorithms::verifier(key).is_some()
+        let is_known = |(written, _): &(u8, _)| {
+            written & CRITICAL == 0 || matches!(written & !CRITICAL, 2..=7 | 9 | 11 | 12 | 16 | 21..=35 | 39)
+        };
+        algorithms::hash(self.hash, &[]).is_some()
+            && algorithms::verifier(key).is_some()
+            && self.stated.iter().all(is_known)
     }
 
     /// In seconds since 1970.
@@ -168,13 +173,9 @@ impl Signature {
 
     /// Whether `key` made it over these parts.
     pub fn is_over(&self, key: &Key, parts: &[&[u8]]) -> bool {
-        // What the signer has called essential, cannot be honoured if it is a notation or unknown.
-        let is_unknown = |(written, _): &(u8, _)| {
-            written & CRITICAL != 0 && !matches!(written & !CRITICAL, 2..=7 | 9 | 11 | 12 | 16 | 21..=35 | 39)
-        };
         let hashed = || algorithms::hash(self.hash, &[&[&self.salt[..]], parts, &[&self.trailer]].concat());
         (self.version == 6) == (key.version == 6)
-            && !self.stated.iter().any(is_unknown)
+            && self.can_be_checked(key)
             && algorithms::verifier(key).and_then(|verify| verify(&hashed()?, Reader(&self.material))).is_some()
     }
 

@@ -58,6 +58,9 @@ fn a_revoked_key_is_refused_even_beside_an_older_copy() {
     let (repository, signer) = (repository(), Signer::default());
     repository.sign(&signer);
     let old = signer.public_key();
+    let certificate = crate::support::material::bash(signer.home(), "cat openpgp-revocs.d/*.rev");
+    repository.write("key.asc", old.clone() + &certificate.replace(":-----", "-----"));
+    assert_says(&lock(&repository).unwrap_err(), &["is revoked"]);
     signer.gpg("--import <(sed 's/^:-----/-----/' openpgp-revocs.d/*.rev)");
     repository.write("key.asc", old + &signer.public_key());
     assert_says(&lock(&repository).unwrap_err(), &[&signer.fingerprint, "is revoked"]);
@@ -171,9 +174,9 @@ fn each_algorithm_that_gpg_has_is_checked_or_named_as_lacking() {
         }
     }
     let signer = Signer::generate("", "brainpoolP256r1 sign never");
-    assert_says(&lock(repository.sign(&signer)).unwrap_err(), &["an algorithm that forge lacks"]);
+    assert_says(&lock(repository.sign(&signer)).unwrap_err(), &["that forge lacks"]);
     let critical = "--sig-notation '!a@example.invalid=b'";
-    assert!(lock(repository.sign_with(&Signer::default(), critical)).is_err());
+    assert_says(&lock(repository.sign_with(&Signer::default(), critical)).unwrap_err(), &["that forge lacks"]);
 }
 
 #[test]
