@@ -6,11 +6,16 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal};
 
 use super::Project;
+use crate::support::archives::tar_of;
 use crate::support::material::bash;
+use crate::support::registry::{Contents, shell_layer};
+use crate::support::repository::ARCHITECTURE;
 use crate::world::World;
 
 struct Stage {
     name: &'static str,
+    /// Changes the project before it is locked.
+    arrange: fn(&mut Project),
     /// From a locked project, with no store and no cache, to just before the command.
     prepare: &'static str,
     command: &'static str,
@@ -21,54 +26,151 @@ struct Stage {
 const STAGES: [Stage; 9] = [
     Stage {
         name: "import",
+        arrange: |_| (),
         prepare: "",
         command: "build app",
         is_under_way: |top| is_importing(top) && list(top, "store/records").is_empty(),
     },
-    Stage { name: "build", prepare: "forge build sdk", command: "build app", is_under_way: is_building },
+    Stage {
+        name: "build",
+        arrange: |_| (),
+        prepare: "forge build sdk",
+        command: "build app",
+        is_under_way: is_building,
+    },
     Stage {
         name: "build without namespaces",
+        arrange: |_| (),
         prepare: "forge build sdk",
         command: "build app --no-sandbox",
         is_under_way: is_building,
     },
     Stage {
         name: "compose",
+        arrange: |_| (),
         prepare: "forge build sdk --prefix .forge/app; forge build app --prefix ../other",
         command: "build app",
         is_under_way: |top| list(top, "project/.forge").iter().any(|path| path.to_string_lossy().contains("-draft-")),
     },
     Stage {
         name: "push",
+        arrange: with_cache,
         prepare: "forge build app",
         command: "push app",
         is_under_way: |top| !list(top, "cache").is_empty(),
     },
     Stage {
         name: "pull",
+        arrange: with_cache,
         prepare: "forge build app --push; rm -rf ../store .forge",
         command: "build app --offline",
         is_under_way: |top| is_importing(top) && list(top, "store/records").len() < 2,
     },
     Stage {
         name: "lock",
+        arrange: |_| (),
         prepare: "rm lockfile.toml",
         command: "lock",
         is_under_way: |top| top.join("store").exists() && !top.join("project/lockfile.toml").exists(),
     },
     Stage {
         name: "gc",
+        arrange: |_| (),
         prepare: "forge build app; rm -rf .forge",
         command: "gc",
         is_under_way: |top| list(top, "store/records").is_empty() && has_files(top),
     },
     Stage {
         name: "anywhere in a first build",
+        arrange: |_| (),
         prepare: "rm lockfile.toml",
         command: "build app",
         is_under_way: |top| top.join("store").exists(),
     },
 ];
+
+/// Each is under way until `app` is composed or pushed.
+const WITH_SERVICES: [Stage; 4] = [
+    Stage {
+        name: "image import",
+        arrange: from_an_image,
+        prepare: "",
+        command: "build app",
+        is_under_way: |top| is_importing(top) && !is_building(top) && !has_prefix(top),
+    },
+    Stage {
+        name: "base",
+        arrange: in_a_base,
+        prepare: "forge build sdk",
+        command: "build app",
+        is_under_way: |top| !has_prefix(top),
+    },
+    Stage {
+        name: "slice",
+        arrange: sliced,
+        prepare: "forge build sdk",
+        command: "build app --shard 1/2 --push",
+        is_under_way: |top| is_building(top) || !list(top, "cache").is_empty(),
+    },
+    Stage {
+        name: "remote",
+        arrange: with_a_remote,
+        prepare: "forge build sdk",
+        command: "build app --on far",
+        is_under_way: |top| top.join("far").exists() && !has_prefix(top),
+    },
+];
+
+fn with_cache(project: &mut Project) {
+    let cache = project.world.beside("cache");
+    project.world.set("FORGE_CACHE", cache);
+}
+
+/// Gives the name of an image with these layers.
+fn serve_image(project: &mut Project, layers: &[&[u8]]) -> String {
+    let contents = Contents::default();
+    contents.image("1", &format!("linux/{ARCHITECTURE}"), layers);
+    project.origins.push(contents.serve());
+    format!("{}/sdk:1", project.origins[1].host())
+}
+
+fn from_an_image(project: &mut Project) {
+    let layers = Vec::from_iter(project.items.chunks(50).map(tar_of));
+    let image = serve_image(project, &Vec::from_iter(layers.iter().map(Vec::as_slice)));
+    project.world.recipe("sdk", format!("source.image = '{image}'"));
+}
+
+fn in_a_base(project: &mut Project) {
+    bash(&project.world.beside(""), "tar -chf programs /bin/cat /bin/sleep");
+    let image = serve_image(project, &[&shell_layer(), &fs_err::read(project.world.beside("programs")).unwrap()]);
+    project.world.recipe("os", format!("base.image = '{image}'")).edit(
+        "recipes/app.toml",
+        "[build]",
+        "[build]\nbase = 'os'",
+    );
+}
+
+fn sliced(project: &mut Project) {
+    with_cache(project);
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_library(four 0.c 1.c 2.c 3.c)\ninstall(TARGETS four)\n\
+                 install(FILES $ENV{PREFIX}/include/0/0.h DESTINATION . RENAME app)";
+    let world = project.world.write("code/CMakeLists.txt", lists);
+    (0..4).for_each(|number| _ = world.write(format!("code/{number}.c"), format!("int number{number};")));
+    let build = format!("[build]\nccache = true\nenv.OWNER = '{}'\n[build.cmake]", world.store.display());
+    world.recipe("app", format!("needs = 'sdk'\nsource.path = '../code'\n{build}"));
+}
+
+fn with_a_remote(project: &mut Project) {
+    let [forge, store] = ["bin/forge", "far"].map(|name| project.world.beside(name).display().to_string());
+    project.world.write(
+        "forge.toml",
+        format!("[[remote]]\nname = 'far'\ncommand = 'env'\nforge = '{forge}'\nstore = '{store}'"),
+    );
+}
+
+fn has_prefix(top: &Path) -> bool {
+    top.join("project/.forge/app").exists()
+}
 
 fn list(top: &Path, directory: impl AsRef<Path>) -> Vec<PathBuf> {
     std::fs::read_dir(top.join(directory)).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
@@ -168,6 +270,8 @@ impl Stage {
         match self.name {
             "push" => drop(world.shell("rm -rf ../store .forge; forge build app --offline").success()),
             "lock" | "gc" => drop(world.build("app")),
+            "slice" => drop(world.shell("rm -rf ../store; forge build app --check").success().says("ccache: 2 hits")),
+            "remote" => drop(world.shell("FORGE_STORE=../far forge verify").success()),
             _ => {}
         }
         project.assert_prefix_is_right(&prefix);
@@ -175,34 +279,36 @@ impl Stage {
     }
 }
 
-/// `scripts/kills` asks for 500.
 #[test]
 fn a_kill_at_any_moment_costs_only_a_second_try() {
-    let asked = std::env::var("FORGE_TEST_KILLS").ok().map(|number| number.parse::<usize>().unwrap());
-    let kills = asked.unwrap_or(STAGES.len());
-    let mut project = Project::new();
-    let (top, mut tries) = (project.world.beside(""), 0_u32);
-    let lockfile = project.world.shell("forge lock; rm -r ../store; cat lockfile.toml").success().stdout;
-    let save = |name| bash(&top, &format!("rm -rf {name}; mkdir {name}; cp -a $(ls -d project store cache) {name}"));
-    let restore = |name| bash(&top, &format!("rm -rf project store cache other; cp -a {name}/* ."));
-    save("locked");
+    kill_during(&STAGES);
+}
 
-    for (number, stage) in STAGES.iter().enumerate() {
-        match stage.name {
-            "push" | "pull" => project.world.set("FORGE_CACHE", top.join("cache")),
-            _ => project.world.unset("FORGE_CACHE"),
-        };
-        restore("locked");
+#[test]
+#[ignore = "needs namespaces, cmake, ninja and ccache; run scripts/test"]
+fn so_does_one_in_an_image_import_a_base_a_slice_or_a_remote_build() {
+    kill_during(&WITH_SERVICES);
+}
+
+/// Once in each stage, unless `scripts/kills` asks for more.
+fn kill_during(stages: &[Stage]) {
+    let asked = std::env::var("FORGE_TEST_KILLS").ok().map(|number| number.parse::<usize>().unwrap());
+    let (wanted, mut tries) = (asked.unwrap_or(1).div_ceil(STAGES.len() + WITH_SERVICES.len()), 0_u32);
+    for stage in stages {
+        let mut project = Project::new();
+        (stage.arrange)(&mut project);
+        let (top, places) = (project.world.beside(""), "project store cache far");
+        let lockfile = project.world.shell("forge lock; rm -r ../store; cat lockfile.toml").success().stdout;
+        let restore = || bash(&top, &format!("rm -rf {places} other; cp -a prepared/* ."));
         project.world.shell(stage.prepare).success();
-        save("prepared");
-        let wanted = (number..kills).step_by(STAGES.len()).count();
+        bash(&top, &format!("mkdir prepared; cp -a $(ls -d {places}) prepared"));
         // It settles a little above the stage's length, where about one try in five comes too late.
         let mut span = stage.length(&project);
         let (mut landed, mut missed, mut latest) = (0, 0, Duration::ZERO);
         let mut interrupted = Duration::ZERO;
         // The last is Ctrl-C.
         while landed <= wanted {
-            restore("prepared");
+            restore();
             tries += 1;
             let delay = span.mul_f64(f64::from(blake3::hash(&tries.to_le_bytes()).as_bytes()[0]) / 256.0);
             if let Some(taken) = stage.stop(&project, delay, if landed < wanted { Signal::KILL } else { Signal::INT }) {

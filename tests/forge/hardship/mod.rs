@@ -15,7 +15,7 @@ use crate::world::World;
 struct Project {
     world: World,
     items: Vec<Item>,
-    _origin: Server,
+    origins: Vec<Server>,
 }
 
 impl Project {
@@ -38,7 +38,7 @@ impl Project {
             "app",
             format!("needs = 'sdk'\n[build]\nenv.OWNER = '{}'\nscript = '{script}'", world.store.display()),
         );
-        Self { world, items, _origin: origin }
+        Self { world, items, origins: vec![origin] }
     }
 
     #[track_caller]
