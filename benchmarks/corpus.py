@@ -30,6 +30,7 @@ PARTS = {
     "image": "umoci init --layout image; umoci new --image image:v; umoci insert --rootless --image image:v sdk /",
     "wheel": "python3 -m pip download -q --no-deps --only-binary :all: --python-version 3.11 -d wheel openvino==2025.4.1",
     "uv": "python3 -m venv uv; uv/bin/pip install -q uv",
+    "conan": "python3 -m venv conan; conan/bin/pip install -q conan",
     "conda": f"""
         export FORGE_TEST_MATERIAL=$PWD/conda
         '{CONDA_CHANNEL}' conda/channel '{" ".join(COMPILERS)}'; '{CONDA_CHANNEL}' conda/index --index

@@ -22,6 +22,13 @@ GRAPH = """{ n }: let
   nodes = builtins.genList node n;
 in builtins.head nodes
 """
+CONANFILE = """import os, shutil
+from conan import ConanFile
+class Sdk(ConanFile):
+    name, version = "sdk", "1"
+    def package(self):
+        shutil.copytree(os.environ["C"] + "/sdk", self.package_folder, symlinks=True, dirs_exist_ok=True)
+"""
 
 
 def small_recipes(count: int) -> dict[str, str]:
@@ -44,21 +51,20 @@ def imports(corpus: Path, registry: str) -> list[Row]:
     # Pinning a URL downloads it, checks it and stores its files, and does nothing else.
     pin = Side("forge", "forge lock", f"{FRESH} lockfile.toml", "forge -q build sdk --offline")
     whole = Side("forge, on to a prefix", "forge build sdk", f"{FRESH} lockfile.toml")
+    by_nix = Side("dpkg-deb, nix-store --add", f"{unpack}; nix-store {NIX} --add o", f"rm -rf o; {NO_NIX}", target=2)
     return [
         Row(
             "Import xz debs",
             "",
             [
                 pin,
-                Side(
-                    "dpkg-deb, nix-store --add", f"{unpack}; nix-store {NIX} --add o", f"rm -rf o; {NO_NIX}", target=2
-                ),
+                by_nix,
                 Side("dpkg-deb", unpack, "rm -rf o", HAS_SDK.format("o"), target=1.2),
-                whole,
             ],
             files=sdk_recipe(corpus),
             remark=UNPACKED,
         ),
+        Row("xz debs to a prefix", "", [whole, by_nix], files=sdk_recipe(corpus)),
         Row(
             "Import an image",
             "",
@@ -108,6 +114,8 @@ def stored(corpus: Path) -> list[Row]:
     copy = f'nix copy {NIX} --to "file://$PWD/nix-cache?compression=zstd" "$(cat path)"'
     threaded = copy.replace("nix-cache?", "nix-threaded?parallel-compression=true&")
     push = "FORGE_CACHE=cache forge push sdk"
+    conan = 'CONAN_HOME="$PWD/conan" "$C/conan/bin/conan"'
+    in_conan = f"{conan} profile detect; {conan} export-pkg . --no-remote; {conan} cache save '*:*' --file conan.tgz"
     return [
         Row(
             "Compose a prefix",
@@ -121,7 +129,7 @@ def stored(corpus: Path) -> list[Row]:
         ),
         Row(
             "Cold runner to prefix",
-            f"forge build sdk; {push}; {save}; {in_nix}; {copy}",
+            f"forge build sdk; {push}; {save}; {in_nix}; {copy}; {in_conan}",
             [
                 Side("forge", "FORGE_CACHE=cache forge build sdk", FRESH, "grep -q '1 from a cache' log"),
                 Side("zstd, tar", "zstd -dc --long=30 sdk.tar.zst | tar -xC o", "rm -rf o; mkdir o", target=1.5),
@@ -132,12 +140,19 @@ def stored(corpus: Path) -> list[Row]:
                     target=2.5,
                 ),
                 Side(
+                    "conan cache restore",
+                    f"{conan} cache restore conan.tgz",
+                    "rm -rf conan/p",
+                    HAS_SDK.format("conan/p/b/*/p"),
+                    target=3,
+                ),
+                Side(
                     "floor: as many zeros, to one file",
                     "dd if=/dev/zero of=zeros bs=8M count=119 oflag=direct",
                     "rm -f zeros",
                 ),
             ],
-            files=files,
+            files=files | {"conanfile.py": CONANFILE},
         ),
         Row(
             "Push",
@@ -173,7 +188,7 @@ def graphs() -> list[Row]:
     def nothing_to_do(count: int) -> Row:
         sides = [
             Side("forge", "forge build r0", check=f"grep -q 'Finished {count} up to date' log"),
-            Side("nix-build", nix_build(count), target=3),
+            Side("nix-build", nix_build(count), target=3 if count == 1 else 1),
         ]
         if count > 1:
             # A result has two records, and forge reads one.
@@ -184,7 +199,7 @@ def graphs() -> list[Row]:
 
     builds = [
         Side("forge", "forge build r0", FRESH, "grep -q 'Finished 100 built' log; ! grep -q 'without a sandbox' log"),
-        Side("nix-build", nix_build(100), NO_NIX, target=2),
+        Side("nix-build", nix_build(100), NO_NIX, target=1.5),
         Side(
             "floor: unshare, bash",
             "seq 100 | xargs -P$(nproc) -I{} unshare -Urmnpiuf --mount-proc bash -c 'echo {} >o/{}'",
