@@ -148,6 +148,19 @@ mod tests {
         assert_eq!(Journal::from_record(&record), written);
     }
 
+    /// Caches hold these texts, so they must always be read.
+    #[test]
+    fn format_1_is_read() {
+        let fields =
+            [("journal", "1"), ("batch 0000", "1073741824 432000 abc 2/3"), ("slice", "2/3"), ("finished", "true")];
+        let fields = fields.into_iter().fold(Fields::default(), |all, (name, value)| all.with(name, value));
+        let mut record = Record::new(StepKind::CompilerCache, "cache", Tree::default().id(), fields);
+        record.needs.insert("batch 0000".to_owned(), TreeId::from_bytes([0; 32]));
+        let (mut expected, slice) = (journal(&[(1, 5)]), Slice { number: 2, count: 3 });
+        expected.batches.values_mut().for_each(|batch| batch.source = Some(("abc".to_owned(), slice)));
+        assert_eq!(Journal::from_record(&record), Journal { slice: Some(slice), is_finished: true, ..expected });
+    }
+
     #[test]
     fn the_first_releases_whole_copy_is_one_batch() {
         let copy = TreeId::from_bytes([7; 32]);

@@ -4,7 +4,7 @@
 //! When a release raises a format or the builder number, add the next:
 //!
 //! ```sh
-//! FORGE_TEST_FIXTURE=$PWD/tests/formats/2 cargo test --test forge a_new_fixture -- --ignored
+//! FORGE_TEST_FIXTURE=$PWD/tests/formats/3 cargo test --test forge a_new_fixture -- --ignored
 //! ```
 #![cfg(target_arch = "x86_64")]
 
@@ -15,14 +15,18 @@ use serde_json::{Value, json};
 use super::image_of;
 use super::planted::signing_key;
 use crate::support::archives::{deb, tar, tar_gz, zip};
+use crate::support::conda;
 use crate::support::git::Repositories;
 use crate::support::material::bash;
-use crate::support::registry::{sha256, shell_layer};
+use crate::support::registry::{Contents, sha256, shell_layer};
 use crate::support::server::Server;
 use crate::world::World;
 
+/// The layers of an image whose cut is held back, and gets a file list. That needs only the first.
+const LISTED: [&str; 2] = ["opt/wanted = from a listed layer", "opt/unwanted"];
+
 /// A recipe of each kind. `built` needs all those before it, and `configured` is never built.
-const RECIPES: [(&str, &str); 8] = [
+const RECIPES: [(&str, &str); 10] = [
     (
         "archive",
         r#"version = "1.0"
@@ -48,12 +52,13 @@ apt = ["package"]
 repository = { url = "https://vendor.test/", suite = "./", trusted = true }
 "#,
     ),
+    ("package", "redistributable = true\n\n[[source]]\nconda = [\"package\"]\n"),
     ("wheel", "[[source]]\npip = [\"tool==1.0\"]\n"),
     ("layer", "redistributable = true\n\n[[source]]\nimage = \"sdk.vendor.test/sdk:1\"\n"),
     ("base", "[base]\nimage = \"base.vendor.test/sdk:1\"\n"),
     (
         "built",
-        r#"needs = ["archive", "commit", "debs", "layer"]
+        r#"needs = ["archive", "commit", "debs", "layer", "package"]
 redistributable = true
 
 [options]
@@ -87,6 +92,7 @@ dir = "src"
 defines = { SHARED = true, ARCHS = "{{ ['a', 'b'] }}" }
 "#,
     ),
+    ("listed", "[[source]]\nimage = \"held.vendor.test/sdk:1\"\ninclude = [\"opt/wanted\"]\n"),
 ];
 
 fn fixtures() -> Vec<PathBuf> {
@@ -115,16 +121,41 @@ fn known(world: &World) -> Value {
         (recipe["name"].as_str().unwrap().to_owned(), json!({"key": recipe["key"], "tree": recipe["tree"]}))
     };
     let mut known: Value = composed["recipes"].as_array().unwrap().iter().map(pair).collect();
-    let plan = world.forge("plan configured").success().json();
-    let unbuilt = plan["include"].as_array().unwrap().iter().find(|step| step["name"] == "configured").unwrap();
-    known["configured"] = json!({"key": unbuilt["key"]});
+    let unbuilt = |flags: &str| {
+        let plan = world.forge(&format!("plan configured {flags}")).success().json();
+        let step = plan["include"].as_array().unwrap().iter().find(|step| step["name"] == "configured").unwrap();
+        json!({"key": step["key"]})
+    };
+    known["configured"] = unbuilt("");
+    if is_since_second_release(world) {
+        known["configured in debug"] = unbuilt("--profile debug");
+    }
     known
+}
+
+fn is_since_second_release(world: &World) -> bool {
+    world.project.join("recipes/package.toml").exists()
+}
+
+/// A manifest with placeholders, and a file list.
+fn assert_has_second_release_s_formats(world: &mut World, part: &str) {
+    let prefix = world.project.join(".forge/built").display().to_string();
+    assert_eq!(world.read(".forge/built/bin/package"), format!("{:\0<260}", format!("{prefix}/lib")));
+    if part == "cache" {
+        let (contents, [wanted, unwanted]) = (Contents::default(), LISTED.map(|line| tar(&[line])));
+        contents.image("1", "linux/amd64", &[&wanted, &unwanted]);
+        let server = contents.serve();
+        world.write("forge.toml", format!("mirrors.'held.vendor.test' = '{}'", server.url("")));
+        world.unset("FORGE_OFFLINE").build("listed");
+        assert_eq!(world.read(".forge/listed/opt/wanted"), "from a listed layer");
+        assert!(server.log().iter().all(|request| !request.path().ends_with(&sha256(&unwanted))));
+    }
 }
 
 fn assert_is_read(fixture: &Path) {
     let expected: Value = serde_json::from_slice(&fs_err::read(fixture.join("known.json")).unwrap()).unwrap();
     for part in ["store", "cache"] {
-        let world = world_of(fixture, part);
+        let mut world = world_of(fixture, part);
         world.forge("lock").success();
         assert_eq!(known(&world), expected, "from the {part} of {}", fixture.display());
         let prefix = world.project.join(".forge/built").display().to_string();
@@ -138,6 +169,9 @@ fn assert_is_read(fixture: &Path) {
 
         bash(&world.project, r"sed -i 's/$/\r/' lockfile.toml recipes/*.toml");
         assert_eq!(known(&world), expected, "with CRLF");
+        if is_since_second_release(&world) {
+            assert_has_second_release_s_formats(&mut world, part);
+        }
     }
 }
 
@@ -200,19 +234,24 @@ fn a_new_fixture_can_be_written() {
     repositories.commit("project", "echo 'project(p NONE)' >CMakeLists.txt");
     let git = repositories.serve();
     let [(_, layer), (_, base)] = [tar(&["etc/layer = from an image"]), shell_layer()].map(|it| image_of(&[&it]));
-    let mirrors = [("", &files), ("git.", &git), ("sdk.", &layer), ("base.", &base)];
+    let (_, held) = image_of(&LISTED.map(|line| tar(&[line])).each_ref().map(Vec::as_slice));
+    let channel = world.beside("channel");
+    conda::publish(&channel, "linux-64/package-1.0-h0_0.conda", json!({}), &[("bin/package", "@/lib\0")]);
+    let mirrors = [("", &files), ("git.", &git), ("sdk.", &layer), ("base.", &base), ("held.", &held)];
     let mirrors = mirrors.map(|(host, server)| format!("mirrors.'{host}vendor.test' = '{}'\n", server.url("")));
     let wheel = zip(&[
         "tool-1.0.dist-info/METADATA = Metadata-Version: 2.1\nName: tool\nVersion: 1.0\n",
         "tool-1.0.dist-info/WHEEL = Wheel-Version: 1.0\nTag: py3-none-any\n",
     ]);
-    world.write("forge.toml", mirrors.concat()).write("../wheels/tool-1.0-py3-none-any.whl", wheel);
+    world
+        .write("forge.toml", mirrors.concat() + "mirrors." + &conda::mirror(&channel))
+        .write("../wheels/tool-1.0-py3-none-any.whl", wheel);
     world.write("recipes/archive.patch", "--- a/lib/a\n+++ b/lib/a\n@@ -1 +1 @@\n-a\n+patched\n");
     RECIPES.iter().for_each(|(name, text)| _ = world.recipe(name, text));
     let (cache, wheels) = (world.beside("cache"), world.beside("wheels"));
     world.set("FORGE_CACHE", cache).set("FORGE_SIGNING_KEY", signing_key());
     world.set("PIP_NO_INDEX", "1").set("PIP_FIND_LINKS", wheels);
-    world.shell("forge lock; forge build built --push").success();
+    world.shell("forge lock; forge build built listed --push").success();
     world.write("../known.json", format!("{:#}\n", known(&world)));
 
     // What names this machine stays behind, and so do empty directories, which git would drop.
