@@ -51,10 +51,10 @@ pub(super) fn identify(
     let identify = |(name, program): &(&str, PathBuf)| {
         let compiler = match remembered.as_ref().and_then(|remembered| remembered.get(*name)) {
             Some(known) if known.may_be_wrapper => {
-                Compiler { banner: banner(store, program, variables)?, ..known.clone() }
+                Compiler { banner: banner(&version_text(store, program, variables)?), ..known.clone() }
             }
             Some(known) => known.clone(),
-            None => examine(program, banner(store, program, variables)?)?,
+            None => examine(program, &version_text(store, program, variables)?)?,
         };
         Ok::<_, StoreError>((name.to_string(), compiler))
     };
@@ -67,10 +67,12 @@ pub(super) fn identify(
     Ok(compilers)
 }
 
-fn examine(program: &Path, banner: String) -> Result<Compiler, StoreError> {
+fn examine(program: &Path, version_text: &str) -> Result<Compiler, StoreError> {
     let bytes = if_usable(program, "read", std::fs::read(program))?.unwrap_or_default();
     let hash = blake3::hash(&bytes).to_hex()[..16].to_owned();
-    Ok(Compiler { may_be_wrapper: !holds_version(&bytes, &banner), banner, hash })
+    let banner = banner(version_text);
+    let is_known = holds_version(&bytes, &banner) || holds_variant(&bytes, version_text);
+    Ok(Compiler { may_be_wrapper: !is_known, banner, hash })
 }
 
 /// A script may name a versioned directory, so it must hold the whole line. A compiled program puts
@@ -82,17 +84,26 @@ fn holds_version(program: &[u8], banner: &str) -> bool {
     sign.is_some_and(|sign| memmem::find(program, sign.as_bytes()).is_some())
 }
 
-fn banner(store: &Store, program: &Path, variables: &Variables) -> Result<String, StoreError> {
+/// Debian's MinGW calls its version `12-posix`, with no dot.
+fn holds_variant(program: &[u8], version_text: &str) -> bool {
+    let last = version_text.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap_or_default();
+    let is_variant = last.starts_with(|c: char| c.is_ascii_digit()) && last.contains('-');
+    is_variant && !program.starts_with(b"#!") && memmem::find(program, format!("\0{last}\0").as_bytes()).is_some()
+}
+
+fn banner(version_text: &str) -> String {
+    let line = version_text.lines().find(|line| line.contains('.') && line.contains(|c: char| c.is_ascii_digit()));
+    line.unwrap_or_default().trim().to_owned()
+}
+
+fn version_text(store: &Store, program: &Path, variables: &Variables) -> Result<String, StoreError> {
     // Wrappers such as ccache want a home, and a job has an empty one.
     let home = store.scratch()?;
     let variables =
         [("HOME".to_owned(), home.path().to_string_lossy().into_owned())].into_iter().chain(variables.clone());
     let asked = system::version_command(program).env("LC_ALL", "C").full_env(variables);
     let output = if_usable(program, "run", asked.stdin_null().stdout_capture().unchecked().run())?;
-    let output = output.map(|ran| ran.stdout).unwrap_or_default();
-    let output = String::from_utf8_lossy(&output);
-    let line = output.lines().find(|line| line.contains('.') && line.contains(|c: char| c.is_ascii_digit()));
-    Ok(line.unwrap_or_default().trim().to_owned())
+    Ok(output.map(|ran| String::from_utf8_lossy(&ran.stdout).into_owned()).unwrap_or_default())
 }
 
 #[test]
@@ -103,4 +114,7 @@ fn only_a_program_that_holds_its_version_is_believed_unchanged() {
     assert!(!holds_version(b"\x7fELF\0ccache 4.7.5\0", banner));
     assert!(!holds_version(b"#!/bin/sh\nexec /opt/gcc-12.2.0/bin/gcc", banner));
     assert!(!holds_version(b"\x7fELF", ""));
+    let mingw = "x86_64-w64-mingw32-gcc (GCC) 12-posix\nCopyright (C) 2022 Free Software Foundation, Inc.";
+    assert!(holds_variant(b"\x7fELF\x0012-posix\0", mingw));
+    assert!(!holds_variant(b"\x7fELF\0/opt/12-posix/gcc\0", mingw));
 }
