@@ -111,6 +111,15 @@ if(NOT (FORGE_HAS_PROFILE OR FORGE_IS_TRIAL OR FORGE_IS_MULTI_CONFIG OR CMAKE_SC
   endif()
 endif()"#;
 
+/// After `forge env`, CMake would cache the profile's flags, and so would `follow.cmake`. Both would keep them
+/// when the profile is edited.
+const WITHOUT_ADDED: &str = r#"string(REPLACE " @FLAGS@ " " " FORGE_REST " $ENV{@NAME@} ")
+string(STRIP "${FORGE_REST}" FORGE_REST)
+if(DEFINED FORGE_FIRST_@NAME@ AND "${FORGE_FIRST_@NAME@}" STREQUAL "$ENV{@NAME@}")
+  set(FORGE_FIRST_@NAME@ "${FORGE_REST}" CACHE INTERNAL "")
+endif()
+set(ENV{@NAME@} "${FORGE_REST}")"#;
+
 impl Exports {
     /// Whether the compilers are known to take gcc's flags.
     pub fn has_gnu_compilers(&self, platform: Platform) -> bool {
@@ -163,13 +172,8 @@ pub(super) fn for_cmake(exports: &Exports, platform: Platform, location: Locatio
         body.extend((platform.os == Os::Windows).then(|| filled(MSVC_RUNTIME)));
     }
     lines.push(ON_LANGUAGE.replace("@OPTIONS@", &compile_options(flags).join(" ")).replace("@BODY@", &body.join("\n")));
-    // After `forge env`, CMake would cache them, and keep them when the profile is edited.
-    lines.extend(exports.added_flags.iter().filter(|_| !is_job).map(|(name, flags)| {
-        format!(
-            "string(REPLACE \" {flags} \" \" \" FORGE_REST \" $ENV{{{name}}} \")\n\
-             string(STRIP \"${{FORGE_REST}}\" FORGE_REST)\nset(ENV{{{name}}} \"${{FORGE_REST}}\")"
-        )
-    }));
+    let added = exports.added_flags.iter().filter(|_| !is_job);
+    lines.extend(added.map(|(name, flags)| WITHOUT_ADDED.replace("@NAME@", name).replace("@FLAGS@", flags)));
     Some(lines.join("\n"))
 }
 

@@ -263,6 +263,8 @@ impl Stage {
 
         world.forge(self.command).success();
         assert_eq!(world.read("lockfile.toml"), lockfile);
+        // The threads that save a build's work end with the process, whose few files the next one removes.
+        self.command.contains("--push").then(|| world.forge("du").success());
         let leftovers = "find ../store/tmp ../store/builds -mindepth 1
                          find . -maxdepth 2 -name '.?*' ! -name .forge ! -name .gitignore ! -name .lockfile.lock";
         assert_eq!(bash(&world.project, leftovers), "");
