@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
-use super::context::Context;
+use super::context::{Context, import_as_json};
 use super::{Result, print, print_json};
 use crate::explain::{self, Cause};
 use crate::recipe::Profile;
@@ -64,10 +64,10 @@ impl Why {
     pub fn run(self, context: &Context) -> Result {
         let (engine, plan) = context.plan_one(&self.name)?;
         let why = engine.services.history.why(&engine.services.store, &plan)?;
-        let imported = plan.steps().into_iter().filter(|step| context.import_of(&step.recipe).is_some());
+        let imported = plan.steps().into_iter().filter(|step| context.project.imports.label_of(&step.recipe).is_some());
         let imported = BTreeMap::from_iter(imported.map(|step| (step.name(), &step.recipe)));
         if self.json {
-            let imports = BTreeMap::from_iter(imported.iter().map(|(name, it)| (name, context.import_as_json(it))));
+            let imports = BTreeMap::from_iter(imported.iter().map(|(name, it)| (name, import_as_json(context, it))));
             let entry = |cause: &Cause| {
                 let Cause { recipe, field, old, new } = cause;
                 json!({ "recipe": recipe, "field": field, "old": old, "new": new, "summary": cause.to_string() })
@@ -84,7 +84,7 @@ impl Why {
             return Ok(ExitCode::SUCCESS);
         }
         for (name, recipe) in imported {
-            print(format!("{name} comes from {}\n", context.import_of(recipe).unwrap_or_default()))?;
+            print(format!("{name} comes from {}\n", context.project.imports.label_of(recipe).unwrap_or_default()))?;
         }
         if why.unbuilt.is_empty() {
             print(format!("{} is built, and nothing differs\n", plan.root.label()))?;

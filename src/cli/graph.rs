@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
-use super::context::{Context, Variants};
+use super::context::{Context, Variants, import_as_json};
 use super::{Result, print, print_json};
 use crate::platform::Platform;
 use crate::recipe::{self, NodeId, Profile};
@@ -58,7 +58,7 @@ fn as_json(context: &Context, graph: &recipe::Graph) -> Value {
             "platform": platform,
             "profile": Profile::name_of(recipe.profile.as_deref()),
             "options": recipe.options,
-            "import": context.import_as_json(recipe),
+            "import": import_as_json(context, recipe),
         })
     };
     json!({
@@ -92,7 +92,7 @@ fn as_mermaid(graph: &recipe::Graph, labels: &[String]) -> String {
 fn label(context: &Context, recipe::Node { recipe, platform, .. }: &recipe::Node) -> String {
     let label = if *platform == Platform::HOST { recipe.label() } else { format!("{} for {platform}", recipe.label()) };
     let label = recipe.profile.iter().fold(label, |label, profile| format!("{label} [{}]", profile.name));
-    context.import_of(recipe).iter().fold(label, |label, import| format!("{label} (from {import})"))
+    context.project.imports.label_of(recipe).iter().fold(label, |label, import| format!("{label} (from {import})"))
 }
 
 struct Tree<'a> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::context::{Context, Variants};
+use super::context::{Context, Variants, import_as_json};
 use super::wrap::{columns, wrap};
 use super::{Result, exit_code, print, print_json, table};
 use crate::platform::Platform;
@@ -99,7 +99,7 @@ impl List {
             let description = wrap(recipe.description.as_deref().unwrap_or_default(), room);
             let options = recipe.options.iter().filter(|_| self.options);
             let options = options.map(|(name, value)| format!("--with {name}={}", value.as_typed()));
-            let import = context.import_of(recipe).map(|import| format!("from {import}"));
+            let import = context.project.imports.label_of(recipe).map(|import| format!("from {import}"));
             let description = description.into_iter().filter(|line| !line.is_empty() || import.is_none());
             for line in Vec::from_iter(description).into_iter().chain(import).chain(options) {
                 rows.push(head.iter_mut().map(std::mem::take).chain([line]).collect());
@@ -139,7 +139,7 @@ impl Entry {
             "options": recipe.options,
             "platforms": platforms,
             "tested": tested,
-            "import": context.import_as_json(recipe),
+            "import": import_as_json(context, recipe),
         })
     }
 }

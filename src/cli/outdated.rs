@@ -15,7 +15,7 @@ use crate::source::{Newer, Outlook};
 
 /// Show newer versions of sources, and the catalog's corrections
 #[derive(Args)]
-#[command(after_help = "Examples:\n  forge outdated\n  forge outdated --offline    # only the catalog's corrections")]
+#[command(after_help = "Examples:\n  forge outdated\n  forge outdated --offline # only the catalog's corrections")]
 pub struct Outdated {
     /// The recipes to look at, with all that they draw on [default: all]
     #[arg(value_name = "NAME")]
@@ -107,7 +107,10 @@ fn next_step(context: &Context, finding: &Finding, newer: &Newer) -> String {
             && pinned.match_indices(value).any(stands_alone)
     };
     let path = recipe.document.path();
-    match (recipe.options.iter().find(|(_, value)| is_version(&value.to_string())), context.import_of(recipe)) {
+    match (
+        recipe.options.iter().find(|(_, value)| is_version(&value.to_string())),
+        context.project.imports.label_of(recipe),
+    ) {
         (Some((option, _)), _) => format!("change the option `{option}`"),
         (_, Some(import)) => format!("edit it in {import}"),
         _ => format!("edit {}", path.strip_prefix(context.project.root()).unwrap_or(path).display()),

@@ -9,7 +9,7 @@ use crate::report::{Failure, describe, listed};
 
 /// Other tools' commands, and what does their job here. They beat a guess from the spelling.
 const ELSEWHERE: [(&[&str], &str); 9] = [
-    (&["init", "new"], "a project needs no setting up: `forge add` writes its first recipe"),
+    (&["new"], "`forge add` writes a project's first recipe, and `forge init` sets up CMake"),
     (&["install", "sync"], "`forge add` brings a recipe, and `forge build` makes its prefix"),
     (&["clean", "prune", "purge"], "`forge du` shows what uses the disk, and `forge gc` frees it"),
     (&["remove", "rm", "uninstall"], "delete recipes/NAME.toml and .forge/NAME; then `forge lock` and `forge gc`"),
@@ -66,6 +66,9 @@ fn tip(error: &clap::Error) -> Option<&'static str> {
             let given = context(ContextKind::InvalidSubcommand);
             let is_top = usage.split_whitespace().nth(2) == Some("[OPTIONS]");
             ELSEWHERE.iter().find(|(names, _)| is_top && names.contains(&&*given)).map(|(_, tip)| *tip)
+        }
+        ErrorKind::MissingRequiredArgument if usage.contains(" init ") => {
+            Some("name the recipe that the project is built against, as in `forge init sdk --needs openvino`")
         }
         ErrorKind::MissingRequiredArgument if context(ContextKind::InvalidArg).starts_with("<NAME>") => {
             Some("`forge list` shows the project's recipes")

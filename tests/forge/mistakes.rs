@@ -12,7 +12,8 @@ fn bad_usage_is_answered_with_the_next_step() {
     for (arguments, step) in [
         ("install zlib", "`forge add`"),
         ("clean", "`forge gc`"),
-        ("init", "`forge add`"),
+        ("new", "`forge add`"),
+        ("init", "--needs"),
         ("biuld", "'build'"),
         ("build", "`forge list`"),
         ("run app argument", "after `--`"),

@@ -8,6 +8,7 @@ mod selection;
 use std::path::PathBuf;
 use std::sync::{Arc, Once};
 
+pub use imports::import_as_json;
 pub use selection::{Selection, Variants};
 
 use super::corrections::old_copies;
@@ -20,14 +21,14 @@ use crate::exec::{Executor, Isolation, LocalExecutor};
 use crate::explain::History;
 use crate::host::Host;
 use crate::lock::{Locker, Refresh};
-use crate::lockfile::{Locking, Pins};
+use crate::lockfile::{Freshness, Inquiry, Locking, Pins};
 use crate::net::{Connectivity, Net};
 use crate::plan::Plan;
 use crate::project::{Project, RemoteConfig};
 use crate::recipe::{RecipeError, check_compatibility};
 use crate::remote::RemoteExecutor;
-use crate::report::{Reporter, message};
-use crate::source::LocalFiles;
+use crate::report::{Message, Reporter, message};
+use crate::source::{LocalFiles, Origin};
 use crate::store::Store;
 
 pub struct Context {
@@ -57,6 +58,25 @@ impl Context {
             commits: imports::Commits::default(),
             old_copies_told: Once::new(),
         })
+    }
+
+    /// For a command that reads recipes.
+    pub fn with_imports(mut self) -> Result<Self> {
+        if !self.project.config.imports.is_empty() {
+            self.import(self.locking(), Freshness::Pinned)?;
+        }
+        Ok(self)
+    }
+
+    /// Reads the project again, with its imports.
+    pub fn import(&mut self, locking: Locking, freshness: Freshness) -> Result<()> {
+        let mut commits = std::mem::take(&mut self.commits);
+        let mut check_out = |pins: &Pins, origin: &Origin, inquiry: &Inquiry| {
+            commits.check_out(self, pins, origin, inquiry).map_err(|error| Message::of(&*error))
+        };
+        self.project = Project::find(&self.directory)?.with_imports(locking, freshness, &mut check_out)?;
+        self.commits = commits;
+        Ok(())
     }
 
     pub fn store_path(&self) -> Result<PathBuf> {

@@ -15,7 +15,7 @@ pub use table::ImportTable;
 
 use super::{Profiles, ProjectError, names_in};
 use crate::lockfile::{Imported, ImportedPins};
-use crate::recipe::{Choices, Profile, RecipeError, Template, Value};
+use crate::recipe::{Choices, Profile, Recipe, RecipeError, Template, Value};
 use crate::report::{Message, message};
 use crate::source::{Origin, Pin};
 
@@ -74,6 +74,11 @@ impl Imports {
     /// The import whose `recipes/` holds `path`.
     pub fn holding(&self, path: &Path) -> Option<&Import> {
         path.ancestors().find_map(|above| self.all.iter().find(|import| import.place.recipes == above))
+    }
+
+    /// What to call the import that `recipe` is from, if it is from one.
+    pub fn label_of(&self, recipe: &Recipe) -> Option<&str> {
+        Some(self.holding(recipe.directory())?.label())
     }
 
     /// The imported file that stands in for `path`, which is in the project's `recipes` or in an import's.

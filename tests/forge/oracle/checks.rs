@@ -66,6 +66,8 @@ impl Passes {
     /// Notes a pass, or holds a reused one to those noted. Gives whether one was reused.
     pub fn check(&mut self, warm: &Outcome, cold: &Outcome) -> Result<bool, String> {
         let (Ok(files), Some(would_see)) = (&warm.prefix, &cold.test_saw) else { return Ok(false) };
+        // It lists each recipe's build needs, which may change while no recipe's files do.
+        let files = &Files::from_iter(files.clone().into_iter().filter(|(path, _)| path != "forge/suppliers.json"));
         let pass = (files.clone(), unmarked(would_see));
         if warm.test_saw.is_some() {
             self.0.insert(pass);
