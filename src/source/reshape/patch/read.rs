@@ -125,7 +125,8 @@ impl<'a> Reader<'a> {
             let goes_on = |line: &[u8]| {
                 matches!(line, [b'+' | b'-', ..]) && !line.starts_with(b"--") && !line.starts_with(b"+++ ")
             };
-            if format == Format::Unified && cursor.peek(0).is_some_and(goes_on) {
+            let past_context = (0..).map_while(|ahead| cursor.peek(ahead)).find(|line| !line.starts_with(b" "));
+            if format == Format::Unified && past_context.is_some_and(goes_on) {
                 return Err(format!("the hunk at its line {begun} has more lines than its first line counts"));
             }
             while cursor.peek(0).is_some_and(|line| line.trim_ascii().is_empty()) {

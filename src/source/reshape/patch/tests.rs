@@ -30,6 +30,7 @@ fn a_patch_that_cannot_be_applied_whole_is_refused_with_the_reason() {
         ("x\r\n", "@@ -1 +1 @@\n-x\n+y\n", "line endings of `f` are CRLF"),
         ("x\n", "@@ -1 +1 @@\n-x\r\n+y\r\n", "line endings of `f` are LF"),
         ("x\n", "@@ -1 +1 @@\n-x\n+y\n+z\n", "more lines than its first line counts"),
+        ("x\nm\nz\n", "@@ -1 +1 @@\n-x\n+y\n m\n-z\n+w\n", "more lines than its first line counts"),
         ("x\n", "@@ -1 +1,2 @@\n-x\n+y\n", "is malformed at line 5"),
         ("x\nz\n", "@@ -1 +1 @@\n-x\n+y\nremark\n@@ -2 +2 @@\n-z\n+w\n", "at its line 7 has no file's name"),
         ("x\n", "@@ -1 +1 @@\n-x\n+y\n@@ -1 +1 @@\n-x\n+z\n", "at its line 6 does not match"),
