@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use globset::{Glob, GlobSet, GlobSetBuilder};
+use globset::{Glob, GlobSet};
 
 use super::AptError;
 use super::index::{Field, Index};
@@ -57,11 +57,8 @@ pub fn pin(fetcher: &Fetcher<'_>, source: &AptSource, platform: Platform) -> Res
 }
 
 pub(super) fn without_patterns(pin: &AptPin) -> Result<GlobSet, AptError> {
-    let mut without = GlobSetBuilder::new();
-    for pattern in &pin.without {
-        without.add(Glob::new(pattern).map_err(AptError::BadPattern)?);
-    }
-    without.build().map_err(AptError::BadPattern)
+    let globs = pin.without.iter().map(|pattern| Glob::new(pattern)).collect::<Result<Vec<_>, _>>();
+    globs.and_then(GlobSet::new).map_err(AptError::BadPattern)
 }
 
 /// Resolves packages for a root. `lower` is the tree that `wanted.below` identifies.
