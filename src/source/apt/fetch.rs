@@ -25,7 +25,7 @@ const CONTROL: &str = "control";
 
 /// The packages' files, merged. No script runs.
 pub fn fetch(fetcher: &Fetcher<'_>, source: &AptSource, pin: &AptPin) -> Result<StoredTree, AptError> {
-    let debs = Origins::new(fetcher, Some(&source.repository), pin).download_all(Form::Unpacked)?;
+    let debs = Downloads::new(fetcher, Some(&source.repository), pin).download_all(Form::Unpacked)?;
     let mut merge = Merge::new(fetcher);
     for (deb, tree) in pin.packages.iter().zip(&debs) {
         merge.add(deb, payload(tree), &tree.subtree(&constant(CONTROL)))?;
@@ -45,7 +45,7 @@ pub fn fetch_debs(
     repository: Option<&Repository>,
     pin: &AptPin,
 ) -> Result<StoredTree, AptError> {
-    let debs = Origins::new(fetcher, repository, pin).download_all(Form::Whole)?;
+    let debs = Downloads::new(fetcher, repository, pin).download_all(Form::Whole)?;
     let mut all = Tree::default();
     for (deb, tree) in pin.packages.iter().zip(&debs) {
         for (_, file) in tree.files() {
@@ -79,7 +79,7 @@ pub(super) enum Form {
 }
 
 /// The downloads of a pin's debs.
-pub(super) struct Origins<'a> {
+pub(super) struct Downloads<'a> {
     pub fetcher: &'a Fetcher<'a>,
     pin: &'a AptPin,
     pub servers: Servers<'a>,
@@ -87,7 +87,7 @@ pub(super) struct Origins<'a> {
     progress: OnceLock<Box<dyn Progress>>,
 }
 
-impl<'a> Origins<'a> {
+impl<'a> Downloads<'a> {
     pub fn new(fetcher: &'a Fetcher<'a>, repository: Option<&'a Repository>, pin: &'a AptPin) -> Self {
         Self { fetcher, pin, servers: Servers::new(fetcher, repository, pin), progress: OnceLock::new() }
     }

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use super::fetch::{Form, Origins, check_pin, payload};
+use super::fetch::{Downloads, Form, check_pin, payload};
 use super::{AptError, AptPin, DebPin, Repository};
 use crate::archive::{self, Member, MemberKind, Sieve};
 use crate::net::{NetError, public_url};
@@ -14,7 +14,7 @@ use crate::store::{Contents, Import};
 use crate::tree::{File, Tree};
 
 struct Deb<'a> {
-    origins: Arc<Origins<'a>>,
+    downloads: Arc<Downloads<'a>>,
     repository: Option<&'a Repository>,
     pin: &'a DebPin,
     /// The deb itself, if the store has it for a base.
@@ -27,12 +27,12 @@ pub fn parts<'a>(
     repository: Option<&'a Repository>,
     pin: &'a AptPin,
 ) -> Result<Parts<'a>, AptError> {
-    let origins = Arc::new(Origins::new(fetcher, repository, pin));
+    let downloads = Arc::new(Downloads::new(fetcher, repository, pin));
     let part = |pin| {
         check_pin(pin)?;
-        let whole = fetcher.store.result(origins.download_of(pin, Form::Whole).key())?;
+        let whole = fetcher.store.result(downloads.download_of(pin, Form::Whole).key())?;
         let stored = whole.and_then(|(_, tree)| tree.files().next().map(|(_, file)| *file));
-        Ok(Box::new(Deb { origins: origins.clone(), repository, pin, stored }) as _)
+        Ok(Box::new(Deb { downloads: downloads.clone(), repository, pin, stored }) as _)
     };
     pin.packages.iter().map(part).collect()
 }
@@ -43,7 +43,7 @@ fn members(payload: &Tree) -> Vec<Member> {
 
 impl Part for Deb<'_> {
     fn download(&self) -> Download {
-        self.origins.download_of(self.pin, Form::Unpacked)
+        self.downloads.download_of(self.pin, Form::Unpacked)
     }
 
     fn size(&self) -> u64 {
@@ -51,14 +51,14 @@ impl Part for Deb<'_> {
     }
 
     fn fetch(&self, _: &dyn Progress) -> Result<Vec<Member>, AnyError> {
-        Ok(members(&payload(&*self.origins.download(self.pin, Form::Unpacked)?)))
+        Ok(members(&payload(&*self.downloads.download(self.pin, Form::Unpacked)?)))
     }
 
     fn sift(&self, import: &Import, sieve: &Sieve, progress: &dyn Progress) -> Result<Vec<Member>, AnyError> {
         let read = |input: &mut (dyn Read + Send), name: &str| Ok(archive::deb_payload(import, sieve, input, name)?);
         Ok(members(&match &self.stored {
             Some(file) => read(&mut import.open(file)?, &self.pin.file)?,
-            None => self.origins.read(self.pin, progress, &read)?,
+            None => self.downloads.read(self.pin, progress, &read)?,
         }))
     }
 
@@ -73,12 +73,12 @@ impl Part for Deb<'_> {
         }
         // A server may answer a stranger with a login page, and this machine's files are no stranger's.
         let begins_as_deb = |url: String, input: Box<dyn Read + Send>| {
-            if !self.origins.fetcher.net.mirrored(&url).starts_with("http") {
+            if !self.downloads.fetcher.net.mirrored(&url).starts_with("http") {
                 return Err(AptError::Malformed { url, why: "it is on no server".to_owned() });
             }
             let is_deb = archive::begins_as_deb(input).map_err(NetError::from_read)?;
             if is_deb { Ok(()) } else { Err(AptError::Malformed { url, why: "it is not a deb".to_owned() }) }
         };
-        self.origins.servers.get(self.pin, &begins_as_deb).map_err(|error| Message::of(&error))
+        self.downloads.servers.get(self.pin, &begins_as_deb).map_err(|error| Message::of(&error))
     }
 }
