@@ -45,6 +45,11 @@ impl<'a> FileName<'a> {
     }
 }
 
+/// The name that a requirement begins with, as it is spelled there.
+pub(super) fn spelled_name(requirement: &str) -> &str {
+    requirement.trim().split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).next().unwrap_or_default()
+}
+
 pub(super) fn project_name(name: &str) -> String {
     let words: Vec<_> = name.split(['_', '.', '-']).filter(|word| !word.is_empty()).collect();
     words.join("-").to_ascii_lowercase()

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rattler_conda_types::Version;
 
 use super::client::Pip;
-use super::name::{FileName, project_name};
+use super::name::{FileName, project_name, spelled_name};
 use super::target::Target;
 use super::{PipError, PipPin, check_requirements};
 use crate::source::{Fetcher, Newer, Outlook, Pinned};
@@ -23,8 +23,7 @@ pub(super) fn outlook(fetcher: &Fetcher, pin: &PipPin) -> Result<Outlook, PipErr
     let mut newer = Newer::moves_of(&pinned, &now, is_another_file);
 
     // As they are spelled, since pip 23.0 holds that against the metadata.
-    let is_past_name = |c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c);
-    let names = pin.requirements.iter().filter_map(|requirement| requirement.split(is_past_name).next());
+    let names = pin.requirements.iter().map(|requirement| spelled_name(requirement));
     let named = Vec::from_iter(names.filter(|name| pinned.contains_key(&project_name(name))).map(String::from));
     if !named.is_empty() {
         let order = |version: &String| version.parse::<Version>().ok();

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::name::{project_name, spelled_name};
 use crate::digest::{Checksum, Fields};
 use crate::platform::Platform;
 use crate::source::{Package, Pin, Pinned, Purl};
@@ -105,12 +106,8 @@ impl Pinned for PipPin {
 }
 
 fn entry(pin: &PipPin, package: &PipFile) -> Package {
-    let normal_name = |requirement: &str| {
-        let mut words = requirement.trim().split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
-        words.next().unwrap_or_default().to_ascii_lowercase().replace(['_', '.'], "-")
-    };
-    let name = normal_name(&package.name);
+    let name = project_name(&package.name);
     let purl = Purl::new("pypi", [&*name], Some(&package.version)).with("file_name", Some(&package.file));
-    let is_named = pin.requirements.iter().any(|wanted| normal_name(wanted) == name);
+    let is_named = pin.requirements.iter().any(|wanted| project_name(spelled_name(wanted)) == name);
     Package { is_named, ..Package::new(&package.name, Some(&package.version), purl, Some(&package.hash)) }
 }
