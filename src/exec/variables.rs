@@ -87,9 +87,11 @@ impl JobSetup {
             self.adapt_to_windows();
         }
         let options = declared.options.iter().map(|(name, value)| (name.to_ascii_uppercase(), value));
-        let given = declared.env.iter().chain(&declared.passed).map(|(name, value)| (name.clone(), value));
+        let given = declared.env.iter().map(|(name, value)| (name.clone(), value));
         let last_word: Vec<_> = options.chain(given).map(|(name, value)| (name, self.localize(value))).collect();
         self.env.extend(last_word);
+        // No template has rendered these, so `/forge/src` in one is part of a path of the user's.
+        self.env.extend(declared.passed.clone());
         if is_cross {
             cross::set_up(self, &exports, declared)?;
         }

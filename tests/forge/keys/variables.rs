@@ -21,6 +21,13 @@ fn an_empty_value_is_not_an_unset_one() {
 }
 
 #[test]
+fn a_value_that_looks_like_a_path_of_the_sandbox_stays_as_it_is() {
+    let mut world = world("echo $SDK_ROOT");
+    world.set("SDK_ROOT", "/nowhere/forge/tools");
+    assert_eq!(read(&world.build("app --no-sandbox"), "seen"), "/nowhere/forge/tools");
+}
+
+#[test]
 fn a_value_that_is_not_utf8_is_refused() {
     let mut world = world("echo \"${SDK_ROOT-unset}\"");
     world.set("SDK_ROOT", OsString::from_vec(b"caf\xe9".to_vec()));
