@@ -5,13 +5,10 @@ use std::sync::Arc;
 use super::Outcome;
 use crate::action::key_of;
 use crate::digest::Key;
-use crate::explain::BORROWS_FROM;
+use crate::explain::{BORROWS_FROM, UNKEYED};
 use crate::plan::{Step, closure};
 use crate::store::{Maker, Record};
 use crate::tree::{Entry, Tree};
-
-/// The field of a result that was made while the machine was not as its key says.
-const UNKEYED: &str = "unkeyed";
 
 /// The results that a job saw.
 pub(super) type Seen<'a> = [(&'a Arc<Step>, &'a Outcome)];

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::fields::{BASE, PASSED_FILES, PROFILE, USES, source_rule};
+use super::fields::{BASE, PASSED_FILES, PROFILE, UNKEYED, USES, source_rule};
 use crate::recipe::RELEASE;
 use crate::relocate::PREFIX;
 
@@ -102,6 +102,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let subject = self.subject();
         match (&self.old, &self.new) {
+            _ if self.field == UNKEYED => f.write_str("passed files changed while it was last made"),
             (None, _) => write!(f, "{subject} was added"),
             (_, None) => write!(f, "{subject} was removed"),
             (Some(old), Some(new)) => match self.values(old, new) {

@@ -21,6 +21,8 @@ pub const CONTENT_KEY: &str = "content-key";
 pub const EARLY_KEY: &str = "early-key";
 /// Names a recipe that may not be redistributed, and some of whose files the result has.
 pub const BORROWS_FROM: &str = "borrows-from";
+/// The field of a result that was made while the machine was not as its key says.
+pub const UNKEYED: &str = "unkeyed";
 /// The builder revision that wrote the record. Those of the first release lack it.
 pub const REVISION: &str = "revision";
 pub(super) const WORDING: &str = "wording";

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 pub use cause::Cause;
 use fields::{BASE, Comparison, PROFILE, WORDING, visible_inputs};
-pub use fields::{BORROWS_FROM, CONTENT_KEY, EARLY_KEY, REVISION, explanation};
+pub use fields::{BORROWS_FROM, CONTENT_KEY, EARLY_KEY, REVISION, UNKEYED, explanation};
 pub use history::History;
 
 use crate::digest::{Fields, Key};

@@ -85,6 +85,16 @@ fn the_project_itself_can_be_passed() {
 }
 
 #[test]
+fn a_rebuild_after_a_job_changed_the_passed_files_says_so() {
+    let mut world = world("echo 2 | tee $SDK_ROOT/version");
+    let sdk = world.beside("sdk");
+    world.set("SDK_ROOT", &sdk).write(sdk.join("version"), "1");
+    world.build("app --no-sandbox");
+    world.write(sdk.join("version"), "1");
+    world.forge("build app --no-sandbox").success().says("passed files changed while it was last made");
+}
+
+#[test]
 fn what_was_made_from_changed_files_is_never_found_under_the_earlier_ones() {
     let mut world = world("cat $SDK_ROOT/version");
     Cache::new(&mut world);
