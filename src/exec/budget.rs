@@ -68,7 +68,8 @@ impl Budget {
         state.expected.insert(key, HashSet::new());
         state.asking.insert(key, bytes_per_job);
         self.freed.wait_while(&mut state, |state| most(state) == 0);
-        let jobs = state.free.div_ceil(self.ready(&state).take(state.free).count()).min(most(&state));
+        // Another thread that wanted the same step may have given it up meanwhile.
+        let jobs = state.free.div_ceil(self.ready(&state).take(state.free).count().max(1)).min(most(&state));
         state.expected.remove(&key);
         state.asking.remove(&key);
         state.free -= jobs;
@@ -161,6 +162,22 @@ mod tests {
         drop(short_share);
         budget.finish(short);
         assert_eq!(fs_err::read_to_string(pipe.path()).unwrap(), "++++++");
+    }
+
+    #[test]
+    fn a_waiting_build_starts_though_another_thread_has_given_its_step_up() {
+        let [first, second] = [1, 2].map(|byte| Key::from_bytes([byte; 32]));
+        let budget = Budget::new(1, || None);
+        let share = budget.acquire(first, None);
+        std::thread::scope(|scope| {
+            let waiting = scope.spawn(|| budget.acquire(second, None).jobs);
+            while !budget.state.lock().asking.contains_key(&second) {
+                std::thread::yield_now();
+            }
+            budget.finish(second);
+            drop(share);
+            assert_eq!(waiting.join().unwrap(), 1);
+        });
     }
 
     #[test]
