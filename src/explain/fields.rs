@@ -200,8 +200,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// The host's compilers come and go with the base, flags with the profile, CMake's settings with a script,
-    /// a source's rules
-    /// with the source, its pin with its origin, and its listed downloads with its pin.
+    /// a source's rules with the source, its pin with its origin, and its listed downloads with its pin.
     fn follows(&self, field: &str) -> bool {
         let Some((number, rule)) = source_rule(field) else {
             let is_other_command = self.differing.contains("script") && !self.is_in_both("script");

@@ -85,7 +85,6 @@ pub fn can_confine() -> bool {
     false
 }
 
-/// Only the making of a sandbox asks.
 pub use start_tied as start_launcher;
 
 pub fn is_shortage(_: &io::Error) -> bool {
