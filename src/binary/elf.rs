@@ -127,6 +127,9 @@ fn parse<H: FileHeader<Endian = Endianness>>(window: &mut Window<impl Read + See
     let entries: Vec<_> = entries.take_while(|&(tag, _)| tag != elf::DT_NULL).collect();
     let strings = entries.iter().find(|&&(tag, _)| tag == elf::DT_STRTAB).ok_or(Fault::Malformed)?;
     let strings = in_file(strings.1)?;
+    if strings > window.size() {
+        return Err(Fault::Malformed);
+    }
 
     let mut file = Elf { machine: header.e_machine(endian).0, is_64: header.is_type_64(), ..Elf::default() };
     if let Some(segment) = of_type(elf::PT_INTERP).next() {

@@ -118,6 +118,16 @@ fn a_section_that_ends_outside_the_file_holds_no_build_id() {
 }
 
 #[test]
+fn a_file_whose_strings_lie_outside_it_has_no_facts() {
+    let header: &[u64] = &[0x0001_0102_464c_457f, 0, 0x0001_003e_0003, 0, 64, 0, 0x0038_0040_0000_0000, 3];
+    let segments: &[u64] = &[1, 0, 0, 0, 512, 0, 0, 1, u64::MAX, 4096, 0, 1, 0, 0, 2, 232, 0, 0, 32, 0, 0];
+    // The strings are in the second segment, and the one needed library is named by their second byte.
+    let dynamic: &[u64] = &[5, 4096, 0x6fff_fffe, 264, 1 << 32, 0];
+    let bytes: Vec<u8> = [header, segments, dynamic].concat().into_iter().flat_map(u64::to_le_bytes).collect();
+    assert_eq!(Elf::read(Cursor::new(bytes)).unwrap(), None);
+}
+
+#[test]
 fn a_librarys_facts_are_those_it_was_linked_with() {
     let elf = Elf::read(Cursor::new(&SAMPLES[0])).unwrap().unwrap();
     assert_eq!((elf.soname.as_deref(), &elf.interpreter, &elf.rpath), (Some("liba.so.1"), &None, &None));
