@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Backend, Body, Inventory, Listed, Peek};
 use crate::cache::CacheError;
 use crate::report::message;
-use crate::store::{hand_over, make_directories};
+use crate::store::{hand_over, make_directories, naming, optional};
 
 /// Begins the name of an object that is still being written, or whose writer was killed.
 pub const UNFINISHED: &str = ".forge-unfinished-";
@@ -28,7 +28,7 @@ impl Directory {
         let (mut draft, path) =
             tempfile::Builder::new().prefix(UNFINISHED).rand_bytes(16).make_in(&self.0, create)?.into_parts();
         io::copy(fs_err::File::open(source)?.file_mut(), draft.file_mut())
-            .map_err(|error| io::Error::new(error.kind(), format!("failed to write `{}`: {error}", path.display())))?;
+            .map_err(|error| naming(&path, "write", error))?;
         hand_over(&path);
         share(&draft, &self.0)?;
         draft.sync_all()?;
@@ -88,13 +88,6 @@ impl Inventory for Directory {
 
     fn delete(&self, name: &str) -> Result<(), CacheError> {
         optional(fs_err::remove_file(self.0.join(name))).map(drop).map_err(CacheError::refused)
-    }
-}
-
-fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
     }
 }
 

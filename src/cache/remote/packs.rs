@@ -10,7 +10,7 @@ use crate::cache::backend::Body;
 use crate::cache::pack::{HEADER_BYTES, PartId, PartReader, TRANSFERS};
 use crate::digest::{Fields, Key, TreeId};
 use crate::parallel;
-use crate::store::Store;
+use crate::store::{Store, naming};
 
 /// A part up to this long comes whole with a push's question about it.
 const PEEK_BYTES: u64 = 64 << 10;
@@ -41,10 +41,7 @@ impl Remote {
         }
         let mut body = body.take(PartId::MAX_BYTES);
         let mut copy = tempfile::spooled_tempfile_in(SPOOL_MEMORY_BYTES, spool);
-        let in_spool = |error: std::io::Error| {
-            let message = format!("failed to write in `{}`: {error}", spool.display());
-            CacheError::in_store(std::io::Error::new(error.kind(), message))
-        };
+        let in_spool = |error: std::io::Error| CacheError::in_store(naming(spool, "write in", error));
         let mut buffer = vec![0; SPOOL_MEMORY_BYTES];
         while !abandoned.load(Ordering::Relaxed) {
             match body.read(&mut buffer).map_err(CacheError::unreachable)? {
