@@ -40,8 +40,8 @@ pub fn vendor(import: &Import, tree: &Tree, roots: &[InstallRoot]) -> Result<Tre
 /// Relocates the files that name the prefix, such as [`adopt`](super::adopt) marks, once `roots` say where reshaping has put them.
 pub fn settle(import: &Import, tree: &Tree, roots: &[InstallRoot]) -> Result<Tree, RelocateError> {
     let (nothing, moved) = (Tree::default(), Move(roots));
-    let (roots, aliased) = (Roots::new(&[], tree, &nothing), aliased(tree, &nothing));
-    let pass = Pass { import, built_at: None, aliases: None, roots, aliased, files_by_build_id: false };
+    let (roots, linked_elsewhere) = (Roots::new(&[], tree, &nothing), linked_elsewhere(tree, &nothing));
+    let pass = Pass { import, built_at: None, aliases: None, roots, linked_elsewhere, files_by_build_id: false };
     let settled = |&(path, file): &(&TreePath, &File)| match file.mention {
         Some(Mention::Text) if file.size > MAX_PARSED_BYTES => {
             pass.rewrite(path, file, Mention::Text, |piece, _| moved.in_text(piece))
@@ -68,9 +68,9 @@ fn relocate(
     let roots = roots::ordered(roots)?;
     let mut tree = with_relative_links(tree, built_at.unwrap_or(PREFIX), needs, &roots)?;
     let files_by_build_id = tree.iter().any(|(path, _)| path.file_name() == ".build-id");
-    let (mapping, aliased) = (Roots::new(&roots, &tree, needs), aliased(&tree, needs));
+    let (mapping, linked_elsewhere) = (Roots::new(&roots, &tree, needs), linked_elsewhere(&tree, needs));
     let aliases = built_at.and_then(alias).zip(alias(PREFIX));
-    let pass = Pass { import, built_at, aliases, roots: mapping, aliased, files_by_build_id };
+    let pass = Pass { import, built_at, aliases, roots: mapping, linked_elsewhere, files_by_build_id };
     // With no root to look for, only a vendor's `.pc` files can change.
     let is_read = |path: &TreePath, file: &File| {
         built_at.is_some() || (file.mention.is_none() && (!roots.is_empty() || pkgconfig::is_one(path)))
@@ -116,8 +116,8 @@ fn with_relative_links(
 
 /// What a symlink shows at another depth, where `..` would lead elsewhere for a tool that does not
 /// resolve the link.
-fn aliased(tree: &Tree, needs: &Tree) -> HashSet<TreePath> {
-    let alias = |owner: &Tree, link: &TreePath| {
+fn linked_elsewhere(tree: &Tree, needs: &Tree) -> HashSet<TreePath> {
+    let shown = |owner: &Tree, link: &TreePath| {
         let target = owner.resolve(link, Links::Contained)?;
         let is_file = tree.get(&target).is_some_and(|entry| entry.as_file().is_some());
         let is_moved =
@@ -126,7 +126,7 @@ fn aliased(tree: &Tree, needs: &Tree) -> HashSet<TreePath> {
     };
     let in_one = |owner: &Tree| -> Vec<_> {
         let links = owner.iter().filter(|(_, entry)| matches!(entry, Entry::Symlink(_)));
-        links.filter_map(|(link, _)| alias(owner, link)).collect()
+        links.filter_map(|(link, _)| shown(owner, link)).collect()
     };
     [tree, needs].into_iter().flat_map(in_one).collect()
 }
@@ -138,7 +138,7 @@ struct Pass<'a> {
     /// The short path of the prefix, in the build and in the sandbox.
     aliases: Option<(String, String)>,
     roots: Roots<'a>,
-    aliased: HashSet<TreePath>,
+    linked_elsewhere: HashSet<TreePath>,
     /// Whether the tree has debug files that are found by their binaries' build ids.
     files_by_build_id: bool,
 }
@@ -204,7 +204,7 @@ impl Pass<'_> {
         self.normalize(&mut text);
         let text = self.without_alias(text);
         let mut above = std::iter::successors(Some(path.clone()), |at| (!at.is_root()).then(|| at.parent()));
-        let has_one_depth = !above.any(|at| self.aliased.contains(&at));
+        let has_one_depth = !above.any(|at| self.linked_elsewhere.contains(&at));
         if cmake::is_one(path) {
             let text = self.roots.map(&text, cmake::standard);
             if has_one_depth { cmake::relative(&text, path) } else { text }
