@@ -13,7 +13,7 @@ pub(super) fn relative(old: &RunPath, file: &TreePath, built_at: &str, roots: &R
     let new = fitting(Some(roots)).or_else(|| fitting(None)).filter(|new| *new != old.bytes)?;
 
     // The linker may have pointed a symbol's name at the tail of this string. No such name holds a
-    // slash, so what is left up to the last one is wiped, and the rest stays.
+    // slash, so what is left up to the last one is wiped, and the rest stays unless the new path reaches it.
     let mut bytes = old.bytes.clone();
     bytes[..memchr::memrchr(b'/', &old.bytes).unwrap_or(0)].fill(b'X');
     bytes[..new.len()].copy_from_slice(&new);
