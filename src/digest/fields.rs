@@ -10,7 +10,7 @@ use super::Key;
 
 /// The named values that a [`Key`] is the hash of, in the order of their names.
 ///
-/// All lie in one string. As a map of strings, allocating them was most of a build with nothing to do.
+/// All lie in one string, since allocating each would be most of a build with nothing to do.
 #[derive(Clone, Default)]
 pub struct Fields {
     text: String,

@@ -8,7 +8,7 @@
 //! 'f' path flags:u8 size:u64 blake3:[u8; 32]     flags: 1 executable, 2 text mention, 4 binary mention, 6 placeholder
 //! ```
 //!
-//! The format is 2 if a file has a placeholder, and otherwise 1, so that no tree's id has changed.
+//! The format is 2 if a file has a placeholder. Any other tree has format 1, and the same id in every release.
 //! Numbers are little-endian; a path or target is its length as a `u16`, then UTF-8.
 
 use std::collections::HashSet;
