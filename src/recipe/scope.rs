@@ -32,7 +32,11 @@ pub struct Places {
 }
 
 fn is_template(text: &str) -> bool {
-    text.contains("{{") || text.contains("{%")
+    text.contains("{{") || text.contains("{%") || asks_for_lines(text)
+}
+
+fn asks_for_lines(text: &str) -> bool {
+    text.trim_start().starts_with("{# lines #}")
 }
 
 /// If not, rendering leaves the table as it is.
@@ -159,7 +163,7 @@ impl<'a> Scope<'a> {
     /// The items that a list's item stands for, if it is one `{{ expression }}` that gives a list, or a template
     /// that asks for an item for each of its lines.
     fn spread(&self, item: &Spanned<DeValue>) -> Result<Option<std::vec::IntoIter<String>>, Diagnostic> {
-        if let Some(text) = item.get_ref().as_str().map(str::trim).filter(|text| text.starts_with("{# lines #}")) {
+        if let Some(text) = item.get_ref().as_str().map(str::trim).filter(|text| asks_for_lines(text)) {
             let rendered = self.render(text, item.span())?.unwrap_or_default();
             let lines = rendered.lines().map(str::trim).filter(|line| !line.is_empty());
             return Ok(Some(Vec::from_iter(lines.map(str::to_owned)).into_iter()));

@@ -115,6 +115,7 @@ fn a_template_gives_an_item_for_each_line_only_if_it_asks() {
     let whole = "'''{% for flag in flags %}{{ flag }}\n{% endfor %}'''";
     let text = format!("options.flags = ['-a', '-b']\nbuild.cmake.args = [{lines}, {whole}]");
     assert_eq!(cmake(&recipe(&text, &[])).args, ["-a 1", "-a2", "-b 1", "-b2", "-a\n-b\n"]);
+    assert_eq!(cmake(&recipe("build.cmake.args = '''{# lines #}\n-a\n-b'''", &[])).args, ["-a", "-b"]);
 }
 
 #[test]
