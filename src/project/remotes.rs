@@ -79,6 +79,9 @@ impl TryFrom<Table> for RemoteConfig {
 
     fn try_from(table: Table) -> Result<Self, String> {
         let name = table.name.trim().to_owned();
+        if name.is_empty() {
+            return Err(through_serde(message!("this remote has an empty `name`").hint("give it one for --on")));
+        }
         let refuse = |what: &str, hint: &str| Err(through_serde(message!("the remote `{name}` {what}").hint(hint)));
         let is_word = |word: Option<&String>| word.is_some_and(|word| !word.is_empty() && !word.starts_with('-'));
         let launcher = match [table.slurm, table.ssh, table.command].map(|words| words.map(Words::into_list)) {

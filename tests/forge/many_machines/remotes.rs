@@ -173,6 +173,7 @@ fn a_remote_that_is_wrongly_named_or_written_is_explained() {
         world.write("forge.toml", format!("[[remote]]\nname = 'box'\n{settings}"));
         world.forge("build app --on box").failure().says("forge.toml").says(complaint);
     }
+    world.write("forge.toml", "[[remote]]\nname = ' '\nslurm = []").forge("list").failure().says("empty `name`");
 }
 
 fn by_ssh(sshd: &Sshd) -> String {
