@@ -86,6 +86,10 @@ impl Setup {
             }
             None => reporter.status("Keeping", &format!("the preset `{}`", self.name)),
         }
+        for setting in &self.presets.unasked {
+            let warning = message!("the preset `{}` also sets {setting}", self.name);
+            reporter.warn(&warning.hint("edit it, or name a new one with --preset"));
+        }
         let name = shlex::try_quote(&self.name).unwrap_or_default();
         Ok(if self.presets.has_build_preset { format!("--preset {name}") } else { format!("build/{name}") })
     }

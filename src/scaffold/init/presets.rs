@@ -25,6 +25,8 @@ pub(super) struct Added {
     /// `None` if the file has it all.
     pub text: Option<String>,
     pub has_build_preset: bool,
+    /// The settings of a preset that was there already, beyond those that were asked for.
+    pub unasked: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -85,6 +87,11 @@ pub(super) fn add(directory: &Path, preset: &Preset) -> Result<Added, InitError>
         variables.extend(own.map(|file| ("FORGE_TOOLCHAIN", file)));
     }
 
+    let present = |key: &str| known.setting(name, &format!("/cacheVariables/{key}"), 0);
+    let unasked = ["FORGE_PROFILE", "FORGE_ARGS"].into_iter().filter(|key| !variables.contains_key(key));
+    let unasked =
+        Vec::from_iter(unasked.filter_map(|key| Some(format!("{key}={}", present(key).filter(|it| !it.is_empty())?))));
+
     let invalid = |error: serde_json::Error| InitError::Invalid { path: path.clone(), why: error.to_string() };
     let (mut text, toolchain) = (old.clone(), format!("${{sourceDir}}/{TOOLCHAIN}"));
     if named(&known.configure_presets, name).is_none() {
@@ -101,10 +108,7 @@ pub(super) fn add(directory: &Path, preset: &Preset) -> Result<Added, InitError>
             cache_variables: variables,
         };
         text = json::with_item(&text, "configurePresets", &configure).map_err(invalid)?;
-    } else if variables
-        .iter()
-        .any(|(key, value)| known.setting(name, &format!("/cacheVariables/{key}"), 0) != Some(*value))
-    {
+    } else if variables.iter().any(|(key, value)| present(key) != Some(*value)) {
         return Err(InitError::Taken(name.to_owned()));
     }
     let has_build_preset = match named(&known.build_presets, name) {
@@ -115,7 +119,7 @@ pub(super) fn add(directory: &Path, preset: &Preset) -> Result<Added, InitError>
             true
         }
     };
-    Ok(Added { text: (text != old).then_some(text), has_build_preset })
+    Ok(Added { text: (text != old).then_some(text), has_build_preset, unasked })
 }
 
 fn named<'a>(presets: &'a [Value], name: &str) -> Option<&'a Value> {

@@ -35,6 +35,7 @@ fn init_only_adds_to_the_presets_and_a_second_run_changes_nothing() {
     let state = || bash(&world.project, "stat -c '%n %y' *; cat forge.cmake CMakePresets.json");
     let before = state();
     world.forge("init sdk --inherits dev --with size=large").success().says("Keeping");
+    world.forge("init sdk --inherits dev").success().says("also sets FORGE_ARGS=--with=size=large");
     world.forge("init sdk --with size=tiny").failure().says("there is a preset `forge` already").says("--preset");
     world.forge("init sdk --preset dev").failure().says("there is a preset `dev` already");
     world.forge("init sdk --preset new --inherits none").failure().says("no configure preset `none`");
