@@ -116,6 +116,8 @@ fn a_base_s_claim_is_held_against_its_variables_or_a_script() {
 #[test]
 fn a_file_above_its_limit_fails_with_both_figures_and_repeats_no_build() {
     let world = World::new();
+    world.recipe("outside", "test.max-size = { '../../recipes/outside.toml' = '1KiB' }");
+    world.forge("build outside").failure().says("the prefix has no file");
     world.recipe("app", "build.script = 'head -c 1500 /dev/zero >$PREFIX/a.bin'\ntest.max-size = { 'a.bin' = '1KiB' }");
     world.forge("build app").failure().says("`a.bin` is 1500 bytes, which is 476 above its limit of 1024");
     assert_eq!(world.forge("inspect app --json").success().json()["sizes"][0]["bytes"], 1500);
