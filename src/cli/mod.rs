@@ -233,7 +233,6 @@ fn run(command: Command, global: Global, terminal: Arc<Terminal>) -> Result {
         Command::Shell(command) => command.run(&context()?),
         Command::Bundle(command) => command.run(&context()?),
         Command::Lock(command) => command.run(&context()?),
-        Command::Update(command) if command.catalog => command.take_corrections(context()?),
         Command::Update(command) => command.run(context()?),
         Command::Add(command) => command.run(&context()?),
         Command::Init(command) => command.run(&context()?),

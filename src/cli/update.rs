@@ -73,6 +73,9 @@ pub(super) struct Rebuild {
 
 impl Update {
     pub fn run(self, mut context: Context) -> Result {
+        if self.catalog {
+            return super::corrections::take(context, &self.names, self.dry_run, self.json);
+        }
         if context.global.locked && !self.dry_run {
             return Err(message!("--locked forbids moving pins").hint("add --dry-run to see what would move").into());
         }
@@ -134,10 +137,6 @@ impl Update {
 
     fn concerns(&self, selection: &Selection) -> bool {
         self.names.is_empty() || selection.graph.nodes.iter().any(|node| self.names.contains(&node.recipe.name))
-    }
-
-    pub fn take_corrections(self, context: Context) -> Result {
-        super::corrections::take(context, &self.names, self.dry_run, self.json)
     }
 
     fn print(&self, context: &Context, movements: &[Movement], rebuilds: &BTreeSet<Rebuild>) -> Result<()> {
