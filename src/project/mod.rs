@@ -69,15 +69,7 @@ impl Project {
             root.join("forge.toml").is_file() || root.join("lockfile.toml").is_file() || root.join("recipes").is_dir()
         };
         let root = directory.ancestors().find(is_root).unwrap_or(directory).to_owned();
-        Ok(Self {
-            config: Config::read(&root)?,
-            root,
-            imports: Imports::default(),
-            has_files: true,
-            templates: Mutex::default(),
-            borrowed: Mutex::default(),
-            drafts: BTreeMap::new(),
-        })
+        Ok(Self { config: Config::read(&root)?, root, has_files: true, ..Self::catalog() })
     }
 
     /// Reads the projects that it imports. Their commits are saved with the other pins of the run.
