@@ -38,6 +38,21 @@ impl RunPath {
     pub fn entries(&self) -> impl Iterator<Item = &[u8]> {
         self.bytes.split(|&byte| byte == b':').filter(|entry| !entry.is_empty())
     }
+
+    /// Where in it the first symbol's name starts. Linkers store a name as the tail of a string that ends like it.
+    pub fn first_symbol(&self, input: impl Read + Seek) -> io::Result<Option<usize>> {
+        let mut window = Window::new(input)?;
+        let mut find = || {
+            let endian = window.value::<elf::FileHeader64<Endianness>>(0)?.endian()?;
+            let [symbols, strings] = [".dynsym", ".dynstr"].map(|name| sections(&mut window, 0, &[name]));
+            let (symbols, strings) = symbols?.pop().zip(strings?.pop()).ok_or(Fault::Malformed)?;
+            let count = (symbols.end - symbols.start) / size_of::<elf::Sym64<Endianness>>() as u64;
+            let symbols: Vec<elf::Sym64<Endianness>> = window.table(symbols.start, count)?;
+            let starts = symbols.iter().map(|symbol| strings.start + u64::from(symbol.st_name.get(endian)));
+            Ok(starts.filter_map(|start| usize::try_from(start.checked_sub(self.offset)?).ok()).min())
+        };
+        Ok(if_sound(find())?.flatten().filter(|start| *start < self.bytes.len()))
+    }
 }
 
 impl Elf {

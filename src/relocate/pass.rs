@@ -223,8 +223,10 @@ impl Pass<'_> {
         let failed = RelocateError::io(path);
         let mut edits = vec![];
         if let Some(elf) = Elf::read(self.import.open(file)?).map_err(&failed)? {
-            let run_paths = [elf.rpath, elf.runpath].into_iter().flatten();
-            edits.extend(run_paths.filter_map(|old| run_path::relative(&old, path, built_at, &self.roots)));
+            for old in [elf.rpath, elf.runpath].into_iter().flatten() {
+                let first_symbol = || old.first_symbol(self.import.open(file).ok()?).ok()?;
+                edits.extend(run_path::relative(&old, path, built_at, &self.roots, first_symbol));
+            }
             if (survey.names_prefix || !edits.is_empty()) && !self.files_by_build_id {
                 edits.extend(self.renewed_build_id(path, file, &edits)?);
             }

@@ -6,16 +6,26 @@ use super::{PREFIX, in_prefix, is_temporary, way_to};
 use crate::binary::RunPath;
 use crate::tree::TreePath;
 
-/// `None` if the run path is right as it is.
-pub(super) fn relative(old: &RunPath, file: &TreePath, built_at: &str, roots: &Roots) -> Option<Edit> {
+/// `None` if the run path is right as it is. `first_symbol` is asked only if the new one comes near its end.
+pub(super) fn relative(
+    old: &RunPath,
+    file: &TreePath,
+    built_at: &str,
+    roots: &Roots,
+    first_symbol: impl Fn() -> Option<usize>,
+) -> Option<Edit> {
+    // No symbol's name holds a slash, so what is left up to the last one is wiped, and the rest stays.
+    let last_slash = memchr::memrchr(b'/', &old.bytes).unwrap_or(0);
+    let fits = |new: &Vec<u8>| {
+        new.len() <= last_slash
+            || (new.len() <= old.bytes.len() && first_symbol().is_none_or(|start| new.len() < start))
+    };
     // Only the prefix's padding is sure to leave room, so the second try leaves vendors' roots be.
-    let fitting = |roots| Some(entries(old, file, built_at, roots)).filter(|new| new.len() <= old.bytes.len());
+    let fitting = |roots| Some(entries(old, file, built_at, roots)).filter(fits);
     let new = fitting(Some(roots)).or_else(|| fitting(None)).filter(|new| *new != old.bytes)?;
 
-    // The linker may have pointed a symbol's name at the tail of this string. No such name holds a
-    // slash, so what is left up to the last one is wiped, and the rest stays unless the new path reaches it.
     let mut bytes = old.bytes.clone();
-    bytes[..memchr::memrchr(b'/', &old.bytes).unwrap_or(0)].fill(b'X');
+    bytes[..last_slash].fill(b'X');
     bytes[..new.len()].copy_from_slice(&new);
     if let Some(end) = bytes.get_mut(new.len()) {
         *end = 0;

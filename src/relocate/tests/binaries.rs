@@ -9,6 +9,14 @@ fn run_path(bench: &Bench, tree: &Tree, path: &str) -> String {
     String::from_utf8(elf.runpath.or(elf.rpath).unwrap().bytes).unwrap()
 }
 
+#[test]
+fn a_symbol_whose_name_is_the_tail_of_a_run_path_keeps_it() {
+    let bench = Bench::default();
+    let link = "echo 'int b() { return 0; }' | cc -shared -fPIC -xc - -Wl,-rpath,/a::/usr/lib -o $PREFIX/b.so";
+    let prefix = bench.compose(&bench.build("build", link), "built");
+    assert!(bench.run(&format!("nm -D {prefix}/b.so")).lines().any(|line| line.ends_with(" T b")));
+}
+
 fn a_large_library_loads(linker: &str) {
     let bench = Bench::default();
     let link = format!("cc -shared -fPIC -fuse-ld={linker} -Wl,-z,max-page-size=0x200000 f.o");

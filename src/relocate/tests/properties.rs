@@ -79,7 +79,7 @@ proptest! {
     ) {
         let bytes = Vec::from_iter(places.iter().map(|place| format!("{PREFIX}/{place}"))).join(":").into_bytes();
         let (old, file, tree) = (RunPath { offset: 0, bytes }, path(&file), Tree::default());
-        let new = run_path::relative(&old, &file, PREFIX, &Roots::new(&[], &tree, &tree)).unwrap().bytes;
+        let new = run_path::relative(&old, &file, PREFIX, &Roots::new(&[], &tree, &tree), || None).unwrap().bytes;
         prop_assert!(new.len() == old.bytes.len() && !contains(&new, "/forge") && new.ends_with(&old.bytes[new.len() - 1..]));
         let new = String::from_utf8(new).unwrap().replace("$ORIGIN", &format!("./{}", file.parent()));
         let [new, _] = new.split('\0').collect::<Vec<_>>()[..] else { panic!("one terminator") };
