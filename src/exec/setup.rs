@@ -181,9 +181,11 @@ impl JobSetup {
     pub fn localize(&self, text: &str) -> String {
         let around_prefix = text.split(PREFIX).map(|part| match self.sandbox {
             Some(_) => part.to_owned(),
-            None => part
-                .replace(PLACES.src, &format!("{}/src", self.inside))
-                .replace(PLACES.tools, &format!("{}/tools", self.inside)),
+            None => [(PLACES.src, "src"), (PLACES.tools, "tools")]
+                .into_iter()
+                .fold(part.to_owned(), |text, (place, name)| {
+                    replace_place(&text, place, &format!("{}/{name}", self.inside))
+                }),
         });
         around_prefix.collect::<Vec<_>>().join(&self.prefix)
     }
@@ -261,4 +263,15 @@ fn host_mounts(local: &LocalExecutor, action: &Action) -> impl Iterator<Item = M
     let passed = action.declared.host.iter().flat_map(|host| &host.paths);
     let passed = passed.map(|path| Mount::ReadOnly { from: path.real.clone().into(), to: path.named.clone().into() });
     installations.map(|path| Mount::ReadOnly { from: path.clone(), to: path }).chain(passed)
+}
+
+/// Not where `place` only continues a path, as in `/home/me/forge/src`.
+fn replace_place(text: &str, place: &str, new: &str) -> String {
+    let mut parts = text.split(place);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |before, rest| {
+        let word = before.rsplit(|c: char| !c.is_alphanumeric() && !"/._-+~".contains(c)).next().unwrap_or_default();
+        let continues_path = word.contains('/') && !before.ends_with("://");
+        before + if continues_path { place } else { new } + rest
+    })
 }

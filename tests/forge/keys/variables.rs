@@ -28,6 +28,17 @@ fn a_value_that_looks_like_a_path_of_the_sandbox_stays_as_it_is() {
 }
 
 #[test]
+fn so_does_an_option_s_though_a_template_s_path_is_the_job_s_own() {
+    let world = World::new();
+    let env = "env.OWN = '-I{{ src }} file://{{ src }}/a'";
+    world.recipe(
+        "app",
+        format!("options.dir = '/me/forge/src'\n[build]\n{env}\nscript = 'echo $DIR ${{OWN//$SRC/S}} >$PREFIX/seen'"),
+    );
+    assert_eq!(read(&world.build("app --no-sandbox"), "seen"), "/me/forge/src -IS file://S/a");
+}
+
+#[test]
 fn a_value_that_is_not_utf8_is_refused() {
     let mut world = world("echo \"${SDK_ROOT-unset}\"");
     world.set("SDK_ROOT", OsString::from_vec(b"caf\xe9".to_vec()));
