@@ -24,9 +24,10 @@ pub(super) struct Role {
 }
 
 enum Service {
-    /// The file holds the password, if there is one. Kubernetes replaces it now and then.
+    /// A password in a file beats the other, and Kubernetes replaces it now and then.
     Container {
         url: String,
+        token: Option<String>,
         token_file: Option<String>,
     },
     Instance {
@@ -38,11 +39,11 @@ impl Role {
     /// The one that the environment names.
     pub fn of_container(env: &Environment) -> Option<Self> {
         let get = |name| Some(env.get(name)?.trim().to_owned());
-        let (url, token_file) = match get("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI") {
-            Some(path) => (format!("{CONTAINER_SERVICE}{path}"), None),
-            None => (get("AWS_CONTAINER_CREDENTIALS_FULL_URI")?, Some(get("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE")?)),
-        };
-        Some(Self { service: Service::Container { url, token_file }, keys: Renewed::new() })
+        let relative = get("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI").map(|path| format!("{CONTAINER_SERVICE}{path}"));
+        let url = relative.or_else(|| get("AWS_CONTAINER_CREDENTIALS_FULL_URI"))?;
+        let [token, token_file] =
+            ["AWS_CONTAINER_AUTHORIZATION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"].map(get);
+        Some(Self { service: Service::Container { url, token, token_file }, keys: Renewed::new() })
     }
 
     pub fn of_instance(env: &Environment) -> Self {
@@ -62,10 +63,11 @@ impl Role {
 impl Service {
     fn issue(&self, net: &Net) -> Result<Issued<Arc<AccessKeys>>, Message> {
         let answer = match self {
-            Self::Container { url, token_file } => {
-                let token =
+            Self::Container { url, token, token_file } => {
+                let read =
                     token_file.as_ref().map(fs_err::read_to_string).transpose().map_err(|it| Message::of(&it))?;
-                self.ask(net, Method::GET, url, token.as_deref().map(|token| ("authorization", token.trim())))?
+                let token = read.as_ref().or(token.as_ref());
+                self.ask(net, Method::GET, url, token.map(|token| ("authorization", token.trim())))?
             }
             Self::Instance { url } => {
                 let life = Some(("x-aws-ec2-metadata-token-ttl-seconds", "600"));

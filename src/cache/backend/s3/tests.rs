@@ -174,6 +174,7 @@ fn a_role_s_keys_come_from_its_service_by_no_proxy_and_are_renewed() {
     fs_err::write(&file, "password\n").unwrap();
     let credentials = home.credentials(&of_pod).unwrap();
     assert_eq!([shown(&credentials), shown(&credentials)], ["1 s", "2 s"]);
+    assert_eq!(home.keys(&[of_pod[0], ("AWS_CONTAINER_AUTHORIZATION_TOKEN", "password")]), "3 s");
 
     let proxy = Server::new(|_| Response::status(502));
     let on_instance = |path| {
@@ -185,6 +186,6 @@ fn a_role_s_keys_come_from_its_service_by_no_proxy_and_are_renewed() {
         );
         [(); 2].map(|()| credentials.current(&net, "auto").unwrap().map(|keys| (keys.id.clone(), keys.token.clone())))
     };
-    assert_eq!(on_instance("/"), [(); 2].map(|()| Some(("3".to_owned(), Some("t".to_owned())))));
+    assert_eq!(on_instance("/"), [(); 2].map(|()| Some(("4".to_owned(), Some("t".to_owned())))));
     assert_eq!(on_instance("/no-role"), [None, None]);
 }
