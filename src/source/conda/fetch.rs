@@ -3,8 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
+
+use url::Url;
 
 use super::{CondaError, CondaPackage, CondaPin, CondaSource, package};
 use crate::archive;
@@ -13,8 +16,11 @@ use crate::net::{DOWNLOADS, NetError, public_url};
 use crate::parallel;
 use crate::report::{Progress, ProgressReader, Unit, count, message};
 use crate::source::{Download, Fetcher, Pinned};
-use crate::store::{Need, StoreError, StoredTree};
+use crate::store::{Need, StoreError, StoredTree, marks_of_change};
 use crate::tree::{Entry, Links, Tree, TreePath};
+
+/// Longer than the coarsest tick of a file system's clock.
+const SETTLED: Duration = Duration::from_secs(3);
 
 /// The packages' files, laid over each other in the order of their names.
 pub fn fetch(fetcher: &Fetcher, source: &CondaSource, pin: &CondaPin) -> Result<StoredTree, CondaError> {
@@ -72,10 +78,17 @@ fn download_all<'a>(
     let trees = parallel::try_map(&queue, DOWNLOADS, |&pinned| {
         let url = address(fetcher, source, pinned).ok_or_else(|| CondaError::BadPin(pinned.name.clone()))?;
         let tree = fetcher.download(&download_of(pinned), |import| {
+            let (progress, shown) = (&**progress.get_or_init(start), public_url(&url));
+            if let Some((path, marks)) = settled_file(fetcher, &url) {
+                check(fetcher, &url, pinned, &mut io::sink(), progress)?;
+                let tree = package::unpack(import, pinned, &path, &shown)?;
+                let is_as_checked = settled_file(fetcher, &url).is_some_and(|(_, now)| now == marks);
+                return if is_as_checked { Ok(tree) } else { Err(NetError::Changed { url: shown }.into()) };
+            }
             let scratch = fetcher.store.scratch()?;
             let path = scratch.path().join("package");
-            save(fetcher, &url, pinned, &path, &**progress.get_or_init(start))?;
-            package::unpack(import, pinned, &path, &public_url(&url))
+            check(fetcher, &url, pinned, &mut fs_err::File::create(&path).map_err(StoreError::Io)?, progress)?;
+            package::unpack(import, pinned, &path, &shown)
         });
         Ok::<_, CondaError>((&*pinned.name, tree?))
     });
@@ -96,18 +109,25 @@ fn address(fetcher: &Fetcher, source: &CondaSource, pinned: &CondaPackage) -> Op
     is_sound.then(|| channel.address(fetcher.net, &pinned.file))
 }
 
-/// A zip's index is at its end, so the package is saved, and checked, before any of it is read.
-fn save(
+/// A package on this machine that needs no copy, since any change to it would show in these marks.
+fn settled_file(fetcher: &Fetcher, url: &str) -> Option<(PathBuf, (Duration, u64, u32))> {
+    let path = Url::parse(&fetcher.net.mirrored(url)).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()?;
+    let marks @ (changed, ..) = marks_of_change(&path, &path.metadata().ok()?)?;
+    (changed + SETTLED < SystemTime::UNIX_EPOCH.elapsed().ok()?).then_some((path, marks))
+}
+
+/// A zip's index is at its end, so the whole package is checked, and goes to `copy`, before any of it is unpacked.
+fn check(
     fetcher: &Fetcher,
     url: &str,
     pinned: &CondaPackage,
-    path: &Path,
+    copy: &mut dyn Write,
     progress: &dyn Progress,
 ) -> Result<(), CondaError> {
     // One byte more than is due shows that the file is another, without reading all of it.
     let mut input = ProgressReader::new(fetcher.net.open(url)?, progress).take(pinned.size.saturating_add(1));
     let mut hashed = ChecksumReader::new(&mut input, [pinned.hash.algorithm()]);
-    let mut output = BufWriter::with_capacity(256 << 10, fs_err::File::create(path).map_err(StoreError::Io)?);
+    let mut output = BufWriter::with_capacity(256 << 10, copy);
     io::copy(&mut hashed, &mut output).and_then(|_| output.flush()).map_err(|error| {
         match NetError::from_read(error) {
             NetError::File(error) => CondaError::from(StoreError::Io(error)),
