@@ -25,7 +25,7 @@ in builtins.head nodes
 CONANFILE = """import os, shutil
 from conan import ConanFile
 class Sdk(ConanFile):
-    name, version = "sdk", "1"
+    name, version = "sdk", "1.0"
     def package(self):
         shutil.copytree(os.environ["C"] + "/sdk", self.package_folder, symlinks=True, dirs_exist_ok=True)
 """
@@ -143,7 +143,7 @@ def stored(corpus: Path) -> list[Row]:
                     "conan cache restore",
                     f"{conan} cache restore conan.tgz",
                     "rm -rf conan/p",
-                    HAS_SDK.format("conan/p/b/*/p"),
+                    HAS_SDK.format("conan/p/*/p"),
                     target=3,
                 ),
                 Side(
