@@ -33,15 +33,26 @@ fn notices(tree: &Tree, directory: &TreePath) -> Vec<(TreePath, Entry)> {
     found.map(|(path, entry)| (path.clone(), entry.clone())).collect()
 }
 
-/// The tree with its top-level notices in `share/licenses/NAME/`, if it has any.
+/// The tree with its top-level notices in `share/licenses/NAME/`, if it has any. One whose name is taken
+/// there by another text gets a number, as `LICENSE.2`.
 pub(super) fn shelve_licences(name: &str, tree: &Tree) -> Result<Option<Tree>, TreeError> {
     let notices = notices(tree, &TreePath::ROOT);
     let shelf = tree.resolve(super::licence_shelf(name)?, Links::Contained).filter(|_| !notices.is_empty());
     let Some(shelf) = shelf else { return Ok(None) };
+    let text = |path: &str| tree.follow_file(path, Links::Contained).map(|file| file.id);
+    let free_name = |notice: &str| {
+        let is_free = |name: &String| {
+            let place = format!("{shelf}/{name}");
+            (name == notice || tree.get(name).is_none()) && (tree.get(&place).is_none() || text(&place) == text(notice))
+        };
+        let numbered = (2..).map(|number| format!("{notice}.{number}"));
+        std::iter::once(notice.to_owned()).chain(numbered).find(is_free).expect("numbers do not run out")
+    };
     let mut shelved = tree.clone();
     for (path, entry) in notices {
+        let entry = if let Entry::Symlink(target) = &entry { Entry::Symlink(free_name(target)) } else { entry };
         shelved.remove(&path);
-        shelved.insert(shelf.join(path)?, entry)?;
+        shelved.insert(shelf.join(free_name(path.as_str()))?, entry)?;
     }
     Ok(Some(shelved))
 }
@@ -72,5 +83,18 @@ mod tests {
         let shelved = shelve_licences("ort", &tree(&["LICENSE = l", "COPYING -> LICENSE", "docs/README = d"]));
         let expected = ["share/licenses/ort/LICENSE = l", "share/licenses/ort/COPYING -> LICENSE", "docs/README = d"];
         assert_eq!(shelved.unwrap(), Some(tree(&expected)));
+    }
+
+    #[test]
+    fn a_notice_never_replaces_another_on_the_shelf() {
+        let shelf = |top: &[&str], own: &str| {
+            let own = format!("share/licenses/x/{own}");
+            let shelved = shelve_licences("x", &tree(&[top, &[&own]].concat())).unwrap().unwrap();
+            shelved.subtree(&TreePath::new("share/licenses/x").unwrap())
+        };
+        let both = shelf(&["LICENSE = top", "COPYING -> LICENSE"], "LICENSE = own");
+        assert_eq!(both, tree(&["LICENSE = own", "LICENSE.2 = top", "COPYING -> LICENSE.2"]));
+        assert_eq!(shelf(&["LICENSE = same"], "LICENSE = same"), tree(&["LICENSE = same"]));
+        assert_eq!(shelf(&["LICENSE = top"], "LICENSE -> ../../../LICENSE"), tree(&["LICENSE = top"]));
     }
 }

@@ -41,7 +41,7 @@ pub struct Gc {
     /// Keep what was used more recently than this, such as 14d
     #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
     older_than: Option<Duration>,
-    /// Keep the most recently used results that fit in this size, such as 50GiB
+    /// Keep the most recently used results, and then failed builds, that fit in this size, such as 50GiB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_size: Option<u64>,
     /// Remove nothing, and say what would go

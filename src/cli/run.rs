@@ -126,7 +126,10 @@ impl Shell {
         let status = if self.failed {
             let (engine, plan) = context.plan_one(&self.name)?;
             if self.command.is_empty() {
-                context.terminal.status("Note", "$SRC is a copy: edits to it last only for `forge build --resume`");
+                context.terminal.status(
+                    "Note",
+                    "$SRC is a copy: `forge build --resume` builds your edits to it, and --clean drops them",
+                );
             }
             engine.enter_failed(&plan.root, &visit)?
         } else {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::compiler_cache::{Compilation, Extent, SharedCache, latest_timings, timings_in};
-use super::{Engine, EngineError, checkouts, gather, inputs, make, missing_from_caches};
+use super::{Engine, EngineError, Remains, checkouts, gather, inputs, make, missing_from_caches};
 use crate::action::{Action, key_of};
 use crate::ccache::{Slice, Timings};
 use crate::digest::TreeId;
@@ -182,7 +182,7 @@ impl Compiling<'_> {
             share: Some(share),
             log: own(step.key),
             workspace: inputs::workspace(step, stage),
-            resume: engine.settings.resume && purpose == Purpose::Result,
+            resume: engine.settings.remains == Remains::Resume && purpose == Purpose::Result,
             keeping: checkouts::keeping(step, stage).map(|it| Keeping { is_clean: purpose == Purpose::Check, ..it }),
             compiler_cache: cache.map(|cache| &cache.local),
             slicing,

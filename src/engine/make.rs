@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::compiling::{self, Purpose};
 use super::gather::{self, Fetched, Gathered};
-use super::{Engine, EngineError, Outcome, Provenance, Report, inputs, marks, wanted};
+use super::{Engine, EngineError, Outcome, Provenance, Remains, Report, inputs, marks, wanted};
 use crate::action::{Action, Declaration, Trees};
 use crate::digest::Key;
 use crate::exec::Product;
@@ -137,7 +137,8 @@ fn recall(engine: &Engine, step: &Step, key: Key) -> Result<Option<Made>, Engine
     let services = &engine.services;
     let found =
         if step.is_local() { services.store.result(key) } else { services.recall(key, step.host_bound, &|_| true) };
-    let Some((earlier, tree)) = found? else { return Ok(None) };
+    let is_wanted = |record: &Record| record.maker != Maker::Resumed || engine.settings.remains != Remains::Discard;
+    let Some((earlier, tree)) = found?.filter(|(record, _)| is_wanted(record)) else { return Ok(None) };
     if services.store.record(step.key)?.is_none() {
         services.reporter.status("Reusing", &format!("{} (its inputs have the same files as before)", step.label()));
     }

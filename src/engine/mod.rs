@@ -63,8 +63,7 @@ pub struct Settings {
     /// Shared among the builds that run at once.
     pub jobs: usize,
     pub after_failure: AfterFailure,
-    /// Go on in the directory of a build that failed or was stopped.
-    pub resume: bool,
+    pub remains: Remains,
     /// Compile each build that allows it in so many slices first.
     pub slices: Option<u16>,
     pub observer: Option<Arc<dyn Observer>>,
@@ -75,6 +74,17 @@ pub enum AfterFailure {
     /// Builds that are running finish, and no other starts.
     Stop,
     KeepGoing,
+}
+
+/// What to do with what builds left that failed or were stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remains {
+    /// Go on in their directories.
+    Resume,
+    /// Start in empty directories, but take the results of builds that were resumed.
+    KeepResults,
+    /// Make those results again too.
+    Discard,
 }
 
 /// Hears of results as they come, from any thread, so that a run which is cut short has shared them.

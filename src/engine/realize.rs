@@ -12,7 +12,8 @@ use super::choose::{Candidate, Choice, Decision, Witness};
 use super::gather::Fetched;
 use super::lookup::{Lookup, Reach};
 use super::{
-    Engine, EngineError, Outcome, Provenance, QUESTIONS, Report, SPARE_STEPS, checkouts, confirm, lists, make, marks,
+    Engine, EngineError, Outcome, Provenance, QUESTIONS, Remains, Report, SPARE_STEPS, checkouts, confirm, lists, make,
+    marks,
 };
 use crate::cache::FileList;
 use crate::digest::{Key, TreeId};
@@ -53,6 +54,12 @@ pub(super) fn run(
     is_result: &(dyn Fn(&Step) -> bool + Sync),
 ) -> Result<Report, EngineError> {
     let mut lookup = Lookup::new(&engine.services, Reach::Both, roots);
+    if engine.settings.remains == Remains::Discard {
+        let store = &engine.services.store;
+        let is_resumed = |key: &Key| store.peek_record(*key).is_some_and(|record| record.resumed_build().is_some());
+        let keys = lookup.slots.steps.iter().flat_map(|step| step.keys());
+        keys.filter(is_resumed).try_for_each(|key| store.forget(key))?;
+    }
     roots.iter().for_each(|root| engine.wanted.note_root(root));
     let mut earlier_ends = HashSet::new();
     loop {
@@ -307,5 +314,5 @@ fn explain_resumed(engine: &Engine, step: &Step, outcome: &Outcome) {
         Some(name) if name == step.name() => "whose build was resumed".to_owned(),
         Some(name) => format!("made from a resumed build of {name}"),
     };
-    engine.services.reporter.status("Using", &format!("{}, {why}", step.label()));
+    engine.services.reporter.status("Using", &format!("{}, {why} (--clean builds it anew)", step.label()));
 }

@@ -159,7 +159,13 @@ pub fn services(store: &Path, cache: Option<CacheConfig>) -> Arc<Services> {
 }
 
 pub fn engine(services: &Arc<Services>, executor: impl Executor + 'static) -> Engine {
-    let settings = Settings { jobs: 2, after_failure: AfterFailure::Stop, resume: false, slices: None, observer: None };
+    let settings = Settings {
+        jobs: 2,
+        after_failure: AfterFailure::Stop,
+        remains: Remains::KeepResults,
+        slices: None,
+        observer: None,
+    };
     Engine::new(services.clone(), Box::new(executor), settings)
 }
 

@@ -172,11 +172,10 @@ impl Pins {
         inquiry: &Inquiry,
         resolve: impl FnOnce() -> Result<P, E>,
     ) -> Result<P, E> {
-        let is_imported =
-            self.imported.has(&request) && !self.has(&request) && !self.used.lock().contains_key(&request);
-        match is_imported.then(|| self.imported.find(&request, inquiry.recipes)) {
-            Some(found) if inquiry.freshness != Freshness::Latest => Ok(of_kind(found?.expect("an import has it"))),
-            Some(Ok(Some(theirs))) => {
+        let is_own = self.has(&request) || self.used.lock().contains_key(&request);
+        match (!is_own).then(|| self.imported.find(&request, inquiry.recipes).transpose()).flatten() {
+            Some(found) if inquiry.freshness != Freshness::Latest => Ok(of_kind(found?)),
+            Some(Ok(theirs)) => {
                 self.overruled.lock().insert(request.clone(), theirs.clone());
                 let moved = |new: Pin| if new.undated() == theirs.undated() { theirs.clone() } else { new };
                 self.own(request, inquiry, || resolve().map(P::into).map(moved)).map(of_kind)

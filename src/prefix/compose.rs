@@ -9,7 +9,7 @@ use super::bundle::{SUPPLIERS, describe_suppliers};
 use super::environment::{Dialect, print_environment};
 use super::findings::Findings;
 use super::previous::{Previous, place};
-use super::replace::{Replacement, key_of_path, settle_path};
+use super::replace::{Kind, Replacement, key_of_path, settle_path};
 use super::{Composed, Composition, DESCRIPTION, FORMAT, MANIFEST, Members, Prefix, PrefixError};
 use crate::action::{Member, key_of};
 use crate::assembly::{Exports, Location, merge_with_warnings, patched_for, toolchain_file};
@@ -84,7 +84,7 @@ pub fn compose(
 fn compose_anew(services: &Services, wanted: Wanted, previous: Option<Previous>) -> Result<Prefix, PrefixError> {
     let Wanted { plan, results, members, path, owner, key } = wanted;
     let (store, path_key) = (&*services.store, key_of_path(Path::new(&path)));
-    let replacement = Replacement::begin(Path::new(&path))?;
+    let replacement = Replacement::begin(Kind::Prefix, Path::new(&path))?;
     let (merged, warnings) = merge_with_warnings(store, &members)?;
     warnings.iter().for_each(|warning| services.reporter.warn(warning));
     super::other_platform::warn(services, results)?;

@@ -56,6 +56,7 @@ use crate::tree::{TreeError, TreePath};
 const FORMAT: u32 = 1;
 const DESCRIPTION: &str = "forge/prefix.json";
 const MANIFEST: &str = "forge/manifest";
+const TOOLCHAIN: &str = "forge/toolchain.cmake";
 
 /// The results of a prefix's recipes, each after its needs.
 type Members<'a> = [(&'a Arc<Step>, &'a Outcome)];

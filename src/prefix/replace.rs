@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{DESCRIPTION, MANIFEST, PrefixError};
+use super::{DESCRIPTION, MANIFEST, PrefixError, TOOLCHAIN};
 use crate::digest::{Fields, Key};
 use crate::platform::real_path;
 use crate::store::{
@@ -35,14 +35,33 @@ pub(super) fn key_of_path(path: &Path) -> Key {
     Fields::default().with("path", path.display()).key("prefix")
 }
 
+/// What forge writes as a whole directory. Each replaces only its like.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Prefix,
+    Bundle,
+}
+
+impl Kind {
+    /// A prefix that has lost a file is still one.
+    fn of(directory: &Path) -> Option<Self> {
+        match [DESCRIPTION, MANIFEST, TOOLCHAIN].map(|marker| directory.join(marker).is_file()) {
+            [true, ..] | [_, true, true] => Some(Self::Prefix),
+            [_, true, _] => Some(Self::Bundle),
+            _ => None,
+        }
+    }
+
+    fn check(self, path: &Path) -> Result<(), PrefixError> {
+        let is_empty = || std::fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+        let may_replace = path.symlink_metadata().is_err() || Self::of(path) == Some(self) || is_empty();
+        if may_replace { Ok(()) } else { Err(PrefixError::NotOurs(path.to_owned())) }
+    }
+}
+
 /// Refuses a path that holds anything but a prefix or an empty directory.
 pub fn check_replaceable(prefix: &Path) -> Result<(), PrefixError> {
-    let is_ours = [DESCRIPTION, MANIFEST].iter().any(|marker| prefix.join(marker).is_file());
-    let is_empty = || std::fs::read_dir(prefix).is_ok_and(|mut entries| entries.next().is_none());
-    if prefix.symlink_metadata().is_ok() && !is_ours && !is_empty() {
-        return Err(PrefixError::NotOurs(prefix.to_owned()));
-    }
-    Ok(())
+    Kind::Prefix.check(prefix)
 }
 
 /// A directory beside the prefix, which takes its place on commit and is otherwise removed.
@@ -53,8 +72,8 @@ pub(super) struct Replacement {
 }
 
 impl Replacement {
-    pub fn begin(prefix: &Path) -> Result<Self, PrefixError> {
-        check_replaceable(prefix)?;
+    pub fn begin(kind: Kind, prefix: &Path) -> Result<Self, PrefixError> {
+        kind.check(prefix)?;
         Self::clear(prefix)?;
         let draft = draft_of(prefix);
         // What a running program kept from being cleared is now in the way.

@@ -1,6 +1,7 @@
 //! Saving a compiler cache: the entries that no listed batch has, and then the journals that list them.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Weak;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Publisher;
@@ -25,20 +26,21 @@ struct Saved {
 }
 
 impl Publisher {
-    /// Saves the running builds' compiler caches once in each `interval`, and never returns.
-    pub fn keep_saving(&self, interval: Duration) -> ! {
+    /// Saves the running builds' compiler caches once in each `interval`, for as long as there is a publisher.
+    pub fn keep_saving(publisher: &Weak<Self>, interval: Duration) {
         let mut last = Instant::now();
         loop {
             std::thread::sleep(interval.min(LOOK_EVERY));
+            let Some(publisher) = publisher.upgrade() else { return };
             let is_time = last.elapsed() >= interval;
             if is_time {
                 last = Instant::now();
             }
-            let running = self.compiling.lock().clone();
+            let running = publisher.compiling.lock().clone();
             for cache in running {
                 let bytes: u64 = unsent(&cache, &mut cache.listed.lock()).iter().map(|entry| entry.bytes).sum();
                 if bytes >= MAX_UNSENT_BYTES || (is_time && bytes > 0) {
-                    self.save(&cache, Compilation::Running);
+                    publisher.save(&cache, Compilation::Running);
                 }
             }
         }

@@ -91,6 +91,16 @@ fn hash(value: &DeValue, hasher: &mut blake3::Hasher) {
     hasher.update(&[0]);
 }
 
+/// Wherever the two are written.
+pub(super) fn is_same(one: &DeValue, other: &DeValue) -> bool {
+    let [one, other] = [one, other].map(|value| {
+        let mut hasher = blake3::Hasher::new();
+        hash(value, &mut hasher);
+        hasher.finalize()
+    });
+    one == other
+}
+
 fn wrap_lone_values(table: &mut DeTable, keys: Keys) {
     for (key, value) in table.iter_mut() {
         let key = key.get_ref().as_ref();

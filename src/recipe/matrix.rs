@@ -7,6 +7,7 @@ use serde::de::{MapAccess, Visitor};
 use toml::Spanned;
 
 use super::Value;
+use super::options::typed_like;
 use crate::document::{Diagnostic, Document, Span};
 use crate::report::message;
 
@@ -25,6 +26,7 @@ pub type Variant = BTreeMap<String, Value>;
 #[derive(Clone, Debug)]
 pub struct Matrix {
     variants: Vec<Variant>,
+    exclusions: Vec<Variant>,
     /// Where it has a [`PROFILE_AXIS`] that `[options]` does not declare.
     pub profile_axis: Option<Span>,
 }
@@ -33,6 +35,15 @@ impl Matrix {
     /// With no `[matrix]`, there is one variant, which sets nothing.
     pub fn variants(&self) -> &[Variant] {
         &self.variants
+    }
+
+    /// Whether `variant` is excluded once the values in `typed`, from the command line, replace its own.
+    pub fn excludes(&self, variant: &Variant, typed: &BTreeMap<String, String>) -> bool {
+        let has = |(name, value): (&String, &Value)| match typed.get(name) {
+            Some(text) => typed_like(value, text).as_ref() == Some(value),
+            None => variant.get(name) == Some(value),
+        };
+        self.exclusions.iter().any(|exclusion| exclusion.iter().all(has))
     }
 }
 
@@ -81,11 +92,13 @@ impl MatrixTable {
                 return Err(document.error(name.span(), message));
             }
         }
-        let matches = |variant: &Variant, rule: &BTreeMap<Spanned<String>, Value>| {
-            rule.iter().all(|(name, value)| variant.get(name.get_ref()) == Some(value))
+        let unplaced = |rule: &BTreeMap<Spanned<String>, Value>| {
+            rule.iter().map(|(name, value)| (name.get_ref().clone(), value.clone())).collect()
         };
-        variants.retain(|variant| !self.exclude.iter().any(|rule| matches(variant, rule)));
-        Ok(Matrix { variants, profile_axis: None })
+        let exclusions = self.exclude.iter().map(unplaced).collect();
+        let matrix = Matrix { variants: Vec::new(), exclusions, profile_axis: None };
+        variants.retain(|variant| !matrix.excludes(variant, &BTreeMap::new()));
+        Ok(Matrix { variants, ..matrix })
     }
 
     fn check_size(&self, document: &Document) -> Result<(), Diagnostic> {

@@ -88,7 +88,7 @@ fn same_type(a: &Value, b: &Value) -> bool {
     std::mem::discriminant(a) == std::mem::discriminant(b)
 }
 
-fn typed_like(default: &Value, text: &str) -> Option<Value> {
+pub(super) fn typed_like(default: &Value, text: &str) -> Option<Value> {
     match default {
         Value::Text(_) => Some(Value::Text(text.to_owned())),
         Value::Integer(_) => text.trim().parse().ok().map(Value::Integer),

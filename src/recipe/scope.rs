@@ -12,7 +12,7 @@ use toml::de::{DeArray, DeTable, DeValue};
 
 use super::jinja::{self, Form, MAX_STEPS, Program, SIMPLIFY, plain_text};
 use super::keys::Keys;
-use super::layers::Key;
+use super::layers::{self, Key};
 use super::{Profile, Value};
 use crate::document::{Diagnostic, Document, Span};
 use crate::platform::Platform;
@@ -128,16 +128,21 @@ impl<'a> Scope<'a> {
     }
 
     pub fn render_table<'i>(&self, table: DeTable<'i>, keys: Keys) -> Result<DeTable<'i>, Diagnostic> {
-        let render_entry = |(mut key, mut value): (Key<'i>, Spanned<DeValue<'i>>)| {
+        let mut rendered = DeTable::new();
+        for (mut key, mut value) in table {
             if !keys.is_script(key.get_ref()) {
                 self.render_value(&mut value, keys.inside(key.get_ref()))?;
             }
-            if let Some(rendered) = self.render(key.get_ref(), key.span())? {
-                *key.get_mut() = rendered.into();
+            if let Some(name) = self.render(key.get_ref(), key.span())? {
+                *key.get_mut() = name.into();
             }
-            Ok((key, value))
-        };
-        table.into_iter().map(render_entry).collect()
+            if rendered.get(&key).is_some_and(|other| !layers::is_same(other.get_ref(), value.get_ref())) {
+                let message = message!("two keys of this table become `{key}`, and their values differ");
+                return Err(self.document.error(key.span(), message.hint("rename one, or move it to a [when] table")));
+            }
+            rendered.insert(key, value);
+        }
+        Ok(rendered)
     }
 
     fn render_value(&self, value: &mut Spanned<DeValue>, keys: Keys) -> Result<(), Diagnostic> {

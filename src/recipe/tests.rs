@@ -86,6 +86,14 @@ fn a_name_that_the_user_chose_never_means_what_forge_s_key_does() {
 }
 
 #[test]
+fn two_keys_that_render_alike_must_agree() {
+    let text = |value| format!("options.name = 'A'\nexport.env = {{ A = 'one', '{{{{ name }}}}' = '{value}' }}");
+    assert_eq!(recipe(&text("one"), &[]).export.env.len(), 1);
+    let error = error(&[("a", &text("two"))]);
+    assert!(error.contains("two keys of this table become `A`"), "{error}");
+}
+
+#[test]
 fn a_recipe_with_no_template_is_read_as_one_that_has_some() {
     for text in ["options.x = 1\nbuild.script = 'a'", "[build]\nscirpt = ''", "[build]", "source.rev = 'a'"] {
         let outcome = |more: &str| {

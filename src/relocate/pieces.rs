@@ -56,7 +56,7 @@ pub(super) fn replace_each<'a>(text: &[u8], needle: &str, mut with: impl FnMut(u
 }
 
 pub(super) fn replace(text: &[u8], needle: &str, with: impl AsRef<[u8]>) -> Vec<u8> {
-    replace_each(text, needle, |_| with.as_ref())
+    bstr::ByteSlice::replace(text, needle, with)
 }
 
 /// `text`, with a backslash before each of the `special` bytes.

@@ -157,6 +157,11 @@ impl Store {
         Ok(self.tree(record.tree)?.map(|tree| (record, tree)))
     }
 
+    /// Removes the record under `key`. Its tree stays until `gc` runs.
+    pub fn forget(&self, key: Key) -> Result<(), StoreError> {
+        Ok(disk::optional(disk::remove_file(self.layout.keyed("records", key))).map(drop)?)
+    }
+
     /// Files `record` under each key, once it and its committed tree are on the disk.
     pub fn publish(&self, keys: &[Key], record: &Record) -> Result<(), StoreError> {
         keys.iter().try_for_each(|key| self.claim(*key))?;

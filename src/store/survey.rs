@@ -73,9 +73,9 @@ pub(super) fn find(store: &Store, retention: Retention) -> Result<Garbage<'_>, S
     let has_prefixes = survey.held_trees()?;
     survey.sort(Kind::History, HISTORIES, |_, item| item.idle_time() < HISTORY_LIFE)?;
     let records = survey.results()?;
-    survey.directories(Kind::CompilerCache, COMPILER_CACHES, Retention::admits)?;
+    survey.directories(Kind::CompilerCache, COMPILER_CACHES)?;
     survey.logs(&records)?;
-    survey.directories(Kind::Build, "builds", Retention::is_recent)?;
+    survey.directories(Kind::Build, "builds")?;
     survey.sort(Kind::Memo, "memos", |survey, item| {
         let is_small = has_prefixes && item.bytes <= SMALL_MEMO.0 && item.idle_time() < SMALL_MEMO.1;
         (is_small || retention.is_recent(item)) && survey.fits(item.bytes)
@@ -178,13 +178,13 @@ impl Survey<'_> {
     }
 
     /// Those that a build locks while it uses them.
-    fn directories(&mut self, kind: Kind, directory: &str, is_spared: fn(Retention, &Item) -> bool) -> io::Result<()> {
+    fn directories(&mut self, kind: Kind, directory: &str) -> io::Result<()> {
         self.sort(kind, directory, |survey, item| {
             let lock = || Lock::try_exclusive(&survey.store.layout.path_in("locks", &item.name()));
             // A build directory that `--source` keeps goes with its last result.
             let result = std::fs::read_to_string(item.path.join(KEPT).join(KEPT_RESULT)).unwrap_or_default();
             let has_result = result.parse().is_ok_and(|id| survey.trees.contains(&id));
-            ((has_result || is_spared(survey.retention, item)) && survey.fits(item.bytes))
+            ((has_result || survey.retention.admits(item)) && survey.fits(item.bytes))
                 || (survey.has_first_release && matches!(lock(), Ok(None)))
         })
     }

@@ -83,6 +83,9 @@ fn a_bundle_replaces_only_another_and_names_what_it_cannot_find() {
         world.forge(&format!("bundle app -o {output}")).failure().says("is not a bundle that forge made");
     }
     assert_eq!(world.read("mine/notes.txt"), "keep");
+    world.forge("bundle app -o shipped").success();
+    world.forge("build app --prefix shipped").failure().says("is not a prefix that forge made");
+    world.forge("bundle app --exclude bin --exclude lib --exclude share").failure().says("would have no file");
     world.forge("bundle app --file 'share/*.cfg'").failure().says("`share/*.cfg` matches nothing");
     world.forge("bundle engine").failure().says("has no `bin/engine`");
 }

@@ -113,8 +113,12 @@ fn a_matrix_leaves_out_its_exclusions_and_goes_on_after_a_failure() {
     let outputs: Vec<_> = built.stdout.lines().map(|prefix| world.read(format!("{prefix}/out"))).collect();
     assert_eq!(outputs, ["a2\n", "b1\n"]);
     assert_eq!(world.forge("build app --matrix --with mode=b --with n=1").success().stdout.lines().count(), 1);
+    let built = world.forge("build app --matrix --with mode=a").success();
+    assert_eq!(world.read(format!("{}/out", built.stdout.trim())), "a2\n");
+    world.forge("build app --matrix --with mode=a --with n=01").failure().says("excludes every variant");
     world.edit("recipes/app.toml", "n = 1 }", "n = 3 }");
     world.forge("build app --matrix").failure().says("the matrix has no `n` of `3` to exclude");
+    world.recipe("app", "matrix.exclude = [{}]").forge("build app --matrix").failure().says("excludes every variant");
 }
 
 #[test]

@@ -31,9 +31,17 @@ fn a_mended_script_goes_on(flags: &str) {
     let world = world("false");
     world.forge(&format!("build app {flags}")).failure().says("--resume");
     world.edit("recipes/app.toml", "false", "true");
+    world.forge("gc --max-size 1GiB").success();
     assert_resumes(&world, flags);
     world.forge(&format!("build app {flags}")).success().says("whose build was resumed");
     world.forge(&format!("build app --check --resume {flags}")).failure().says("differs in 1 file:\n  runs");
+    world.recipe("top", "needs = 'app'\nbuild.script = 'cp $PREFIX/runs $PREFIX/seen'");
+    for (clean, built, seen) in
+        [("", 1, "run\nrun\n"), ("--clean", 2, "run\n"), ("--clean", 0, "run\n"), ("", 0, "run\n")]
+    {
+        let ran = world.forge(&format!("build top {clean} {flags}")).success();
+        assert_eq!((ran.subjects("Building").len(), &*world.read(".forge/top/seen")), (built, seen));
+    }
 }
 
 #[test]

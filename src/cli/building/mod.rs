@@ -21,7 +21,7 @@ use super::context::{Context, Selection, Variants, checkouts};
 use super::stopping::Stopping;
 use super::{Result, exit_code, print, print_json, push, remote, usage};
 use crate::ccache::Slice;
-use crate::engine::{AfterFailure, Division, Engine, Observer, Report, Settings};
+use crate::engine::{AfterFailure, Division, Engine, Observer, Remains, Report, Settings};
 use crate::host::check_compilers;
 use crate::parallel;
 use crate::plan::Plan;
@@ -48,8 +48,8 @@ pub struct Build {
     /// Go on in the directory of a build that failed or was stopped
     #[arg(long)]
     resume: bool,
-    /// With --source, use nothing that earlier builds of the checkouts left
-    #[arg(long)]
+    /// Build from nothing what was resumed, and the checkouts of --source
+    #[arg(long, conflicts_with = "resume")]
     clean: bool,
     /// Push each result to the caches as it finishes
     #[arg(long)]
@@ -102,7 +102,11 @@ impl Build {
         let after_failure = if self.keep_going || self.matrix { AfterFailure::KeepGoing } else { AfterFailure::Stop };
         let settings = Settings {
             after_failure,
-            resume: self.resume,
+            remains: match (self.resume, self.clean) {
+                (true, _) => Remains::Resume,
+                (_, true) => Remains::Discard,
+                _ => Remains::KeepResults,
+            },
             slices: self.shards,
             observer: publisher.clone().map(|publisher| publisher as Arc<dyn Observer>),
             ..context.settings()

@@ -56,10 +56,6 @@ pub fn find(context: &Context, selections: &[Selection]) -> Result<Vec<WorkingCo
 
 /// Makes the next build of each checkout begin from nothing.
 pub fn start_anew(context: &Context) -> Result<()> {
-    if context.global.source.is_empty() {
-        let hint = "every other build begins in an empty directory";
-        return Err(message!("--clean is for a build with --source").hint(hint).into());
-    }
     for (name, _) in &context.global.source {
         optional(fs_err::remove_file(notes(context, name)?.join(GENERATION)))?;
     }

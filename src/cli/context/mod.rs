@@ -15,7 +15,7 @@ use super::corrections::old_copies;
 use super::lock::chosen_versions;
 use super::{Global, Result, Terminal};
 use crate::cache::Caches;
-use crate::engine::{AfterFailure, Engine, Services, Settings};
+use crate::engine::{AfterFailure, Engine, Remains, Services, Settings};
 use crate::environment::Environment;
 use crate::exec::{Executor, Isolation, LocalExecutor};
 use crate::explain::History;
@@ -92,7 +92,7 @@ impl Context {
         Settings {
             jobs: self.global.jobs.map_or_else(processors, usize::from),
             after_failure: AfterFailure::Stop,
-            resume: false,
+            remains: Remains::KeepResults,
             slices: None,
             observer: None,
         }

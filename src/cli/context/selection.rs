@@ -65,7 +65,7 @@ impl Context {
     }
 
     /// The variants of a recipe's matrix, each with the profile that it names, unless that is `chosen`. Those that
-    /// the command line contradicts become the same as others.
+    /// the command line contradicts become the same as others, or are left out if they become excluded ones.
     pub fn variants(&self, name: &str, chosen: Option<&str>) -> Result<Vec<(Variant, Option<String>)>> {
         let (template, mut variants, mut seen) = (self.project.template(name)?, Vec::new(), BTreeSet::new());
         if template.matrix.profile_axis.is_some() && !template.has_profile_axis() && chosen == self.profile_name() {
@@ -74,7 +74,10 @@ impl Context {
                     .hint("add the profiles to forge.toml, or declare the option in the recipe's [options]"),
             );
         }
-        for mut variant in template.matrix.variants().iter().cloned() {
+        let mut typed = BTreeMap::from_iter(self.global.with.iter().cloned());
+        typed.extend(chosen.filter(|_| template.has_profile_axis()).map(|name| (PROFILE_AXIS.into(), name.into())));
+        for mut variant in template.matrix.variants().iter().filter(|it| !template.matrix.excludes(it, &typed)).cloned()
+        {
             let listed = template.has_profile_axis().then(|| variant.remove(PROFILE_AXIS)).flatten();
             variant.retain(|option, _| self.global.with.iter().all(|(chosen, _)| chosen != option));
             let variant = (variant, chosen.map(str::to_owned).or(listed.map(|profile| profile.to_string())));
@@ -87,7 +90,16 @@ impl Context {
 
     /// Loads the named recipes, each for `--platform`, else this machine, else the first platform it serves.
     pub fn select(&self, names: &[String], variants: Variants) -> Result<Vec<Selection>> {
-        self.select_in(self.profile_name(), names, variants)
+        let selections = self.select_in(self.profile_name(), names, variants)?;
+        for name in names.iter().filter(|name| selections.iter().all(|it| it.target.name != **name)) {
+            let nothing = message!("the matrix of `{name}` excludes every variant that is asked for")
+                .hint("compare --with and --profile with its `exclude`");
+            if selections.is_empty() {
+                return Err(nothing.into());
+            }
+            self.terminal.warn(&nothing);
+        }
+        Ok(selections)
     }
 
     /// The same in the profile `chosen`, or else in each variant's own.

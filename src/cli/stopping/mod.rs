@@ -35,21 +35,23 @@ impl Stopping {
         limit: Option<Duration>,
     ) -> Result<Self> {
         let stopping = Self(Arc::default());
-        if let Some(publisher) = publisher {
+        // These threads outlive the command, and must not keep the store from clearing up.
+        let publisher = publisher.map(Arc::downgrade);
+        if let Some(publisher) = publisher.clone() {
             let (interval, saver) = (save_interval(context)?, publisher.clone());
-            Builder::new().spawn(move || saver.keep_saving(interval))?;
-            let (gate, terminal, publisher) = (stopping.0.clone(), context.terminal.clone(), publisher.clone());
+            Builder::new().spawn(move || Publisher::keep_saving(&saver, interval))?;
+            let (gate, terminal) = (stopping.0.clone(), context.terminal.clone());
             system::before_ending(move || {
                 std::mem::forget(gate.read_recursive());
-                save_in_haste(&terminal, publisher.clone());
+                publisher.upgrade().into_iter().for_each(|publisher| save_in_haste(&terminal, publisher));
             })?;
         }
         if let Some(limit) = limit {
-            let (gate, terminal, publisher) = (stopping.0.clone(), context.terminal.clone(), publisher.cloned());
+            let (gate, terminal) = (stopping.0.clone(), context.terminal.clone());
             Builder::new().spawn(move || {
                 std::thread::sleep(limit.saturating_sub(started.elapsed()));
                 let _stopping = gate.read_recursive();
-                std::process::exit(stop(&terminal, publisher.as_deref(), limit))
+                std::process::exit(stop(&terminal, publisher.and_then(|it| it.upgrade()).as_deref(), limit))
             })?;
         }
         Ok(stopping)

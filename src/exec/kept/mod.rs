@@ -134,13 +134,7 @@ impl Kept {
             fs_err::create_dir_all(&own)?;
             let (stamps, prefix, installed) = Default::default();
             let state = State { setting, stamps, ending: Ending::Abrupt, prefix, needs: None, installed };
-            return Ok(Self {
-                directory: directory.to_owned(),
-                state,
-                earlier: None,
-                sources: Tree::default(),
-                is_reused: false,
-            });
+            return Ok(Self::new(directory, state, None));
         };
         let prefix = directory.join(&state.prefix);
         let files = walkdir::WalkDir::new(&prefix).into_iter().flatten().filter(|found| found.file_type().is_file());
@@ -160,13 +154,11 @@ impl Kept {
                 remove(&entry.path())?;
             }
         }
-        Ok(Self {
-            directory: directory.to_owned(),
-            state,
-            earlier: Some(earlier),
-            sources: Tree::default(),
-            is_reused: true,
-        })
+        Ok(Self::new(directory, state, Some(earlier)))
+    }
+
+    fn new(directory: &Path, state: State, earlier: Option<[Tree; 2]>) -> Self {
+        Self { directory: directory.to_owned(), state, is_reused: earlier.is_some(), earlier, sources: Tree::default() }
     }
 
     /// Brings the sources up to date, and removes what no longer follows from them. All else of `setup`

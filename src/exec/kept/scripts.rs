@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
-use super::ninja::Dependencies;
+use super::ninja::{DEPENDENCIES, Dependencies};
 use super::objects::quoted_names;
 use super::remove;
 use super::sources::{Survey, is_code, is_unit};
 use crate::tree::{Tree, TreePath};
 
 /// The ends of the names under which Ninja, compilers and Automake record the headers that were read.
-const RECORDS: [&str; 4] = [".ninja_deps", ".d", ".Po", ".Plo"];
+const RECORDS: [&str; 4] = [DEPENDENCIES, ".d", ".Po", ".Plo"];
 
 /// A larger source is data, and no rule of a build.
 const MAX_RULE_BYTES: u64 = 1 << 20;

@@ -20,8 +20,8 @@ use select::Selection;
 use suppliers::Supplier;
 pub(super) use suppliers::{SUPPLIERS, describe_suppliers};
 
-use super::replace::{Replacement, key_of_path, settle_path};
-use super::{DESCRIPTION, MANIFEST, PrefixError};
+use super::replace::{Kind, Replacement, key_of_path, settle_path};
+use super::{MANIFEST, PrefixError};
 use crate::assembly::{AssemblyError, merge_members, patched_for};
 use crate::document::Diagnostic;
 use crate::engine::{EngineError, Report, Services};
@@ -43,6 +43,9 @@ errors!(
         #[error("`{0}` matches nothing in the prefix")]
         #[hint("name paths from the top of the prefix, such as `bin/NAME`")]
         NoMatch(String),
+        #[error("the bundle would have no file")]
+        #[hint("leave out less with --exclude, and with `exclude` in [bundle]")]
+        Empty,
         #[error("{} exists, and is not a bundle that forge made", .0.display())]
         #[hint("give --output a new path")]
         NotOurs(PathBuf),
@@ -115,6 +118,9 @@ pub fn bundle(services: &Services, plan: &Plan, report: &Report, wishes: &Wishes
         Os::Windows => windows::beside_programs(&merged, &load, &selection)?,
         _ => select::in_place(&merged, &selection, excluded)?,
     };
+    if tree.files().next().is_none() {
+        return Err(BundleError::Empty);
+    }
     let unlicensed = licences::add(&mut tree, &merged, &load, &suppliers, &selection, excluded)?;
     if plan.root.platform.os == Os::Windows {
         tree = crate::tree::for_windows(&tree)?;
@@ -154,10 +160,9 @@ pub fn write_bundle(services: &Services, tree: &Tree, output: &Path) -> Result<P
 
 fn write_directory(store: &Store, tree: &Tree, path: &Path) -> Result<(), BundleError> {
     let _writer = store.lock(key_of_path(path), || ())?;
-    let replacement = match Replacement::begin(path) {
-        Ok(replacement) if !path.join(DESCRIPTION).exists() => replacement,
-        Ok(_) | Err(PrefixError::NotOurs(_)) => return Err(BundleError::NotOurs(path.to_owned())),
-        Err(error) => return Err(error.into()),
+    let replacement = match Replacement::begin(Kind::Bundle, path) {
+        Err(PrefixError::NotOurs(path)) => return Err(BundleError::NotOurs(path)),
+        begun => begun?,
     };
     let import = store.import()?;
     let patched = patched_for(&import, tree.clone(), path)?;

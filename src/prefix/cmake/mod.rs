@@ -45,7 +45,7 @@ pub(super) fn files(
     text.extend(ids.map(|(name, id)| format!("set(FORGE_{name}_ID {id})\n")));
     text.extend(MODULES.map(|(path, _)| format!("include(\"${{FORGE_PREFIX}}/{path}\")\n")));
     text += &format!("forge_follow()\n\n{toolchain}forge_check_system()\n");
-    MODULES.map(|(path, text)| (path, text.to_owned())).into_iter().chain([("forge/toolchain.cmake", text)]).collect()
+    MODULES.map(|(path, text)| (path, text.to_owned())).into_iter().chain([(super::TOOLCHAIN, text)]).collect()
 }
 
 fn is_compiler(path: &TreePath, entry: &Entry) -> bool {
@@ -90,7 +90,7 @@ pub fn script_for_build_directory(
         let id = key_of("own toolchain", &(text(path), std::fs::read(path).unwrap_or_default()));
         script += &format!("set(FORGE_OWN_TOOLCHAIN_ID {id})\n");
     }
-    for toolchain in own_toolchain.into_iter().chain([&*prefix.path().join("forge/toolchain.cmake")]) {
+    for toolchain in own_toolchain.into_iter().chain([&*prefix.path().join(super::TOOLCHAIN)]) {
         script += &format!("include({})\n", quoted(&text(toolchain)));
     }
     script += FOR_SUB_BUILDS;

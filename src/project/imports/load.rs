@@ -83,11 +83,13 @@ impl Loader<'_> {
     }
 
     fn find(&mut self, importer: &Path, table: &ImportTable) -> Result<Found, Message> {
-        let (label, directory, repository) = match (&table.location, table.origin(importer)) {
-            (Location::Path(path), _) => (path.clone(), importer.join(path), None),
-            (_, origin) => {
-                let origin = origin.expect("every other location is a repository");
-                let (mut label, recipes) = (origin.describe(), importer.join("recipes"));
+        let (label, directory, repository) = match &table.location {
+            Location::Path(path) => (path.clone(), importer.join(path), None),
+            Location::Git { url, rev } => {
+                // Its pin is spelled as that of a recipe's source would be.
+                let recipes = importer.join("recipes");
+                let origin = Origin::git(url, rev, importer, &recipes);
+                let mut label = origin.describe();
                 let inquiry =
                     Inquiry { what: &format!("the import {label}"), recipes: &recipes, freshness: self.freshness };
                 let (pin, mut directory) = (self.check_out)(&self.pins, &origin, &inquiry)?;

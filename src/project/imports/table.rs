@@ -1,11 +1,8 @@
 //! An `[[import]]` table.
 
-use std::path::Path;
-
 use serde::Deserialize;
 
 use crate::report::{message, through_serde};
-use crate::source::Origin;
 
 #[derive(Deserialize)]
 #[serde(try_from = "Table")]
@@ -54,13 +51,5 @@ impl TryFrom<Table> for ImportTable {
             _ => return refuse("needs exactly one of `git` and `path`", "name the project whose recipes it takes"),
         };
         Ok(Self { location, subdir, except: except.iter().map(|name| name.trim().to_owned()).collect() })
-    }
-}
-
-impl ImportTable {
-    /// For the `forge.toml` in `root`. Its pin is spelled as that of a recipe's source would be.
-    pub(super) fn origin(&self, root: &Path) -> Option<Origin> {
-        let Location::Git { url, rev } = &self.location else { return None };
-        Some(Origin::git(url, rev, root, &root.join("recipes")))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use memchr::memmem;
+use bstr::ByteSlice;
 
 use super::{Fault, pattern};
 use crate::source::reshape::Substitution;
@@ -23,11 +23,11 @@ pub(super) fn substitute(import: &Import, tree: &mut Tree, rule: &Substitution) 
     for path in paths {
         let Some(&Entry::File(file)) = tree.get(&path) else { continue };
         let bytes = read(import, &path, &file)?;
-        if memmem::find(&bytes, from.as_bytes()).is_some() {
+        if bytes.contains_str(from) {
             found = true;
-            let edited = import.add_bytes(&replace(&bytes, from.as_bytes(), to.as_bytes()), file.mode)?;
+            let edited = import.add_bytes(&bytes.replace(from, to), file.mode)?;
             tree.insert(path, Entry::File(File { mention: file.mention, ..edited }))?;
-        } else if memmem::find(&with_lf(&bytes), &with_lf(from.as_bytes())).is_some() {
+        } else if with_lf(&bytes).contains_str(with_lf(from.as_bytes())) {
             hint = "only the line endings differ (CRLF against LF); spell them in `from` as the file has them";
         }
     }
@@ -38,17 +38,6 @@ pub(super) fn read(import: &Import, path: &TreePath, file: &File) -> Result<Vec<
     if file.size > MAX_EDITED_BYTES { Err(Fault::TooLarge(path.to_string())) } else { Ok(import.read(file)?) }
 }
 
-fn replace(bytes: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
-    let (mut replaced, mut done) = (Vec::with_capacity(bytes.len()), 0);
-    for start in memmem::find_iter(bytes, from) {
-        replaced.extend(&bytes[done..start]);
-        replaced.extend(to);
-        done = start + from.len();
-    }
-    replaced.extend(&bytes[done..]);
-    replaced
-}
-
 fn with_lf(bytes: &[u8]) -> Vec<u8> {
-    replace(bytes, b"\r\n", b"\n")
+    bytes.replace("\r\n", "\n")
 }

@@ -17,6 +17,15 @@ fn a_later_failure_loses_nothing_that_had_finished() {
 }
 
 #[test]
+fn a_build_that_pushes_leaves_no_temporary_files() {
+    let team = Team::new();
+    team.recipe("lib", DICE);
+    let world = team.writer();
+    world.forge("build lib --push --stop-after 1h").success().says("Pushed 1 result");
+    assert_eq!(world.shell("ls -A \"$FORGE_STORE/tmp\"").success().stdout, "");
+}
+
+#[test]
 fn a_failed_push_names_what_was_not_saved_and_leaves_the_prefix() {
     let team = Team::new();
     team.recipe("lib", DICE).copier("app", &["lib"]).recipe("unbuilt", DICE);

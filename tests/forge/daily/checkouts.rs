@@ -533,7 +533,6 @@ fn a_wrong_name_or_directory_is_an_error() {
         ("--source lib=../lib.tar.gz", "names no directory"),
         ("--source lib=", "names no directory"),
         ("--source lib=../lib --source lib=.", "two directories"),
-        ("--clean", "--clean is for a build with --source"),
     ] {
         world.forge(&format!("build app {arguments}")).failure().says(error);
     }

@@ -10,7 +10,7 @@ use super::signature::AccessKeys;
 use crate::cache::CacheError;
 use crate::cache::backend::renewal::{Issued, Renewed};
 use crate::environment::Environment;
-use crate::net::Net;
+use crate::net::{Net, may_pass};
 use crate::report::{Message, message};
 
 const CONTAINER_SERVICE: &str = "http://169.254.170.2";
@@ -95,9 +95,7 @@ impl Service {
             // Off EC2 nothing answers for the instance, and each attempt costs a second.
             let unanswered = matches!(self, Self::Container { .. });
             attempt += 1;
-            if attempt == ATTEMPTS
-                || !error.status().map_or(unanswered, |it| it.is_server_error() || it.as_u16() == 429)
-            {
+            if attempt == ATTEMPTS || !error.status().map_or(unanswered, may_pass) {
                 return Err(error
                     .status()
                     .map_or("it does not answer".into(), |status| message!("it answered {status}")));
