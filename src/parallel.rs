@@ -47,7 +47,7 @@ pub fn try_map<T: Sync, R: Send, E: Send>(
 /// Applies `work`, which must not wait, to the items: on rayon's threads if they are enough to pay
 /// for waking those.
 pub fn compute<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
-    if items.len() < 128 { items.iter().map(work).collect() } else { items.par_iter().map(work).collect() }
+    if items.len() < 64 { items.iter().map(work).collect() } else { items.par_iter().map(work).collect() }
 }
 
 /// Does `waiting` on this thread, while rayon's do `computing`.

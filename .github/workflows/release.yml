@@ -45,19 +45,19 @@ jobs:
             --volume "$(rustc --print sysroot):/rust:ro" --volume "${CARGO_HOME:-$HOME/.cargo}:/cargo" \
             --env CARGO_HOME=/cargo --env LIBZ_SYS_STATIC=1 --env "OWNER=$(id -u):$(id -g)" almalinux:8 \
             bash -ec 'dnf install -y gcc python3.12-pip
-              PATH=/rust/bin:$PATH PYTHON=python3.12 scripts/wheel dist --release --offline --compatibility manylinux_2_28
-              target/release/forge --version
+              PATH=/rust/bin:$PATH PYTHON=python3.12 scripts/wheel dist --profile dist --offline --compatibility manylinux_2_28
+              target/dist/forge --version
               chown -R "$OWNER" dist target /cargo'
 
       - name: Check that it needs only the C runtime
         run: |
-          needs=$(objdump -p target/release/forge | awk '$1 == "NEEDED" { print $2 }')
+          needs=$(objdump -p target/dist/forge | awk '$1 == "NEEDED" { print $2 }')
           if grep -vE '^(ld-linux.*|lib(c|dl|gcc_s|m|pthread|rt|util))\.so' <<<"$needs"; then exit 1; fi
 
       - name: Pack and test, in the sandbox
         run: |
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-          scripts/release target/release/forge ${{ matrix.platform }} dist
+          scripts/release target/dist/forge ${{ matrix.platform }} dist
       - name: Build against the real OpenVINO
         if: matrix.platform == 'linux-x86_64'
         run: pipx install dist/*.whl && forge run hello-openvino --locked
@@ -80,14 +80,14 @@ jobs:
         shell: pwsh
         env:
           RUSTFLAGS: -C target-feature=+crt-static
-        run: cargo build --release --locked --target x86_64-pc-windows-msvc
+        run: cargo build --profile dist --locked --target x86_64-pc-windows-msvc
 
       - name: Pack and test
         env:
           RUSTFLAGS: -C target-feature=+crt-static
         run: |
-          scripts/release target/x86_64-pc-windows-msvc/release/forge.exe windows-x86_64 dist
-          PYTHON=python scripts/wheel dist --release --target x86_64-pc-windows-msvc
+          scripts/release target/x86_64-pc-windows-msvc/dist/forge.exe windows-x86_64 dist
+          PYTHON=python scripts/wheel dist --profile dist --target x86_64-pc-windows-msvc
           pipx install dist/*.whl && forge --version
 
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

@@ -48,11 +48,22 @@ pub(super) fn shelve_licences(name: &str, tree: &Tree) -> Result<Option<Tree>, T
         let numbered = (2..).map(|number| format!("{notice}.{number}"));
         std::iter::once(notice.to_owned()).chain(numbered).find(is_free).expect("numbers do not run out")
     };
-    let mut shelved = tree.clone();
+    let (mut shelved, mut places) = (tree.clone(), BTreeMap::new());
     for (path, entry) in notices {
-        let entry = if let Entry::Symlink(target) = &entry { Entry::Symlink(free_name(target)) } else { entry };
+        let place = shelf.join(free_name(path.as_str()))?;
         shelved.remove(&path);
-        shelved.insert(shelf.join(free_name(path.as_str()))?, entry)?;
+        shelved.insert(place.clone(), entry)?;
+        places.insert(path, place);
+    }
+    // A link that has moved, or that led through a notice, must lead to the same file.
+    let moved = |path: &TreePath| places.get(path).unwrap_or(path).clone();
+    for (link, _) in tree.iter().filter(|(_, entry)| matches!(entry, Entry::Symlink(_))) {
+        let target = tree.resolve(link, Links::Contained).filter(|it| tree.get(it).is_some());
+        let (link, Some(target)) = (moved(link), target.map(|target| moved(&target))) else { continue };
+        let is_link = matches!(shelved.get(&link), Some(Entry::Symlink(_)));
+        if is_link && link != target && shelved.resolve(&link, Links::Contained).as_ref() != Some(&target) {
+            shelved.insert(link.clone(), Entry::Symlink(target.relative_from(&link.parent())))?;
+        }
     }
     Ok(Some(shelved))
 }
@@ -96,5 +107,9 @@ mod tests {
         assert_eq!(both, tree(&["LICENSE = own", "LICENSE.2 = top", "COPYING -> LICENSE.2"]));
         assert_eq!(shelf(&["LICENSE = same"], "LICENSE = same"), tree(&["LICENSE = same"]));
         assert_eq!(shelf(&["LICENSE = top"], "LICENSE -> ../../../LICENSE"), tree(&["LICENSE = top"]));
+        let linked = shelf(&["LICENSE = top"], "COPYING -> ../../../LICENSE");
+        assert_eq!(linked, tree(&["LICENSE = top", "COPYING -> LICENSE"]));
+        let chain = shelf(&["COPYING -> LICENSE", "LICENSE -> doc/MIT", "doc/MIT = m"], "own = o");
+        assert_eq!(chain, tree(&["own = o", "COPYING -> ../../../doc/MIT"]));
     }
 }

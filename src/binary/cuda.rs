@@ -1,6 +1,8 @@
-//! NVIDIA's fat binaries and cubins. An entry's header is never compressed, and says all that is needed.
+//! NVIDIA's fat binaries and cubins. An entry's header is never compressed, and says what its code is for.
 
 use std::io::{Read, Seek};
+
+use bstr::ByteSlice;
 
 use super::elf;
 use super::gpu::{CodeKind, Found, GpuCode, MAX_TARGETS};
@@ -11,6 +13,7 @@ pub(super) const FAT_BINARY: &[u8] = b"\x50\xed\x55\xba\x01\x00";
 
 const ARCHITECTURE_SPECIFIC: u64 = 1 << 20;
 const FAMILY_SPECIFIC: u64 = 1 << 21;
+const MAX_EMPTY_BYTES: u64 = 8 << 10;
 
 /// Gives the length of the fat binary at `start`.
 pub(super) fn fat_binary(window: &mut Window<impl Read + Seek>, start: u64, found: &mut Found) -> Parsed<u64> {
@@ -34,10 +37,28 @@ pub(super) fn fat_binary(window: &mut Window<impl Read + Seek>, start: u64, foun
             8 => Some((CodeKind::Lto, "lto")),
             _ => None,
         };
-        found.extend(code.map(|(kind, name)| GpuCode { kind, target: format!("{name}_{number}{suffix}") }));
+        if let Some((kind, name)) = code {
+            let code = GpuCode { kind, target: format!("{name}_{number}{suffix}") };
+            if !found.contains(&code) && !is_empty_cubin(window, at + header, payload)? {
+                found.insert(code);
+            }
+        }
         at = (at + header).saturating_add(payload);
     }
     Ok(end - start)
+}
+
+/// nvcc leaves one for its default card in a library that has no kernels, or keeps them elsewhere as cuFFT does.
+fn is_empty_cubin(window: &mut Window<impl Read + Seek>, start: u64, length: u64) -> Parsed<bool> {
+    if length == 0 || length > MAX_EMPTY_BYTES {
+        return Ok(false);
+    }
+    let (payload, mut unpacked) = (window.bytes(start, length)?, Vec::new());
+    let mut unpack =
+        || zstd::Decoder::with_buffer(&payload[..])?.single_frame().take(MAX_EMPTY_BYTES).read_to_end(&mut unpacked);
+    let cubin = if unpack().is_ok_and(|length| (length as u64) < MAX_EMPTY_BYTES) { &unpacked } else { &payload };
+    Ok(cubin.starts_with(b"\x7fELF")
+        && ![".text.", ".nv.global", ".nv.constant"].iter().any(|it| cubin.contains_str(it)))
 }
 
 pub(super) fn cubin(window: &mut Window<impl Read + Seek>, start: u64, abi: u8, flags: u32) -> Parsed<GpuCode> {

@@ -100,6 +100,18 @@ pub fn small_samples() -> Vec<Vec<u8>> {
 }
 
 #[test]
+fn a_cubin_with_no_kernel_is_no_gpu_code() {
+    for (cubin, targets) in [(&b"\x7fELF.symtab\0.nv.callgraph"[..], 0), (b"\x7fELF.symtab\0.text.kernel", 1)] {
+        for mut payload in [cubin.to_vec(), zstd::encode_all(cubin, 1).unwrap()] {
+            payload.resize(64, 0);
+            let mut bytes = fat_binary(2, 75);
+            (bytes[8], bytes[24]) = (128, 64);
+            assert_eq!(gpu_code(Cursor::new([bytes, payload].concat())).unwrap().len(), targets);
+        }
+    }
+}
+
+#[test]
 fn a_dlls_imports_and_gpu_code_are_read() {
     let imports = [false, true].map(|delayed| PeImport { name: "a.dll".into(), delayed }).into();
     assert_eq!(Pe::read(Cursor::new(dll())).unwrap(), Some(Pe { machine: 0x8664, is_dll: true, imports }));

@@ -197,9 +197,13 @@ pub fn main() -> ExitCode {
 fn share_freed_memory() {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let heaps = cores.min(16) as libc::c_int;
-    for (setting, value) in
-        [(libc::M_ARENA_MAX, heaps), (libc::M_MMAP_THRESHOLD, 4 << 20), (libc::M_TRIM_THRESHOLD, 8 << 20)]
-    {
+    for (setting, value) in [
+        (libc::M_ARENA_MAX, heaps),
+        (libc::M_MMAP_THRESHOLD, 4 << 20),
+        (libc::M_TRIM_THRESHOLD, 8 << 20),
+        // A thread's heap otherwise grows by one system call for each page.
+        (libc::M_TOP_PAD, 8 << 20),
+    ] {
         // SAFETY: there is no other thread yet.
         unsafe { libc::mallopt(setting, value) };
     }

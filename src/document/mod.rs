@@ -57,7 +57,7 @@ impl Document {
     /// `None` if there is no such file.
     pub fn read(path: &Path) -> Result<Option<Self>, Diagnostic> {
         use std::io::Read;
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(8 << 10);
         match fs_err::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
             Ok(size) if size as u64 > MAX_BYTES => {
                 let message = message!("{} is larger than 64 MiB, which is the limit for a TOML file", path.display());

@@ -1,13 +1,14 @@
 //! What a record says of its result that no key does, and how that passes on to what is made from it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::Outcome;
+use super::{Engine, Outcome};
 use crate::action::key_of;
-use crate::digest::Key;
-use crate::explain::{BORROWS_FROM, UNKEYED};
+use crate::digest::{Key, TreeId};
+use crate::explain::{BORROWS_FROM, CONTENT_KEY, EARLY_KEY, UNKEYED};
 use crate::plan::{Step, closure};
-use crate::store::{Maker, Record};
+use crate::store::{Maker, Record, StoreError};
 use crate::tree::{Entry, Tree};
 
 /// The results that a job saw.
@@ -33,6 +34,34 @@ pub(super) fn completed<'a>(
         Arc::make_mut(&mut record).resumed_input = Some(name);
     }
     record
+}
+
+/// Forgets the results of those `steps` that were resumed, and gives their trees. What was made from them is then
+/// found only by its content key, and so only if a fresh build gives the same files.
+pub(super) fn discard_resumed(
+    engine: &Engine,
+    steps: &[&Arc<Step>],
+) -> Result<impl Iterator<Item = TreeId> + use<>, StoreError> {
+    let (store, mut trees) = (&engine.services.store, HashSet::new());
+    let found = steps.iter().flat_map(|step| step.keys().filter_map(move |key| Some((step, store.peek_record(key)?))));
+    let mut names = HashSet::new();
+    for (step, record) in found.filter(|(_, record)| record.maker == Maker::Resumed) {
+        engine.discarded.lock().insert((step.key, record.tree));
+        names.insert(step.name());
+        trees.insert(record.tree);
+    }
+    let is_stale = |key: Key, record: &Record| {
+        let is_by_content = [CONTENT_KEY, EARLY_KEY].iter().any(|it| record.fields.get(it) == Some(&key.to_string()));
+        let is_on_top = |name: &&str| {
+            record.resumed_input.as_deref() == Some(name) || record.tree_of(name).is_some_and(|it| trees.contains(&it))
+        };
+        (record.maker == Maker::Resumed && trees.contains(&record.tree))
+            || (!is_by_content && names.iter().any(is_on_top))
+    };
+    if !trees.is_empty() {
+        store.forget(is_stale)?;
+    }
+    Ok(trees.into_iter())
 }
 
 /// Gives `record` the marks of what its job saw. A result that serves this run alone also gets a key

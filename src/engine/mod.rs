@@ -23,7 +23,7 @@ mod testing;
 pub(crate) mod tests;
 mod wanted;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, OnceLock};
@@ -43,7 +43,7 @@ pub use testing::recorded_pass;
 
 use crate::action::{Action, Declaration, Edge, Task, Trees, key_of};
 use crate::ccache::Slice;
-use crate::digest::Key;
+use crate::digest::{Key, TreeId};
 use crate::exec::{Budget, ExecError, Executor, Resources, Until, Visit};
 use crate::host;
 use crate::parallel::Semaphore;
@@ -112,6 +112,8 @@ pub struct Engine {
     busy: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
     /// What could not be made is not tried again.
     failures: Mutex<HashMap<Key, Arc<EngineError>>>,
+    /// The resumed results that this run has forgotten, by their steps.
+    discarded: Mutex<HashSet<(Key, TreeId)>>,
     first_failure: OnceLock<Arc<EngineError>>,
     /// The most work that each step has taken.
     provenances: Mutex<HashMap<Key, Provenance>>,
@@ -125,6 +127,7 @@ impl Engine {
             open_steps: Semaphore::new(settings.jobs + SPARE_STEPS),
             busy: Mutex::default(),
             failures: Mutex::default(),
+            discarded: Mutex::default(),
             first_failure: OnceLock::new(),
             provenances: Mutex::default(),
             wanted: wanted::Wanted::default(),

@@ -55,10 +55,8 @@ pub(super) fn run(
 ) -> Result<Report, EngineError> {
     let mut lookup = Lookup::new(&engine.services, Reach::Both, roots);
     if engine.settings.remains == Remains::Discard {
-        let store = &engine.services.store;
-        let is_resumed = |key: &Key| store.peek_record(*key).is_some_and(|record| record.resumed_build().is_some());
-        let keys = lookup.slots.steps.iter().flat_map(|step| step.keys());
-        keys.filter(is_resumed).try_for_each(|key| store.forget(key))?;
+        // A cache may have them too, with no mark.
+        lookup.known.available.extend(marks::discard_resumed(engine, &lookup.slots.steps)?.map(|tree| (tree, false)));
     }
     roots.iter().for_each(|root| engine.wanted.note_root(root));
     let mut earlier_ends = HashSet::new();

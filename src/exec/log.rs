@@ -76,8 +76,12 @@ pub(super) fn run(local: &LocalExecutor, resources: &Resources, logged: Logged) 
         "build" => format!("`forge shell {name} --failed` enters its directory, and --resume goes on from there"),
         "configuration" => format!("without --configure-only, it leaves a directory for `forge shell {name} --failed`"),
         "slice" => format!("`forge build {name}` with no slices leaves a directory that a shell can enter"),
+        _ if setup.is_cross => "this machine cannot run another platform's programs; pass --no-test, or head the \
+                                test [when.'platform == build_platform'.test]"
+            .to_owned(),
         _ => format!("`forge shell {name}` opens a shell with its prefix, to try the test's commands in"),
     };
+    gist.missing_program.take_if(|_| setup.is_cross && what == "test");
     let hints = downloads::diagnosis(setup, &path).into_iter().chain(gist.diagnosis(setup)).chain([next]).collect();
     let status =
         if gist.out_of_memory { "killed, most likely for lack of memory".to_owned() } else { status.to_string() };

@@ -44,6 +44,8 @@ pub use downloads::{Dependency, DependencyKind};
 pub use error::ExecError;
 pub use isolation::Isolation;
 pub use kept::Keeping;
+#[cfg(any(test, fuzzing))]
+pub(crate) use kept::fuzz;
 pub use local::LocalExecutor;
 pub use script::{Until, quote};
 pub use slice::{SLICE_COMMAND, Slicing};

@@ -47,6 +47,8 @@ pub(super) struct JobSetup {
     pub compiler: Option<Compiler>,
     /// Whether it is on this machine, and [kept from the machine's own software](pinned).
     pub is_pinned: bool,
+    /// Whether its prefix is for another platform.
+    pub is_cross: bool,
     pub kept: flags::Kept,
 }
 
@@ -113,6 +115,7 @@ impl JobSetup {
             missing_compiler: None,
             compiler: None,
             is_pinned,
+            is_cross: action.declared.platform != action.declared.build_platform,
             kept: flags::Kept::default(),
         };
         #[cfg(unix)]

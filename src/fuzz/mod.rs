@@ -9,9 +9,11 @@ mod manifest;
 mod relocation;
 
 use crate::cache::fuzz::{pack, record};
+use crate::exec::fuzz as ninja;
 use crate::source::apt::fuzz as apt;
 use crate::source::apt::fuzz::openpgp;
 use crate::source::conda::fuzz as conda;
+use crate::source::reshape::patch_fuzz as patch;
 use crate::store::Store;
 
 pub struct Target {
@@ -28,7 +30,8 @@ macro_rules! targets {
     };
 }
 
-pub const TARGETS: &[Target] = targets![manifest, pack, record, apt, openpgp, conda, binary, relocation, archive];
+pub const TARGETS: &[Target] =
+    targets![manifest, pack, record, apt, openpgp, conda, binary, relocation, archive, patch, ninja];
 
 /// Lends a store that is replaced now and then, as a new one costs more than most inputs do.
 pub(crate) fn with_store<T>(work: impl FnOnce(&Store) -> T) -> T {

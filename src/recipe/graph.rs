@@ -7,7 +7,7 @@ use super::{Choices, Places, Profile, Recipe, RecipeError, Template, Value};
 use crate::platform::Platform;
 
 /// Where recipes are found by name.
-pub trait Shelf {
+pub trait Shelf: Sync {
     fn template(&self, name: &str) -> Result<Arc<Template>, RecipeError>;
 }
 

@@ -4,12 +4,13 @@
 //! graph can depend on that value. So the graph is loaded again until the values stop changing,
 //! which is usually at once.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use toml::Spanned;
 
 use super::{Choices, Graph, Inputs, Kind, Node, NodeId, Recipe, RecipeError, Setting, Shelf, Target, Value};
+use crate::parallel;
 use crate::platform::{Os, Platform};
 use crate::report::{Message, message};
 use crate::source::Source;
@@ -19,6 +20,7 @@ const MAX_ROUNDS: usize = 16;
 
 impl Graph {
     pub fn load(shelf: &dyn Shelf, target: &Target) -> Result<Self, RecipeError> {
+        read_ahead(shelf, &target.name);
         let mut values = BTreeMap::new();
         for _ in 0..MAX_ROUNDS {
             let (nodes, ids, trail) = Default::default();
@@ -76,6 +78,16 @@ impl Graph {
             }
         }
         Ok((owners.into_iter().map(|(name, (_, value))| (name, value)).collect(), disagreement))
+    }
+}
+
+/// Has the shelf read, side by side, the recipes that are needed whatever the options. Loading meets any error again.
+fn read_ahead(shelf: &dyn Shelf, root: &str) {
+    let (mut level, mut seen) = (vec![root.to_owned()], HashSet::new());
+    while !level.is_empty() {
+        let templates = parallel::compute(&level, |name| shelf.template(name).ok());
+        let needs = templates.iter().flatten().flat_map(|template| template.certain_needs());
+        level = needs.map(|need| need.get_ref().clone()).filter(|need| seen.insert(need.clone())).collect();
     }
 }
 

@@ -127,12 +127,11 @@ impl<'a> Scope<'a> {
         Ok(Some(rendered))
     }
 
-    pub fn render_table<'i>(&self, table: DeTable<'i>, keys: Keys) -> Result<DeTable<'i>, Diagnostic> {
+    /// Keys are rendered in each layer, so that a later one replaces what it means to.
+    pub fn render_keys<'i>(&self, table: DeTable<'i>) -> Result<DeTable<'i>, Diagnostic> {
         let mut rendered = DeTable::new();
         for (mut key, mut value) in table {
-            if !keys.is_script(key.get_ref()) {
-                self.render_value(&mut value, keys.inside(key.get_ref()))?;
-            }
+            self.render_keys_in(value.get_mut())?;
             if let Some(name) = self.render(key.get_ref(), key.span())? {
                 *key.get_mut() = name.into();
             }
@@ -143,6 +142,20 @@ impl<'a> Scope<'a> {
             rendered.insert(key, value);
         }
         Ok(rendered)
+    }
+
+    fn render_keys_in(&self, value: &mut DeValue) -> Result<(), Diagnostic> {
+        match value {
+            DeValue::Table(table) => *table = self.render_keys(std::mem::take(table))?,
+            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.render_keys_in(item.get_mut()))?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn render_values(&self, table: &mut DeTable, keys: Keys) -> Result<(), Diagnostic> {
+        let mut entries = table.iter_mut().filter(|(key, _)| !keys.is_script(key.get_ref()));
+        entries.try_for_each(|(key, value)| self.render_value(value, keys.inside(key.get_ref())))
     }
 
     fn render_value(&self, value: &mut Spanned<DeValue>, keys: Keys) -> Result<(), Diagnostic> {
@@ -159,7 +172,7 @@ impl<'a> Scope<'a> {
                     }
                 }
             }
-            DeValue::Table(table) => *table = self.render_table(std::mem::take(table), keys)?,
+            DeValue::Table(table) => self.render_values(table, keys)?,
             _ => {}
         }
         Ok(())

@@ -102,6 +102,11 @@ impl Template {
         Layers::overruled(&self.document).unwrap_or_default()
     }
 
+    /// The needs that are known with no rendering.
+    pub(super) fn certain_needs(&self) -> impl Iterator<Item = &Spanned<String>> {
+        self.plain.iter().flatten().flat_map(|recipe| &recipe.needs)
+    }
+
     pub fn serves(&self, platform: Platform) -> bool {
         self.platforms.is_empty() || self.platforms.contains(&platform)
     }
@@ -126,8 +131,13 @@ impl Template {
     }
 
     fn rendered(&self, scope: &mut Scope) -> Result<DeTable<'_>, Diagnostic> {
-        let Layers { mut table, when } = Layers::of(&self.document)?;
-        scope.learn_version(&table)?;
+        let (mut tables, mut when) = (Vec::new(), Vec::new());
+        for file in self.document.files() {
+            let own = Layers::default().with(file.table()?.into_inner(), &self.document)?;
+            tables.push(own.table);
+            when.extend(own.when);
+        }
+        tables.iter().rfind(|table| table.contains_key("version")).map(|it| scope.learn_version(it)).transpose()?;
         let conditions: Result<Vec<_>, _> = when.iter().map(|when| layers::conditions(when, &self.document)).collect();
         let conditions = conditions?.concat();
         if let Some((condition, _)) = conditions.get(MAX_CONDITIONS) {
@@ -136,14 +146,18 @@ impl Template {
         }
         for (condition, changes) in conditions {
             if scope.holds(condition)? {
-                layers::merge(&mut table, changes.clone());
-                scope.learn_version(&table)?;
+                tables.push(changes.clone());
+                scope.learn_version(changes)?;
             } else {
                 self.check_keys(changes)?;
             }
         }
-        FIXED.into_iter().for_each(|key| drop(table.remove(key)));
-        scope.render_table(table, Keys::Forge)
+        let mut merged = DeTable::new();
+        for mut table in tables {
+            FIXED.into_iter().for_each(|key| drop(table.remove(key)));
+            layers::merge(&mut merged, scope.render_keys(table)?);
+        }
+        scope.render_values(&mut merged, Keys::Forge).map(|()| merged)
     }
 
     /// A misspelt key is an error on every platform, not only where its condition holds.

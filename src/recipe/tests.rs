@@ -91,6 +91,10 @@ fn two_keys_that_render_alike_must_agree() {
     assert_eq!(recipe(&text("one"), &[]).export.env.len(), 1);
     let error = error(&[("a", &text("two"))]);
     assert!(error.contains("two keys of this table become `A`"), "{error}");
+    for [first, later] in [["A", "'{{ name }}'"], ["'{{ name }}'", "A"]] {
+        let text = format!("options.name = 'A'\nexport.env.{first} = 'one'\nwhen.true.export.env.{later} = 'two'");
+        assert_eq!(recipe(&text, &[]).export.env["A"], "two");
+    }
 }
 
 #[test]

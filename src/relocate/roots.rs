@@ -1,6 +1,7 @@
 //! Which absolute paths in a vendor's files mean the tree, and which mean the host.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use memchr::memmem;
 
@@ -47,6 +48,9 @@ pub(super) fn ordered(roots: &[InstallRoot]) -> Result<Vec<InstallRoot>, Relocat
         _ => Err(RelocateError::BadRoot(root.path.clone())),
     };
     let mut roots = roots.iter().map(trimmed).collect::<Result<Vec<_>, _>>()?;
+    // Each deb brings the same one, and each root costs a search of every file.
+    let mut seen = BTreeSet::new();
+    roots.retain(|root| seen.insert((root.path.clone(), root.into.clone())));
     roots.sort_by_key(|root| Reverse(root.path.len()));
     Ok(roots)
 }

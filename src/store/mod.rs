@@ -183,7 +183,9 @@ impl Store {
 
     /// The tree's listing alone, whether or not its files are here.
     pub fn manifest(&self, id: TreeId) -> Result<Option<Tree>, StoreError> {
-        let bytes = disk::optional(fs_err::read(self.layout.manifest(id)))?;
+        let path = self.layout.manifest(id);
+        // `fs_err` would make two more system calls.
+        let bytes = disk::optional(std::fs::read(&path)).map_err(|error| disk::naming(&path, "read", error))?;
         let sound = bytes.filter(|bytes| TreeId::from(blake3::hash(bytes)) == id);
         Ok(sound.map(|bytes| Tree::from_manifest(&bytes)).transpose()?)
     }

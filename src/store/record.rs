@@ -157,9 +157,14 @@ impl Store {
         Ok(self.tree(record.tree)?.map(|tree| (record, tree)))
     }
 
-    /// Removes the record under `key`. Its tree stays until `gc` runs.
-    pub fn forget(&self, key: Key) -> Result<(), StoreError> {
-        Ok(disk::optional(disk::remove_file(self.layout.keyed("records", key))).map(drop)?)
+    /// Removes each record that `is_stale` under its key. Its tree stays until `gc` runs.
+    pub fn forget(&self, is_stale: impl Fn(Key, &Record) -> bool) -> Result<(), StoreError> {
+        for (item, record) in by_last_use(&self.layout)? {
+            if item.name().parse().ok().zip(record).is_some_and(|(key, record)| is_stale(key, &record)) {
+                disk::optional(disk::remove_file(&item.path))?;
+            }
+        }
+        Ok(())
     }
 
     /// Files `record` under each key, once it and its committed tree are on the disk.

@@ -85,7 +85,7 @@ fn a_bundle_replaces_only_another_and_names_what_it_cannot_find() {
     assert_eq!(world.read("mine/notes.txt"), "keep");
     world.forge("bundle app -o shipped").success();
     world.forge("build app --prefix shipped").failure().says("is not a prefix that forge made");
-    world.forge("bundle app --exclude bin --exclude lib --exclude share").failure().says("would have no file");
+    world.forge("bundle app --exclude '*'").failure().says("would have no file");
     world.forge("bundle app --file 'share/*.cfg'").failure().says("`share/*.cfg` matches nothing");
     world.forge("bundle engine").failure().says("has no `bin/engine`");
 }

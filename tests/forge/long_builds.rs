@@ -36,12 +36,22 @@ fn a_mended_script_goes_on(flags: &str) {
     world.forge(&format!("build app {flags}")).success().says("whose build was resumed");
     world.forge(&format!("build app --check --resume {flags}")).failure().says("differs in 1 file:\n  runs");
     world.recipe("top", "needs = 'app'\nbuild.script = 'cp $PREFIX/runs $PREFIX/seen'");
-    for (clean, built, seen) in
-        [("", 1, "run\nrun\n"), ("--clean", 2, "run\n"), ("--clean", 0, "run\n"), ("", 0, "run\n")]
+    let (twice, once) = ("run\nrun\n", "run\n");
+    for (request, built, seen) in
+        [("top", 1, twice), ("app --clean", 1, twice), ("top", 1, once), ("top --clean", 0, once)]
     {
-        let ran = world.forge(&format!("build top {clean} {flags}")).success();
+        let ran = world.forge(&format!("build {request} {flags}")).success();
         assert_eq!((ran.subjects("Building").len(), &*world.read(".forge/top/seen")), (built, seen));
     }
+}
+
+#[test]
+fn a_resumed_result_stays_away_after_a_clean_build_has_failed() {
+    let world = world("[[ $(wc -l <$BUILD/runs) == 2 ]]");
+    world.forge("build app").failure();
+    assert_resumes(&world, "");
+    world.forge("build app --clean").failure();
+    assert_eq!(world.forge("build app").failure().subjects("Building"), ["app"]);
 }
 
 #[test]

@@ -130,10 +130,11 @@ impl Context {
 
     pub fn select_with_variants_in(&self, chosen: Option<&str>, names: &[String]) -> Result<Vec<Selection>> {
         let mut selections = self.select_in(chosen, names, Variants::All)?;
-        let is_varied = |it: &&Target| !it.choices.variant.is_empty() || (chosen.is_none() && it.profile.is_some());
-        let varied = selections.iter().map(|selection| &selection.target).filter(is_varied);
-        let with_matrix: BTreeSet<_> = varied.map(|target| target.name.clone()).collect();
-        selections.extend(self.select_in(chosen, &Vec::from_iter(with_matrix), Variants::Default)?);
+        let is_default = |it: &&Target| it.choices.variant.is_empty() && (chosen.is_some() || it.profile.is_none());
+        let targets = selections.iter().map(|selection| &selection.target);
+        let with_default: BTreeSet<_> = targets.filter(is_default).map(|target| &target.name).collect();
+        let lacking: BTreeSet<_> = names.iter().filter(|name| !with_default.contains(name)).cloned().collect();
+        selections.extend(self.select_in(chosen, &Vec::from_iter(lacking), Variants::Default)?);
         Ok(selections)
     }
 

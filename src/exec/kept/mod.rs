@@ -17,6 +17,8 @@
 //! ```
 
 mod commands;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod ninja;
 mod objects;
 mod paths;

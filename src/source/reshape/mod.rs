@@ -12,6 +12,9 @@ mod select;
 mod tests;
 mod wish;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use patch::fuzz as patch_fuzz;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

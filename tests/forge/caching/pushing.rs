@@ -26,6 +26,15 @@ fn a_build_that_pushes_leaves_no_temporary_files() {
 }
 
 #[test]
+fn a_combination_that_the_matrix_excludes_is_pushed_if_it_was_built() {
+    let team = Team::new();
+    team.recipe("lib", format!("{DICE}\nmatrix = {{ a = [1, 2], b = [1, 2], exclude = [{{ a = 2, b = 2 }}] }}"));
+    let world = team.writer();
+    world.build("lib --with a=2 --with b=2");
+    world.forge("push --with a=2 --with b=2").success().says("Pushed 1 result");
+}
+
+#[test]
 fn a_failed_push_names_what_was_not_saved_and_leaves_the_prefix() {
     let team = Team::new();
     team.recipe("lib", DICE).copier("app", &["lib"]).recipe("unbuilt", DICE);
@@ -60,6 +69,7 @@ fn a_resumed_result_and_what_is_built_on_it_are_pushed_only_on_request() {
     }
     world.forge("push app --resumed").success();
     cached(&team.reader(), "build app");
+    assert_eq!(world.forge("build app --clean").success().subjects("Building"), ["lib"]);
 }
 
 #[test]

@@ -7,6 +7,14 @@ use crate::world::World;
 const BUILD: &str = "build app --platform linux-aarch64";
 
 #[test]
+fn a_test_that_fails_in_a_cross_build_is_told_how_to_be_skipped() {
+    let (world, conditional) = (World::new(), "when.'platform == build_platform'.test");
+    let ran = world.recipe("app", "test.script = 'app'").forge(BUILD).failure().says(conditional);
+    assert!(!ran.stderr.contains("`tools`"), "{}", ran.stderr);
+    world.recipe("app", format!("{conditional}.script = 'app'")).forge(BUILD).success();
+}
+
+#[test]
 fn a_binary_for_another_platform_is_refused_unless_it_is_declared_or_only_copied() {
     let world = World::new();
     world.write("app/a.c", "#include <stdio.h>\nint main(void) { puts(\"\"); }");

@@ -3,6 +3,8 @@
 //! `read` finds each file's [`Change`] among whatever else a patch holds, with `header` for its
 //! names and `hunk` for its lines. `place` edits a file's bytes, and this module the tree.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod header;
 mod hunk;
 mod place;
