@@ -1,8 +1,6 @@
 //! A build copies the paths of what it found into its result: `/forge/machine/bin/sed` into a script,
 //! or the sysroot's `libm.so` into a CMake package. These become what any machine understands.
 
-use memchr::memmem;
-
 use super::MACHINE;
 use crate::binary::scan;
 use crate::exec::ExecError;
@@ -51,14 +49,7 @@ pub(in crate::exec) fn remove(import: &Import, setup: &JobSetup, added: &mut Tre
 /// `machine` ends with a slash. A binary keeps its length.
 fn without_machine(bytes: &[u8], machine: &str) -> Vec<u8> {
     let root = "/".repeat(if bytes.contains(&0) { machine.len() } else { 1 });
-    let (mut edited, mut done) = (Vec::with_capacity(bytes.len()), 0);
-    for at in memmem::find_iter(bytes, machine) {
-        edited.extend(&bytes[done..at]);
-        edited.extend(root.as_bytes());
-        done = at + machine.len();
-    }
-    edited.extend(&bytes[done..]);
-    edited
+    bstr::ByteSlice::replace(bytes, machine, root)
 }
 
 /// A library of the sysroot becomes `-lNAME`, and a directory is that of whichever sysroot comes next: compilers

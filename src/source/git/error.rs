@@ -37,7 +37,7 @@ errors!(
         #[hint("use the address that `git clone` takes")]
         NotSmart,
         #[error("there is no repository at {}", .0.display())]
-        #[hint("check the path; a bundle must be cloned first")]
+        #[hint("check the path; a bundle must be cloned first, and a path in an imported repository cannot leave it")]
         NoRepository(std::path::PathBuf),
         #[error("`{0}` is not on PATH, and forge needs it for this repository")]
         #[hint("install it, or use an https:// address")]
