@@ -10,6 +10,7 @@ use rustix::thread::{CapabilitySet, UnshareFlags};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use super::plan::Plan;
+use super::remedy::MAKE_NAMESPACE;
 use super::request::{Failure, doing};
 use super::{handlers, mounts};
 
@@ -27,10 +28,10 @@ pub(super) enum Side {
 pub(super) fn enter(plan: &Plan, directory: &Path) -> Result<Side, Failure> {
     if !plan.handlers.is_empty() {
         // Only a namespace's root may register them, and the builder's has none.
-        doing("make a user namespace", become_user(0, UnshareFlags::NEWNS))?;
+        doing(MAKE_NAMESPACE, become_user(0, UnshareFlags::NEWNS))?;
         doing("register its handlers of scripts", handlers::register(&plan.handlers))?;
     }
-    doing("make a user namespace", unshare(plan))?;
+    doing(MAKE_NAMESPACE, unshare(plan))?;
     let (lifeline, far_end) = doing("start its first process", UnixStream::pair())?;
     if let Some(first) = doing("start its first process", fork())? {
         return Ok(Side::Outside { first, lifeline });

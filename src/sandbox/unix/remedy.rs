@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+pub(super) const MAKE_NAMESPACE: &str = "make a user namespace";
 const ALLOW_IN_APPARMOR: &str = "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`";
 
 pub(super) fn for_this_machine(action: &str, cause: &io::Error) -> String {
@@ -13,6 +14,9 @@ pub(super) fn for_this_machine(action: &str, cause: &io::Error) -> String {
              or set FORGE_STORE to a directory of root's own",
             closed.display()
         ),
+        None if action == MAKE_NAMESPACE && cause.kind() == io::ErrorKind::InvalidInput => {
+            "this kernel has no user namespaces, or forge is running under an emulator such as qemu-user".to_owned()
+        }
         None => remedy(cause, Path::new("/")),
     }
 }
