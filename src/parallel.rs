@@ -2,9 +2,15 @@
 //! goes to rayon, whose few threads must never block.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::mpsc;
+use std::sync::{LazyLock, mpsc};
 
 use rayon::prelude::*;
+
+/// How many threads are worth starting for work that computes.
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
 
 /// Applies `work` to the items on up to `width` threads, and keeps their order.
 pub fn map<T: Sync, R: Send>(items: &[T], width: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {

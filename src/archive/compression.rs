@@ -195,7 +195,7 @@ impl<R: BufRead> Read for Xz<R> {
 }
 
 fn xz_stream(threads: Option<&XzThreads>) -> Result<Stream, liblzma::stream::Error> {
-    let count = stream::cores().min(XZ_MAX_THREADS);
+    let count = crate::parallel::cores().min(XZ_MAX_THREADS);
     match threads {
         None => Stream::new_stream_decoder(MAX_WINDOW_BYTES, 0),
         Some(_) => MtStreamBuilder::new()
@@ -217,7 +217,8 @@ impl XzThreads {
     fn claim(head: &[u8]) -> Option<Self> {
         // Compressors cut blocks at a round size; a first block of any other size is the only one.
         let several_blocks = first_block_size(head)?.is_multiple_of(64 << 10);
-        (several_blocks && stream::cores() > 1 && !XZ_THREADS_TAKEN.swap(true, Ordering::Acquire)).then(|| Self)
+        (several_blocks && crate::parallel::cores() > 1 && !XZ_THREADS_TAKEN.swap(true, Ordering::Acquire))
+            .then(|| Self)
     }
 }
 

@@ -140,10 +140,3 @@ impl Read for Ahead {
         self.chunk.read(buffer)
     }
 }
-
-/// How many threads are worth starting for work that computes.
-pub(super) fn cores() -> usize {
-    static CORES: std::sync::LazyLock<usize> =
-        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
-}

@@ -195,7 +195,7 @@ pub fn main() -> ExitCode {
 /// blocks into those heaps, and xz's would then be held in each.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn share_freed_memory() {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = crate::parallel::cores();
     let heaps = cores.min(16) as libc::c_int;
     for (setting, value) in [
         (libc::M_ARENA_MAX, heaps),

@@ -151,7 +151,7 @@ fn last_uses(cache: &CompilerCache) -> HashMap<TreePath, SystemTime> {
 
 /// Slurm may give a job a part of a node without binding it to that part.
 fn jobs(order: &Order, env: &Environment) -> usize {
-    let processors = std::thread::available_parallelism().map_or(1, usize::from);
+    let processors = crate::parallel::cores();
     let allotted = env.get("SLURM_CPUS_ON_NODE").and_then(|count| count.parse().ok()).unwrap_or(processors);
     let jobs = order.jobs.map_or(processors.min(allotted), usize::from);
     jobs.min(Budget::new(jobs, host::memory).jobs_in_memory(order.memory_per_job, 0)).max(1)

@@ -8,7 +8,7 @@ use std::thread::{Scope, ScopedJoinHandle};
 
 use parking_lot::Mutex;
 
-use crate::archive::{Fault, stream};
+use crate::archive::Fault;
 use crate::store::{Import, StoreError};
 use crate::tree::{File, Mode};
 
@@ -74,7 +74,7 @@ impl<'scope, 'env> Writers<'scope, 'env> {
     }
 
     fn start(&mut self) -> Result<SyncSender<Batch>, StoreError> {
-        let count = stream::cores().min(MAX_THREADS);
+        let count = crate::parallel::cores().min(MAX_THREADS);
         let (queue, batches) = sync_channel(count);
         let batches = Arc::new(Mutex::new(batches));
         for _ in 0..count {

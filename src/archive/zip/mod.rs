@@ -103,7 +103,7 @@ fn extract<R: Read + Seek + Clone + Send + Sync>(
     order.sort_by_key(|entry| Reverse(entry.size.max(LARGE_BYTES)));
     let (large, small) = order.split_at(order.partition_point(|entry| entry.size > LARGE_BYTES));
     let batches: Vec<_> = large.chunks(1).chain(small.chunks(BATCH_ENTRIES)).collect();
-    let extracted = parallel::try_map(&batches, stream::cores().min(MAX_THREADS), |batch| {
+    let extracted = parallel::try_map(&batches, crate::parallel::cores().min(MAX_THREADS), |batch| {
         let mut archive = archive.clone();
         let extract = |listed: &&Listed| match decode(import, &mut archive, listed) {
             Ok(entry) => Ok((listed.index, Member { path: listed.path.clone(), kind: MemberKind::Entry(entry) })),

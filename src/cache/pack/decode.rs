@@ -1,8 +1,10 @@
-//! Reads a pack into the store. Parts are fetched ahead, side by side, and read in order; their
-//! frames decode on all cores. Nothing is committed unless every file has matched the manifest.
+//! Reads a pack into the store. Parts are fetched ahead, side by side, and read in order, those
+//! of large files beside those of small ones; their frames decode on all cores.
+//! Nothing is committed unless every file has matched the manifest.
 
 use std::collections::{HashSet, VecDeque};
 use std::io::{self, Read, Write};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{Scope, ScopedJoinHandle};
 
@@ -44,33 +46,39 @@ pub fn decode<'a>(
     let bytes: u64 = missing.iter().map(|file| file.size).sum();
     let _room = store.require_room(format_args!("the cached result {}", head.id.tree.short()), bytes)?;
     let is_needed = |frame: &Frame| frame.files().iter().any(|file| missing.contains(file));
-    let needed = layout.frames.iter().filter(|frame| is_needed(frame));
-    progress.set_total(needed.clone().map(Frame::bytes).sum());
+    progress.set_total(layout.frames.iter().filter(|frame| is_needed(frame)).map(Frame::bytes).sum());
     let later = (1..layout.part_count()).filter(|&index| layout.frames_of(index).iter().any(is_needed));
 
-    let abandoned = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        let mut feed = Feed {
-            ahead: Ahead {
-                scope,
-                source,
-                abandoned: &abandoned,
-                waiting: later.map(|index| PartId { tree: head.id.tree, index }).collect(),
-                started: VecDeque::new(),
-            },
-            layout: &layout,
-            frames: layout.frames_of(0).iter(),
-            part: Some(head),
-        };
-        let mut relay = Relay::new(None);
-        let next = || {
-            let job = feed.next(&is_needed, workers)?;
-            Ok(job.map(|job| (matches!(job.frame, Frame::Piece { .. }).then(|| relay.next_turn()), job)))
-        };
-        let width = needed.count().clamp(1, workers.width());
-        let work = |(turn, job)| write_frame(&import, &missing, job, turn, progress);
-        workers::drain(width, next, work).inspect_err(|_| abandoned.store(true, Ordering::Relaxed))
-    })?;
+    let (of_large, of_small): (Vec<_>, Vec<_>) =
+        later.partition(|&index| matches!(layout.frames_of(index), [Frame::Piece { .. }, ..]));
+
+    let (id, abandoned, failure) = (head.id.tree, AtomicBool::new(false), OnceLock::new());
+    let read = |first: Option<PartReader<Body<'a>>>, later: &[u32]| {
+        let frames = first.as_ref().map_or(&[][..], |part| layout.frames_of(part.id.index));
+        let all = frames.iter().chain(later.iter().flat_map(|&index| layout.frames_of(index)));
+        let width = all.filter(|frame| is_needed(frame)).count().clamp(1, workers.width());
+        std::thread::scope(|scope| {
+            let waiting = later.iter().map(|&index| PartId { tree: id, index }).collect();
+            let ahead = Ahead { scope, source, abandoned: &abandoned, waiting, started: VecDeque::new() };
+            let (mut feed, mut relay) =
+                (Feed { ahead, layout: &layout, frames: frames.iter(), part: first }, Relay::new(None));
+            let next = || {
+                let job = if abandoned.load(Ordering::Relaxed) { None } else { feed.next(&is_needed, workers)? };
+                Ok(job.map(|job| (matches!(job.frame, Frame::Piece { .. }).then(|| relay.next_turn()), job)))
+            };
+            let work = |(turn, job)| write_frame(&import, &missing, job, turn, progress);
+            if let Err(error) = workers::drain(width, next, work) {
+                // The first is the cause, and any other may come of giving up.
+                failure.get_or_init(|| error);
+                abandoned.store(true, Ordering::Relaxed);
+            }
+        });
+    };
+    read(Some(head), &[]);
+    // One thread at a time writes a large file, so small ones keep the other cores busy meanwhile.
+    let lanes = Vec::from_iter([of_large, of_small].into_iter().filter(|lane| !lane.is_empty()));
+    parallel::map(&lanes, lanes.len(), |lane| read(None, lane));
+    failure.into_inner().map_or(Ok(()), Err)?;
     Ok(import.commit(tree)?)
 }
 
@@ -161,7 +169,13 @@ impl<'scope, 'env, 'a: 'scope> Feed<'scope, 'env, 'a> {
         is_needed: &dyn Fn(&Frame) -> bool,
         workers: &'env Workers,
     ) -> Result<Option<Job<'env>>, CacheError> {
-        while let Some(part) = &mut self.part {
+        loop {
+            let Some(part) = &mut self.part else {
+                let Some(part) = self.ahead.next()? else { return Ok(None) };
+                part.expect_parts(self.layout.part_count())?;
+                (self.frames, self.part) = (self.layout.frames_of(part.id.index).iter(), Some(part));
+                continue;
+            };
             match self.frames.next() {
                 Some(frame) if is_needed(frame) => {
                     let mut workspace = workers.workspace();
@@ -169,17 +183,9 @@ impl<'scope, 'env, 'a: 'scope> Feed<'scope, 'env, 'a> {
                     return Ok(Some(Job { part: part.id, frame, workspace }));
                 }
                 Some(_) => part.skip_section()?,
-                None => {
-                    self.part.take().map(PartReader::finish).transpose()?;
-                    self.part = self.ahead.next()?;
-                    if let Some(part) = &self.part {
-                        part.expect_parts(self.layout.part_count())?;
-                        self.frames = self.layout.frames_of(part.id.index).iter();
-                    }
-                }
+                None => drop(self.part.take().map(PartReader::finish).transpose()?),
             }
         }
-        Ok(None)
     }
 }
 

@@ -16,8 +16,8 @@ use super::layout::FRAME_BYTES;
 use crate::cache::CacheError;
 use crate::parallel::{self, Permit, Semaphore};
 
-/// Each takes about 12 MB, and 18 MB for contents that do not compress.
-const MAX_WORKSPACES: usize = 10;
+/// A workspace takes about 12 MB, and 18 MB for contents that do not compress.
+const MAX_WIDTH: usize = 9;
 
 pub struct Workers {
     width: usize,
@@ -48,8 +48,9 @@ impl Drop for Workspace<'_> {
 impl Default for Workers {
     fn default() -> Self {
         // One more than the cores, for the frame that is waiting for the disk or for its turn.
-        let width = MAX_WORKSPACES.min(std::thread::available_parallelism().map_or(1, usize::from) + 1);
-        Self { width, places: Semaphore::new(width), idle: Mutex::default() }
+        let width = MAX_WIDTH.min(parallel::cores() + 1);
+        // The rest are for small files, while the pieces of a large one wait for their turns.
+        Self { width, places: Semaphore::new(width + 2), idle: Mutex::default() }
     }
 }
 

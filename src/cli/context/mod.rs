@@ -88,7 +88,7 @@ impl Context {
     }
 
     pub fn settings(&self) -> Settings {
-        let processors = || std::thread::available_parallelism().map_or(1, usize::from);
+        let processors = crate::parallel::cores;
         Settings {
             jobs: self.global.jobs.map_or_else(processors, usize::from),
             after_failure: AfterFailure::Stop,

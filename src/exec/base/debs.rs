@@ -130,7 +130,7 @@ fn seed(store: &Store, platform: Platform, debs: &[Deb], files: &Tree) -> Result
         let file = files.get(&deb.file).and_then(Entry::as_file).ok_or_else(|| DebsError::Absent(deb.file.clone()))?;
         Ok::<_, DebsError>(archive::unpack_file(&import, &store.path_of(file), &deb.file)?)
     };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = crate::parallel::cores();
     for (deb, unpacked) in essential.iter().zip(parallel::try_map(&essential, cores.min(8), unpack)?) {
         let misfit = |cause| DebsError::Layout { package: deb.name.clone(), cause };
         archive::install(&mut root, &unpacked.tree).map_err(misfit)?;
