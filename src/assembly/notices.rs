@@ -52,7 +52,10 @@ pub(super) fn shelve_licences(name: &str, tree: &Tree) -> Result<Option<Tree>, T
     for (path, entry) in notices {
         let place = shelf.join(free_name(path.as_str()))?;
         shelved.remove(&path);
-        shelved.insert(place.clone(), entry)?;
+        // Any file there has the same text, and may be what this links to.
+        if tree.get(&place).and_then(Entry::as_file).is_none() {
+            shelved.insert(place.clone(), entry)?;
+        }
         places.insert(path, place);
     }
     // A link that has moved, or that led through a notice, must lead to the same file.
@@ -109,6 +112,8 @@ mod tests {
         assert_eq!(shelf(&["LICENSE = top"], "LICENSE -> ../../../LICENSE"), tree(&["LICENSE = top"]));
         let linked = shelf(&["LICENSE = top"], "COPYING -> ../../../LICENSE");
         assert_eq!(linked, tree(&["LICENSE = top", "COPYING -> LICENSE"]));
+        let back = shelf(&["COPYING -> LICENSE", "LICENSE -> share/licenses/x/COPYING"], "COPYING = own");
+        assert_eq!(back, tree(&["COPYING = own"]));
         let chain = shelf(&["COPYING -> LICENSE", "LICENSE -> doc/MIT", "doc/MIT = m"], "own = o");
         assert_eq!(chain, tree(&["own = o", "COPYING -> ../../../doc/MIT"]));
     }

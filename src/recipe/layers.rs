@@ -7,7 +7,7 @@ use toml::Spanned;
 use toml::de::{DeArray, DeString, DeTable, DeValue};
 
 use super::keys::{FIXED, INCIDENTAL, Keys};
-use crate::document::{Diagnostic, Document};
+use crate::document::{Diagnostic, Document, Span};
 use crate::report::message;
 use crate::source::SourceTable;
 
@@ -99,6 +99,12 @@ pub(super) fn is_same(one: &DeValue, other: &DeValue) -> bool {
         hasher.finalize()
     });
     one == other
+}
+
+/// Whether the value that is written at `span` is still anywhere in `table`.
+pub(super) fn has_value_at(table: &DeTable, span: &Span) -> bool {
+    let mut values = table.values().flat_map(|it| it.get_ref().as_array().into_iter().flatten().chain([it]));
+    values.any(|it| it.span() == *span || it.get_ref().as_table().is_some_and(|table| has_value_at(table, span)))
 }
 
 fn wrap_lone_values(table: &mut DeTable, keys: Keys) {

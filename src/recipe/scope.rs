@@ -127,33 +127,63 @@ impl<'a> Scope<'a> {
         Ok(Some(rendered))
     }
 
-    /// Keys are rendered in each layer, so that a later one replaces what it means to.
-    pub fn render_keys<'i>(&self, table: DeTable<'i>) -> Result<DeTable<'i>, Diagnostic> {
+    /// Lays `layers` over each other, and renders them. Keys come first, so that a later layer replaces what it means to.
+    pub fn render_layers<'i>(&self, layers: Vec<DeTable<'i>>) -> Result<DeTable<'i>, Diagnostic> {
+        let (mut merged, mut clashes) = (DeTable::new(), Vec::new());
+        for layer in layers {
+            layers::merge(&mut merged, self.render_keys(layer, Keys::Forge, &mut clashes)?);
+        }
+        if let Some((key, _)) = clashes.iter().find(|(_, value)| layers::has_value_at(&merged, value)) {
+            let message = message!("two keys of this table become `{key}`, and their values differ");
+            return Err(self.document.error(key.span(), message.hint("rename one, or move it to a [when] table")));
+        }
+        // It may be made from an earlier layer's, and so must be rendered only once.
+        let version = merged.remove_entry("version").map(|(key, mut value)| {
+            if let (DeValue::String(text), Some(learnt)) = (value.get_mut(), self.names.get("version")) {
+                *text = learnt.to_string().into();
+            }
+            (key, value)
+        });
+        self.render_values(&mut merged, Keys::Forge)?;
+        merged.extend(version);
+        Ok(merged)
+    }
+
+    /// Adds to `clashes` each key that displaces another with a different value, and where its own value is.
+    fn render_keys<'i>(
+        &self,
+        table: DeTable<'i>,
+        keys: Keys,
+        clashes: &mut Vec<(Key<'i>, Span)>,
+    ) -> Result<DeTable<'i>, Diagnostic> {
         let mut rendered = DeTable::new();
         for (mut key, mut value) in table {
-            self.render_keys_in(value.get_mut())?;
+            let inside = keys.inside(key.get_ref());
+            let items: Vec<_> = match value.get_mut() {
+                DeValue::Array(items) => items.iter_mut().map(Spanned::get_mut).collect(),
+                other => vec![other],
+            };
+            for item in items {
+                if let DeValue::Table(table) = item {
+                    *table = self.render_keys(std::mem::take(table), inside, clashes)?;
+                }
+            }
             if let Some(name) = self.render(key.get_ref(), key.span())? {
                 *key.get_mut() = name.into();
             }
-            if rendered.get(&key).is_some_and(|other| !layers::is_same(other.get_ref(), value.get_ref())) {
-                let message = message!("two keys of this table become `{key}`, and their values differ");
-                return Err(self.document.error(key.span(), message.hint("rename one, or move it to a [when] table")));
+            if let Some(other) = rendered.get(&key) {
+                let mut both = [other.clone(), value.clone()];
+                let are_rendered = both.iter_mut().all(|it| self.render_value(it, inside).is_ok());
+                if !are_rendered || !layers::is_same(both[0].get_ref(), both[1].get_ref()) {
+                    clashes.push((key.clone(), value.span()));
+                }
             }
             rendered.insert(key, value);
         }
         Ok(rendered)
     }
 
-    fn render_keys_in(&self, value: &mut DeValue) -> Result<(), Diagnostic> {
-        match value {
-            DeValue::Table(table) => *table = self.render_keys(std::mem::take(table))?,
-            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.render_keys_in(item.get_mut()))?,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    pub fn render_values(&self, table: &mut DeTable, keys: Keys) -> Result<(), Diagnostic> {
+    fn render_values(&self, table: &mut DeTable, keys: Keys) -> Result<(), Diagnostic> {
         let mut entries = table.iter_mut().filter(|(key, _)| !keys.is_script(key.get_ref()));
         entries.try_for_each(|(key, value)| self.render_value(value, keys.inside(key.get_ref())))
     }

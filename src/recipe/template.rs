@@ -10,7 +10,7 @@ use toml::Spanned;
 use toml::de::DeTable;
 
 use super::extends::{self, Reader};
-use super::keys::{FIXED, Keys};
+use super::keys::FIXED;
 use super::layers::{self, Layers};
 use super::matrix::{Matrix, MatrixTable};
 use super::scope::{Places, Scope, may_have_templates};
@@ -152,12 +152,8 @@ impl Template {
                 self.check_keys(changes)?;
             }
         }
-        let mut merged = DeTable::new();
-        for mut table in tables {
-            FIXED.into_iter().for_each(|key| drop(table.remove(key)));
-            layers::merge(&mut merged, scope.render_keys(table)?);
-        }
-        scope.render_values(&mut merged, Keys::Forge).map(|()| merged)
+        tables.iter_mut().for_each(|table| FIXED.into_iter().for_each(|key| drop(table.remove(key))));
+        scope.render_layers(tables)
     }
 
     /// A misspelt key is an error on every platform, not only where its condition holds.

@@ -86,11 +86,22 @@ fn a_name_that_the_user_chose_never_means_what_forge_s_key_does() {
 }
 
 #[test]
+fn a_version_may_be_made_from_an_earlier_one() {
+    let text =
+        "version = '1'\nexport.env.V = '{{ version }}'\nwhen.true.version = '{{ version }}-cu'\nwhen.1.needs = []";
+    let recipe = recipe(text, &[]);
+    assert_eq!((recipe.label(), &*recipe.export.env["V"]), ("a 1-cu".to_owned(), "1-cu"));
+}
+
+#[test]
 fn two_keys_that_render_alike_must_agree() {
     let text = |value| format!("options.name = 'A'\nexport.env = {{ A = 'one', '{{{{ name }}}}' = '{value}' }}");
     assert_eq!(recipe(&text("one"), &[]).export.env.len(), 1);
     let error = error(&[("a", &text("two"))]);
     assert!(error.contains("two keys of this table become `A`"), "{error}");
+    let alike = "options = { a = 'x', b = 'x' }\nexport.env = { '{{ a }}' = '{{ a }}', '{{ b }}' = '{{ b }}' }";
+    assert_eq!(recipe(alike, &[]).export.env["x"], "x");
+    assert_eq!(recipe(&(text("two") + "\nwhen.true.export.env.A = 'mine'"), &[]).export.env["A"], "mine");
     for [first, later] in [["A", "'{{ name }}'"], ["'{{ name }}'", "A"]] {
         let text = format!("options.name = 'A'\nexport.env.{first} = 'one'\nwhen.true.export.env.{later} = 'two'");
         assert_eq!(recipe(&text, &[]).export.env["A"], "two");
