@@ -66,7 +66,7 @@ errors!(
     pub enum PrefixError {
         #[error("{} exists, and is not a prefix that forge made",
             .0.display())]
-        #[hint("remove it if you do not need it, or give --prefix a new or empty directory")]
+        #[hint("give --prefix a new or empty directory")]
         NotOurs(PathBuf),
         #[error("{} is in use, so it stays as it was",
             path.display())]
