@@ -45,40 +45,10 @@ pub fn decode<'a>(
     let missing = missing_files(&import, &layout);
     let bytes: u64 = missing.iter().map(|file| file.size).sum();
     let _room = store.require_room(format_args!("the cached result {}", head.id.tree.short()), bytes)?;
-    let is_needed = |frame: &Frame| frame.files().iter().any(|file| missing.contains(file));
-    progress.set_total(layout.frames.iter().filter(|frame| is_needed(frame)).map(Frame::bytes).sum());
-    let later = (1..layout.part_count()).filter(|&index| layout.frames_of(index).iter().any(is_needed));
-
-    let (of_large, of_small): (Vec<_>, Vec<_>) =
-        later.partition(|&index| matches!(layout.frames_of(index), [Frame::Piece { .. }, ..]));
-
-    let (id, abandoned, failure) = (head.id.tree, AtomicBool::new(false), OnceLock::new());
-    let read = |first: Option<PartReader<Body<'a>>>, later: &[u32]| {
-        let frames = first.as_ref().map_or(&[][..], |part| layout.frames_of(part.id.index));
-        let all = frames.iter().chain(later.iter().flat_map(|&index| layout.frames_of(index)));
-        let width = all.filter(|frame| is_needed(frame)).count().clamp(1, workers.width());
-        std::thread::scope(|scope| {
-            let waiting = later.iter().map(|&index| PartId { tree: id, index }).collect();
-            let ahead = Ahead { scope, source, abandoned: &abandoned, waiting, started: VecDeque::new() };
-            let (mut feed, mut relay) =
-                (Feed { ahead, layout: &layout, frames: frames.iter(), part: first }, Relay::new(None));
-            let next = || {
-                let job = if abandoned.load(Ordering::Relaxed) { None } else { feed.next(&is_needed, workers)? };
-                Ok(job.map(|job| (matches!(job.frame, Frame::Piece { .. }).then(|| relay.next_turn()), job)))
-            };
-            let work = |(turn, job)| write_frame(&import, &missing, job, turn, progress);
-            if let Err(error) = workers::drain(width, next, work) {
-                // The first is the cause, and any other may come of giving up.
-                failure.get_or_init(|| error);
-                abandoned.store(true, Ordering::Relaxed);
-            }
-        });
-    };
-    read(Some(head), &[]);
-    // One thread at a time writes a large file, so small ones keep the other cores busy meanwhile.
-    let lanes = Vec::from_iter([of_large, of_small].into_iter().filter(|lane| !lane.is_empty()));
-    parallel::map(&lanes, lanes.len(), |lane| read(None, lane));
-    failure.into_inner().map_or(Ok(()), Err)?;
+    let (abandoned, failure) = Default::default();
+    let restore =
+        Restore { tree: head.id.tree, layout, import: &import, missing, source, workers, progress, abandoned, failure };
+    restore.read_all(head)?;
     Ok(import.commit(tree)?)
 }
 
@@ -121,37 +91,94 @@ struct Job<'a> {
     workspace: Workspace<'a>,
 }
 
-/// A split file's pieces have a `turn`, in which they pass its writer on.
-fn write_frame<'a>(
-    import: &'a Import<'a>,
-    missing: &HashSet<File>,
-    Job { part, frame, mut workspace }: Job<'_>,
-    turn: Option<Turn<Option<FileWriter<'a>>>>,
-    progress: &dyn Progress,
-) -> Result<(), CacheError> {
-    let require = |right: bool| if right { Ok(()) } else { Err(part.damaged(WRONG_CONTENTS)) };
-    require(workspace.buffers.decompress(frame.bytes()))?;
-    let mut rest = &workspace.buffers.plain[..];
-    if let (Frame::Piece { file, offset }, Some(turn)) = (frame, turn) {
-        turn.take(|slot| {
-            let mut writer = slot.take().map_or_else(|| import.writer(), Ok)?;
-            writer.write_all(rest).map_err(CacheError::in_store)?;
-            if offset + frame.bytes() == file.size {
-                return require(writer.finish(file.mode)? == *file);
+/// What the threads that read one pack share.
+struct Restore<'r, 'a> {
+    tree: TreeId,
+    layout: Layout,
+    import: &'r Import<'r>,
+    missing: HashSet<File>,
+    source: &'a dyn Source,
+    workers: &'r Workers,
+    progress: &'r dyn Progress,
+    abandoned: AtomicBool,
+    /// The first is the cause, and any other may come of giving up.
+    failure: OnceLock<CacheError>,
+}
+
+impl<'r, 'a> Restore<'r, 'a> {
+    fn is_needed(&self, frame: &Frame) -> bool {
+        frame.files().iter().any(|file| self.missing.contains(file))
+    }
+
+    fn needed_in(&self, part: u32) -> impl Iterator<Item = &Frame> {
+        self.layout.frames_of(part).iter().filter(|frame| self.is_needed(frame))
+    }
+
+    fn read_all(self, head: PartReader<Body<'a>>) -> Result<(), CacheError> {
+        let parts = 0..self.layout.part_count();
+        self.progress.set_total(parts.clone().flat_map(|part| self.needed_in(part)).map(Frame::bytes).sum());
+        self.read_lane(&[0], Some(head));
+        // One thread at a time writes a large file, so small ones keep the other cores busy meanwhile.
+        let (of_large, of_small): (Vec<_>, Vec<_>) = parts
+            .skip(1)
+            .filter(|&part| self.needed_in(part).next().is_some())
+            .partition(|&part| matches!(self.layout.frames_of(part), [Frame::Piece { .. }, ..]));
+        let lanes = Vec::from_iter([of_large, of_small].into_iter().filter(|lane| !lane.is_empty()));
+        parallel::map(&lanes, lanes.len(), |lane| self.read_lane(lane, None));
+        self.failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// Reads `parts` in order. The first may be `open` already.
+    fn read_lane(&self, parts: &[u32], open: Option<PartReader<Body<'a>>>) {
+        let width = parts.iter().flat_map(|&part| self.needed_in(part)).take(self.workers.width()).count().max(1);
+        let unopened = parts.iter().skip(open.iter().len());
+        let waiting = unopened.map(|&index| PartId { tree: self.tree, index }).collect();
+        std::thread::scope(|scope| {
+            let (source, abandoned, layout) = (self.source, &self.abandoned, &self.layout);
+            let ahead = Ahead { scope, source, abandoned, waiting, started: VecDeque::new() };
+            let frames = open.as_ref().map_or(&[][..], |part| layout.frames_of(part.id.index)).iter();
+            let (mut feed, mut relay) = (Feed { ahead, layout, frames, part: open }, Relay::new(None));
+            let next = || {
+                if abandoned.load(Ordering::Relaxed) {
+                    return Ok(None);
+                }
+                let job = feed.next(&|frame| self.is_needed(frame), self.workers)?;
+                Ok(job.map(|job| (matches!(job.frame, Frame::Piece { .. }).then(|| relay.next_turn()), job)))
+            };
+            if let Err(error) = workers::drain(width, next, |(turn, job)| self.write_frame(job, turn)) {
+                self.failure.get_or_init(|| error);
+                abandoned.store(true, Ordering::Relaxed);
             }
-            *slot = Some(writer);
-            Ok(())
-        })?;
-    } else {
-        for file in frame.files() {
-            let contents = rest.split_off(..file.size as usize).expect("a group is as long as its files");
-            if missing.contains(file) {
-                require(import.add_bytes(contents, file.mode)? == *file)?;
+        });
+    }
+
+    /// A split file's pieces have a `turn`, in which they pass its writer on.
+    fn write_frame(&self, job: Job<'_>, turn: Option<Turn<Option<FileWriter<'r>>>>) -> Result<(), CacheError> {
+        let Job { part, frame, mut workspace } = job;
+        let require = |right: bool| if right { Ok(()) } else { Err(part.damaged(WRONG_CONTENTS)) };
+        require(workspace.buffers.decompress(frame.bytes()))?;
+        let mut rest = &workspace.buffers.plain[..];
+        if let (Frame::Piece { file, offset }, Some(turn)) = (frame, turn) {
+            turn.take(|slot| {
+                let mut writer = slot.take().map_or_else(|| self.import.writer(), Ok)?;
+                writer.write_all(rest).map_err(CacheError::in_store)?;
+                if offset + frame.bytes() == file.size {
+                    return require(writer.finish(file.mode)? == *file);
+                }
+                *slot = Some(writer);
+                Ok(())
+            })?;
+        } else {
+            for file in frame.files() {
+                let contents = rest.split_off(..file.size as usize).expect("a group is as long as its files");
+                if self.missing.contains(file) {
+                    require(self.import.add_bytes(contents, file.mode)? == *file)?;
+                }
             }
         }
+        self.progress.advance(frame.bytes());
+        Ok(())
     }
-    progress.advance(frame.bytes());
-    Ok(())
 }
 
 /// The pack's frames, in order.
