@@ -35,7 +35,7 @@ pub use response::{Response, header_text};
 pub use upload::{Upload, upload_body};
 
 use crate::environment::Environment;
-use crate::parallel::{Permit, Semaphore};
+use crate::parallel::{self, Permit, Semaphore};
 use crate::report::{AnyError, Message, Reporter, Silent, errors};
 
 /// How many downloads run at once.
@@ -141,12 +141,14 @@ struct Shared {
     clients: client::Clients,
     logins: credentials::Logins,
     slots: Semaphore,
+    local_slots: Semaphore,
 }
 
 impl Net {
     pub fn new(env: &Environment, mirrors: Mirrors, connectivity: Connectivity) -> Self {
         let (clients, logins) = (client::Clients::new(env), credentials::Logins::new(env));
-        let shared = Arc::new(Shared { mirrors, connectivity, clients, logins, slots: Semaphore::new(DOWNLOADS) });
+        let (slots, local_slots) = (Semaphore::new(DOWNLOADS), Semaphore::new(parallel::cores() + 1));
+        let shared = Arc::new(Shared { mirrors, connectivity, clients, logins, slots, local_slots });
         Self { shared, servers: Arc::default(), reporter: Arc::new(Silent), usual_min_speed: MIN_SPEED }
     }
 
@@ -207,6 +209,12 @@ impl Net {
     /// Waits for a turn to download. Whoever holds one must not ask for another.
     pub fn slot(&self) -> Permit<'_> {
         self.shared.slots.acquire()
+    }
+
+    /// A further turn, if `url` or its mirror is a file here. Only the processor holds that up, and with fewer at
+    /// once, no large one is left to finish alone.
+    pub fn local_slot(&self, url: &str) -> Option<Permit<'_>> {
+        self.mirrored(url).starts_with("file:").then(|| self.shared.local_slots.acquire())
     }
 
     /// The bytes at `url` or at its mirror. A `file://` URL works offline too.

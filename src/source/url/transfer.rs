@@ -4,13 +4,11 @@
 //! fact stays with the files, in the store and in every cache. A deb's control file lies beside it.
 
 use std::io::Read;
-use std::sync::LazyLock;
 
 use super::{Authority, Fetched, UrlError};
 use crate::archive::{self, ArchiveError, Fault, Format};
 use crate::digest::{Algorithm, Checksum, ChecksumReader, Fields};
 use crate::net::{NetError, public_url};
-use crate::parallel::{self, Semaphore};
 use crate::report::{Message, ProgressReader, Unit, message};
 use crate::source::{Download, Fetcher, Handling};
 use crate::store::{Contents, Import, Need, StoreError};
@@ -109,9 +107,7 @@ impl Transfer<'_> {
         url: &str,
         pinned: Option<&Checksum>,
     ) -> Result<(Tree, Checksum), UrlError> {
-        // Only the processor holds a local file up. With fewer at once, no large one is left to finish alone.
-        static LOCAL: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(parallel::cores() + 1));
-        let _turn = url.starts_with("file:").then(|| LOCAL.acquire());
+        let _turn = fetcher.net.local_slot(url);
         let body = fetcher.net.open(url)?;
         let url = public_url(url);
         let name = self.file_name().map_or_else(|| url.clone(), |name| name.to_string());
