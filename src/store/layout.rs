@@ -51,9 +51,6 @@ impl Layout {
         }
         // Each time, because a copy by git or by a CI system drops those that are empty.
         DIRECTORIES.iter().try_for_each(|name| fs_err::create_dir_all(layout.root.join(name)))?;
-        if found.is_empty() {
-            ["builds", "tmp"].iter().for_each(|name| disk::spread_below(&layout.root.join(name)));
-        }
         Ok((layout, found.is_empty()))
     }
 

@@ -94,16 +94,6 @@ pub fn open_to_all(directory: &Path) -> io::Result<()> {
     fs_err::set_permissions(directory, PermissionsExt::from_mode(0o755))
 }
 
-/// Tells ext4 that the directories to be made in this one are unrelated. Each then gets its inodes elsewhere, and
-/// no new file searches through those that the last build has just freed.
-pub fn spread_below(directory: &Path) {
-    if let Ok(directory) = std::fs::File::open(directory)
-        && let Ok(flags) = rustix::fs::ioctl_getflags(&directory)
-    {
-        rustix::fs::ioctl_setflags(&directory, flags | rustix::fs::IFlags::TOPDIR).ok();
-    }
-}
-
 /// Called on new files before they get their names. Here [`Volume::sync`] sees to them.
 pub fn flush(_: impl Iterator<Item = PathBuf>) -> io::Result<()> {
     Ok(())

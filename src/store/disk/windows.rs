@@ -100,8 +100,6 @@ pub fn flush(files: impl Iterator<Item = PathBuf>) -> io::Result<()> {
     crate::parallel::try_map(&Vec::from_iter(files), FLUSHES_AT_ONCE, flush).map(drop)
 }
 
-pub fn spread_below(_: &Path) {}
-
 pub fn start_writing(_: &fs_err::File) -> bool {
     false
 }
