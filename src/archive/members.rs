@@ -35,11 +35,8 @@ pub(super) fn assemble(members: Vec<Member>) -> Result<Tree, Fault> {
 
 /// Where `path` lies, once the symlinks among its parents are followed.
 fn place(tree: &Tree, path: TreePath) -> Result<TreePath, Fault> {
-    if tree.get(path.parent_str()) == Some(&Entry::Directory) {
-        return Ok(path);
-    }
-    if let Some(parent) = tree.resolve(path.parent_str(), Links::Contained) {
-        return Ok(parent.join(path.file_name())?);
+    if let Some(place) = tree.locate(&path, Links::Contained) {
+        return Ok(place?);
     }
     let mut parent = path.parent();
     while tree.resolve(parent.parent_str(), Links::Contained).is_none() {

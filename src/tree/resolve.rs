@@ -1,6 +1,6 @@
 //! Following symlinks inside a tree, as the kernel would on disk.
 
-use super::{Entry, File, Tree, TreePath};
+use super::{Entry, File, Tree, TreeError, TreePath};
 
 /// The kernel's limit on the links in one lookup.
 const MAX_LINKS: usize = 40;
@@ -45,6 +45,14 @@ impl Tree {
                 }
             }
         }
+    }
+
+    /// Where an entry made at `path` would lie: only its parents' symlinks are followed. `None` if they lead nowhere.
+    pub fn locate(&self, path: &TreePath, links: Links) -> Option<Result<TreePath, TreeError>> {
+        if self.get(path.parent_str()) == Some(&Entry::Directory) {
+            return Some(Ok(path.clone()));
+        }
+        Some(self.resolve(path.parent_str(), links)?.join(path.file_name()))
     }
 
     /// The entry that opening `path` would reach, which is never a symlink.

@@ -108,6 +108,9 @@ fn absolute_links_resolve_only_in_a_root_file_system() {
     let image = tree(&["usr/cuda -> /etc/cuda", "etc/cuda -> ../../usr/cuda-12", "usr/cuda-12/nvcc", "loop -> loop"]);
     assert_eq!(image.resolve("usr/cuda/nvcc", Links::Rooted), Some(path("usr/cuda-12/nvcc")));
     assert_eq!(image.resolve("usr/cuda/nvcc", Links::Contained), None);
+    assert_eq!(image.locate(&path("usr/cuda/nvcc"), Links::Rooted).unwrap().unwrap(), path("usr/cuda-12/nvcc"));
+    assert_eq!(image.locate(&path("usr/cuda"), Links::Rooted).unwrap().unwrap(), path("usr/cuda"));
+    assert!(image.locate(&path("loop/file"), Links::Rooted).is_none());
     assert_eq!(image.resolve("etc/cuda", Links::Contained), None);
     assert_eq!(image.resolve("loop", Links::Rooted), None);
 }

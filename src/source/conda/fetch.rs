@@ -47,7 +47,7 @@ pub fn fetch(fetcher: &Fetcher, source: &CondaSource, pin: &CondaPin) -> Result<
 /// The first entry of the package `name` that meets another in `all`, and which is kept. A directory may meet a link to one.
 fn clash<'a>(all: &Tree, files: &'a Tree, name: &str) -> Option<(&'a TreePath, String)> {
     files.iter().find_map(|(path, new)| {
-        let place = all.resolve(path.parent(), Links::Contained)?.join(path.file_name()).ok()?;
+        let place = all.locate(path, Links::Contained)?.ok()?;
         match (all.get(&place).filter(|old| *old != new)?, new) {
             (_, Entry::Directory) if all.follow(&place, Links::Contained) == Some(new) => None,
             (Entry::Directory, Entry::Symlink(_)) => Some((path, "the directory".to_owned())),

@@ -74,10 +74,7 @@ fn hidden(lower: &Tree, layer: &[Member]) -> Result<Vec<TreePath>, FlattenError>
 
 /// Where `path` lies once its parents' symlinks are followed.
 fn locate(root: &Tree, path: &TreePath) -> Option<TreePath> {
-    if root.get(path.parent_str()) == Some(&Entry::Directory) {
-        return Some(path.clone());
-    }
-    root.resolve(path.parent_str(), Links::Rooted)?.join(path.file_name()).ok()
+    root.locate(path, Links::Rooted)?.ok()
 }
 
 #[cfg(test)]

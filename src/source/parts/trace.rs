@@ -45,6 +45,5 @@ pub fn trace<'t>(
 
 /// Where a member came to lie, since a part may write through a symlink such as `lib`.
 fn locate(source: &Tree, member: &TreePath) -> TreePath {
-    let directory = source.resolve(member.parent(), Links::Rooted);
-    directory.and_then(|directory| directory.join(member.file_name()).ok()).unwrap_or_else(|| member.clone())
+    source.locate(member, Links::Rooted).and_then(Result::ok).unwrap_or_else(|| member.clone())
 }

@@ -82,10 +82,7 @@ fn repointed(old: &Tree, path: &TreePath, place: &TreePath, entry: &Entry, route
 
 /// `path` with the symlinks among its parents followed, where they stay in the tree.
 pub(super) fn through_links(tree: &Tree, path: TreePath) -> Result<TreePath, Fault> {
-    match tree.resolve(path.parent(), Links::Contained) {
-        Some(parent) => Ok(parent.join(path.file_name())?),
-        None => Ok(path),
-    }
+    Ok(tree.locate(&path, Links::Contained).transpose()?.unwrap_or(path))
 }
 
 /// Adds an entry. Directories and equal entries merge.
