@@ -175,7 +175,7 @@ impl Compiling<'_> {
         let share = engine.budget.acquire(own(step.key), memory_per_job);
         engine.check_not_cancelled(step)?;
         let resources = Resources {
-            label: slice.map_or_else(|| step.label(), |slice| format!("slice {slice} of {}", step.label())),
+            label: slice.map_or_else(|| step.job_label(), |slice| format!("slice {slice} of {}", step.job_label())),
             reason,
             jobs: share.jobs,
             memory_per_job,

@@ -164,7 +164,7 @@ impl Engine {
         let action = make::action(self, step, stage, &self.realize_inputs(step.inputs())?)?;
         // The whole build's log, and the directory of one that was stopped, stay as they are.
         let own = key_of("configuration", &inputs::workspace(step, stage));
-        let resources = Resources::new(step.name(), step.label(), own, self.settings.jobs);
+        let resources = Resources::new(step.name(), step.job_label(), own, self.settings.jobs);
         self.executor.run(&action, Resources { verb: "Configuring", until: Until::Configured, ..resources })?;
         Ok(())
     }
@@ -272,7 +272,7 @@ impl Engine {
     }
 
     fn resources<'a>(&self, step: &'a Step) -> Resources<'a> {
-        Resources::new(step.name(), step.label(), step.key, self.settings.jobs)
+        Resources::new(step.name(), step.job_label(), step.key, self.settings.jobs)
     }
 
     /// Does `work` while no other thread does any for `key`.

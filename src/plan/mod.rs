@@ -98,7 +98,7 @@ impl Plan {
         let options = planner::options(&root.recipe);
         let declared =
             Arc::new(Declaration { build_platform, options, profile, ..Declaration::new(Task::Shell, root.platform) });
-        Stage { base, tools: Vec::new(), build_needs: Vec::new(), declared }
+        Stage { base, tools: Vec::new(), build_needs: Vec::new(), declared, varied: Vec::new() }
     }
 }
 

@@ -136,7 +136,7 @@ impl<'a> Planner<'a> {
             profile: node.recipe.profile.as_ref().and_then(|profile| profile.flags.clone()),
             ..Declaration::new(task, node.platform)
         };
-        Ok(Stage { declared: Arc::new(declared), base, tools, build_needs })
+        Ok(Stage { declared: Arc::new(declared), base, tools, build_needs, varied: self.graph.varied.clone() })
     }
 
     fn base(&self, node: &Node, base: &Base, facts: &Facts, answers: &Answers) -> Asking<Arc<Step>> {

@@ -60,6 +60,8 @@ pub struct Stage {
     pub base: Option<Arc<Step>>,
     pub tools: Vec<Arc<Step>>,
     pub build_needs: Vec<Arc<Step>>,
+    /// The options that a matrix has chosen. They only name the job.
+    pub(super) varied: Vec<String>,
 }
 
 impl Step {
@@ -181,6 +183,13 @@ impl Step {
             None => self.recipe.label(),
         };
         self.profile().iter().fold(label, |label, profile| format!("{label} [{}]", profile.name))
+    }
+
+    /// With what tells a matrix's builds apart: `ort 1.23 rocm=7.2`.
+    pub fn job_label(&self) -> String {
+        let Some(stage) = self.stage().filter(|stage| !stage.varied.is_empty()) else { return self.label() };
+        let chosen = self.options_below().into_iter().filter(|(name, _)| stage.varied.iter().any(|it| it == name));
+        chosen.fold(self.label(), |label, (name, value)| format!("{label} {name}={}", value.as_typed()))
     }
 
     /// The one whose flags its build has.

@@ -57,6 +57,8 @@ pub struct Graph {
     pub test: Inputs,
     pub build_platform: Platform,
     pub profile: Option<Arc<Profile>>,
+    /// The options that a matrix has chosen.
+    pub varied: Vec<String>,
 }
 
 impl Inputs {

@@ -132,7 +132,8 @@ impl Loader<'_> {
             }
         };
         let nodes = std::mem::take(&mut self.nodes);
-        Ok(Graph { nodes, root, test, build_platform: *build_platform, profile: profile.clone() })
+        let varied = self.target.choices.variant.keys().cloned().collect();
+        Ok(Graph { nodes, root, test, build_platform: *build_platform, profile: profile.clone(), varied })
     }
 
     /// The recipe `name` with this round's values, if it serves the platform.

@@ -71,6 +71,7 @@ fn three_releases_build_from_one_lockfile_and_one_pin_rebuilds_one_variant() {
     assert_eq!(locked.matches("[[apt]]").count(), 3);
     let built = world.forge("build app --matrix --locked").success().says("app     rocm=7.1.1  built\n");
     assert_eq!(built.subjects("Building"), ["app", "app", "app", "shared"]);
+    assert!(built.stderr.contains("Building app rocm=7.1.1") && !built.stderr.contains("shared rocm="));
     assert_eq!(built.stdout.lines().count(), 3);
     for (minor, prefix) in (0..).zip(built.stdout.lines()) {
         assert_eq!(world.shell(&format!("'{prefix}/app'")).code, Some(minor));
@@ -109,7 +110,7 @@ fn a_matrix_leaves_out_its_exclusions_and_goes_on_after_a_failure() {
          [matrix]\nmode = ['a', 'b']\nn = [1, 2]\nexclude = [{ mode = 'a', n = 1 }]",
     );
     let table = "recipe  variant     result\napp     mode=a n=2  built\napp     mode=b n=1  built\napp     mode=b n=2  failed\n";
-    let built = world.forge("build app --matrix").failure().says(table);
+    let built = world.forge("build app --matrix").failure().says(table).says("Building app mode=b n=1");
     let outputs: Vec<_> = built.stdout.lines().map(|prefix| world.read(format!("{prefix}/out"))).collect();
     assert_eq!(outputs, ["a2\n", "b1\n"]);
     assert_eq!(world.forge("build app --matrix --with mode=b --with n=1").success().stdout.lines().count(), 1);
