@@ -138,8 +138,8 @@ fn recall(engine: &Engine, step: &Step, key: Key) -> Result<Option<Made>, Engine
     let found =
         if step.is_local() { services.store.result(key) } else { services.recall(key, step.host_bound, &|_| true) };
     let is_wanted = |record: &Record| {
-        let is_discarded = engine.discarded.lock().contains(&(step.key, record.tree));
-        engine.settings.remains != Remains::Discard || !(is_discarded || record.maker == Maker::Resumed)
+        let is_discarded = || engine.discarded.lock().contains(&(step.key, record.tree));
+        engine.settings.remains != Remains::Discard || !(is_discarded() || record.maker == Maker::Resumed)
     };
     let Some((earlier, tree)) = found?.filter(|(record, _)| is_wanted(record)) else { return Ok(None) };
     if services.store.record(step.key)?.is_none() {

@@ -27,6 +27,11 @@ impl<'i> Layers<'i> {
         document.files().try_fold(Self::default(), |layers, file| layers.with(file.table()?.into_inner(), document))
     }
 
+    /// Each file by itself, with `document`'s own last.
+    pub fn of_each(document: &'i Document) -> Result<Vec<Self>, Diagnostic> {
+        document.files().map(|file| Self::default().with(file.table()?.into_inner(), document)).collect()
+    }
+
     /// Lays one file of `document` on top.
     pub fn with(mut self, mut file: DeTable<'i>, document: &Document) -> Result<Self, Diagnostic> {
         document.check_format(&file, FORMAT)?;
@@ -44,15 +49,10 @@ impl<'i> Layers<'i> {
     /// which it extends would replace.
     pub fn overruled(document: &Document) -> Result<BTreeSet<String>, Diagnostic> {
         let (mut own, mut conditional) = (BTreeSet::new(), BTreeSet::new());
-        for file in document.files() {
-            let layers = Layers::default().with(file.table()?.into_inner(), document)?;
-            if file.path() == document.path() {
-                add_leaves(&layers.table, "", &mut own);
-                continue;
-            }
-            for when in &layers.when {
-                conditions(when, document)?.iter().for_each(|(_, changes)| add_leaves(changes, "", &mut conditional));
-            }
+        let mut files = Layers::of_each(document)?;
+        files.pop().inspect(|layers| add_leaves(&layers.table, "", &mut own));
+        for when in files.iter().flat_map(|layers| &layers.when) {
+            conditions(when, document)?.iter().for_each(|(_, changes)| add_leaves(changes, "", &mut conditional));
         }
         Ok(&own & &conditional)
     }

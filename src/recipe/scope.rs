@@ -159,14 +159,13 @@ impl<'a> Scope<'a> {
         let mut rendered = DeTable::new();
         for (mut key, mut value) in table {
             let inside = keys.inside(key.get_ref());
-            let items: Vec<_> = match value.get_mut() {
-                DeValue::Array(items) => items.iter_mut().map(Spanned::get_mut).collect(),
-                other => vec![other],
+            let mut descend = |value: &mut DeValue<'i>| match value {
+                DeValue::Table(table) => self.render_keys(std::mem::take(table), inside, clashes).map(|it| *table = it),
+                _ => Ok(()),
             };
-            for item in items {
-                if let DeValue::Table(table) = item {
-                    *table = self.render_keys(std::mem::take(table), inside, clashes)?;
-                }
+            match value.get_mut() {
+                DeValue::Array(items) => items.iter_mut().map(Spanned::get_mut).try_for_each(descend)?,
+                other => descend(other)?,
             }
             if let Some(name) = self.render(key.get_ref(), key.span())? {
                 *key.get_mut() = name.into();

@@ -131,14 +131,11 @@ impl Template {
     }
 
     fn rendered(&self, scope: &mut Scope) -> Result<DeTable<'_>, Diagnostic> {
-        let (mut tables, mut when) = (Vec::new(), Vec::new());
-        for file in self.document.files() {
-            let own = Layers::default().with(file.table()?.into_inner(), &self.document)?;
-            tables.push(own.table);
-            when.extend(own.when);
-        }
+        let files = Layers::of_each(&self.document)?.into_iter();
+        let (mut tables, when): (Vec<_>, Vec<_>) = files.map(|file| (file.table, file.when)).unzip();
         tables.iter().rfind(|table| table.contains_key("version")).map(|it| scope.learn_version(it)).transpose()?;
-        let conditions: Result<Vec<_>, _> = when.iter().map(|when| layers::conditions(when, &self.document)).collect();
+        let conditions: Result<Vec<_>, _> =
+            when.iter().flatten().map(|when| layers::conditions(when, &self.document)).collect();
         let conditions = conditions?.concat();
         if let Some((condition, _)) = conditions.get(MAX_CONDITIONS) {
             let message = message!("a recipe can have at most {MAX_CONDITIONS} conditions").hint("join some of them");

@@ -91,7 +91,8 @@ impl Context {
     /// Loads the named recipes, each for `--platform`, else this machine, else the first platform it serves.
     pub fn select(&self, names: &[String], variants: Variants) -> Result<Vec<Selection>> {
         let selections = self.select_in(self.profile_name(), names, variants)?;
-        for name in names.iter().filter(|name| selections.iter().all(|it| it.target.name != **name)) {
+        let selected = BTreeSet::from_iter(selections.iter().map(|selection| &selection.target.name));
+        for name in names.iter().filter(|name| !selected.contains(name)) {
             let nothing = message!("the matrix of `{name}` excludes every variant that is asked for")
                 .hint("compare --with and --profile with its `exclude`");
             if selections.is_empty() {
