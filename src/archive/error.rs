@@ -58,7 +58,7 @@ errors!(
         #[error("{0}")]
         #[hint("{KEEP_WHOLE}")]
         Entry(#[from] TreeError),
-        #[error("`{path}` would be written through `{link}`, a symlink that leaves the tree")]
+        #[error("`{path}` would be written through `{link}`, a symlink that loops or leaves the tree")]
         #[hint("{KEEP_WHOLE}")]
         Escapes { path: TreePath, link: TreePath },
         #[error("`{path}` is a hard link to `{target}`, and no such file comes before it")]
