@@ -90,7 +90,7 @@ impl Why {
             print(format!("{} is built, and nothing differs\n", plan.root.label()))?;
         } else {
             why.causes.iter().try_for_each(|cause| print(format!("{}: {cause}\n", cause.recipe)))?;
-            why.never_built.iter().try_for_each(|name| print(format!("{name}: this store has no earlier result\n")))?;
+            why.never_built.iter().try_for_each(|name| print(format!("{name}: no earlier result is known\n")))?;
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -31,7 +31,7 @@ fn an_option_is_named_once_and_what_it_renders_is_not() {
          [build]\nenv.A = '{{ cuda_archs }}'\nscript = 'echo $A >$PREFIX/low'",
     );
     let first = world.forge("why app").success();
-    assert!(first.stdout.starts_with("app: this store has no earlier result\n"), "{first:?}");
+    assert!(first.stdout.starts_with("app: no earlier result is known\n"), "{first:?}");
     world.build("app");
     let why = world.forge("why app --with cuda_archs=90 --json").success().json();
     assert_eq!(why["unbuilt"], serde_json::json!(["app", "mid", "low"]));
