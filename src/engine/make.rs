@@ -128,7 +128,7 @@ fn file(engine: &Engine, step: &Step, report: &Report, made: Made) -> Result<Out
 
 /// A second process waits here, and then finds the first one's record.
 fn claim(engine: &Engine, step: &Step, key: Key) -> Result<Lock, EngineError> {
-    let waiting = || engine.services.reporter.status("Waiting", &format!("for another build of {}", step.label()));
+    let waiting = || engine.services.reporter.status("Waiting", &format!("for another build of {}", step.job_label()));
     Ok(engine.services.store.lock(key, waiting)?)
 }
 
@@ -143,7 +143,9 @@ fn recall(engine: &Engine, step: &Step, key: Key) -> Result<Option<Made>, Engine
     };
     let Some((earlier, tree)) = found?.filter(|(record, _)| is_wanted(record)) else { return Ok(None) };
     if services.store.record(step.key)?.is_none() {
-        services.reporter.status("Reusing", &format!("{} (its inputs have the same files as before)", step.label()));
+        services
+            .reporter
+            .status("Reusing", &format!("{} (its inputs have the same files as before)", step.job_label()));
     }
     let provenance = if earlier.maker == Maker::Cache { Provenance::Restored } else { Provenance::Stored };
     let content_key = earlier.fields.get(CONTENT_KEY).and_then(|key| key.parse().ok()).unwrap_or(key);

@@ -44,7 +44,7 @@ pub use testing::recorded_pass;
 use crate::action::{Action, Declaration, Edge, Task, Trees, key_of};
 use crate::ccache::Slice;
 use crate::digest::{Key, TreeId};
-use crate::exec::{Budget, ExecError, Executor, Resources, Until, Visit};
+use crate::exec::{Budget, ExecError, Executor, Resources, Until, Visit, quote};
 use crate::host;
 use crate::parallel::Semaphore;
 use crate::plan::{PinnedSource, Plan, Step, TestStep};
@@ -164,7 +164,7 @@ impl Engine {
         let action = make::action(self, step, stage, &self.realize_inputs(step.inputs())?)?;
         // The whole build's log, and the directory of one that was stopped, stay as they are.
         let own = key_of("configuration", &inputs::workspace(step, stage));
-        let resources = Resources::new(step.name(), step.job_label(), own, self.settings.jobs);
+        let resources = Resources { log: own, workspace: own, ..self.resources(step) };
         self.executor.run(&action, Resources { verb: "Configuring", until: Until::Configured, ..resources })?;
         Ok(())
     }
@@ -272,7 +272,9 @@ impl Engine {
     }
 
     fn resources<'a>(&self, step: &'a Step) -> Resources<'a> {
-        Resources::new(step.name(), step.job_label(), step.key, self.settings.jobs)
+        let variant = step.variant().into_iter().map(|(name, value)| format!(" --with {name}={}", quote(&value)));
+        let choices = variant.chain(step.profile().map(|it| format!(" --profile {}", it.name))).collect();
+        Resources { choices, ..Resources::new(step.name(), step.job_label(), step.key, self.settings.jobs) }
     }
 
     /// Does `work` while no other thread does any for `key`.

@@ -205,7 +205,7 @@ impl<'a> Round<'a> {
         if !step.redistributable && taken.witness == Witness::Dependent {
             services.caches.note_withheld(id);
         }
-        let restored = engine.alone(step.key, || services.caches.restore(&services.store, id, &step.label()))?;
+        let restored = engine.alone(step.key, || services.caches.restore(&services.store, id, &step.job_label()))?;
         Ok(restored.map_or(Prepared::Lost(id), |tree| Prepared::Tree(tree, Provenance::Restored)))
     }
 

@@ -66,7 +66,7 @@ errors!(
         ReplacedPrefix { recipe: String },
         #[error("`{recipe}` has no failed build to enter")]
         #[hint("one is found by its sources, needs and options, until it succeeds or `forge gc` runs")]
-        #[hint("for a test that failed, leave out --failed")]
+        #[hint("give the build's --with, --profile and --platform; for a test that failed, leave out --failed")]
         NoFailedBuild { recipe: String },
         #[error("`{recipe}` is built for {platform}, and its build has no cross compiler `{compiler}`")]
         #[hint("install it on this machine or in the base, or add a tool that exports a `toolchain` file")]

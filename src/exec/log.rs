@@ -68,18 +68,21 @@ pub(super) fn run(local: &LocalExecutor, resources: &Resources, logged: Logged) 
         return Ok(());
     }
     gist.out_of_memory |= status.code() == Some(137);
+    let asked = format!("{name}{}", resources.choices);
     let next = match what {
         "build" if resources.keeping.is_some() => format!(
             "its directory stays for the next build, unless that has --clean; \
-             `forge shell {name} --failed` with the same --source enters it"
+             `forge shell {asked} --failed` with the same --source enters it"
         ),
-        "build" => format!("`forge shell {name} --failed` enters its directory, and --resume goes on from there"),
-        "configuration" => format!("without --configure-only, it leaves a directory for `forge shell {name} --failed`"),
-        "slice" => format!("`forge build {name}` with no slices leaves a directory that a shell can enter"),
+        "build" => format!("`forge shell {asked} --failed` enters its directory, and --resume goes on from there"),
+        "configuration" => {
+            format!("without --configure-only, it leaves a directory for `forge shell {asked} --failed`")
+        }
+        "slice" => format!("`forge build {asked}` with no slices leaves a directory that a shell can enter"),
         _ if setup.is_cross => "this machine cannot run another platform's programs; pass --no-test, or head the \
                                 test [when.'platform == build_platform'.test]"
             .to_owned(),
-        _ => format!("`forge shell {name}` opens a shell with its prefix, to try the test's commands in"),
+        _ => format!("`forge shell {asked}` opens a shell with its prefix, to try the test's commands in"),
     };
     gist.missing_program.take_if(|_| setup.is_cross && what == "test");
     let hints = downloads::diagnosis(setup, &path).into_iter().chain(gist.diagnosis(setup)).chain([next]).collect();

@@ -91,6 +91,8 @@ pub struct Resources<'a> {
     pub name: &'a str,
     /// The recipe with its version, for status lines.
     pub label: String,
+    /// The flags that choose this variant and profile in a command, each after a space.
+    pub choices: String,
     /// What a build is announced with.
     pub verb: &'static str,
     /// Why a build runs again, or nothing.
@@ -141,6 +143,7 @@ impl<'a> Resources<'a> {
         Self {
             name,
             label,
+            choices: String::new(),
             verb: "Building",
             reason: String::new(),
             jobs,

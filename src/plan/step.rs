@@ -185,11 +185,16 @@ impl Step {
         self.profile().iter().fold(label, |label, profile| format!("{label} [{}]", profile.name))
     }
 
+    /// The choices of a matrix that reach its build, as they are typed.
+    pub fn variant(&self) -> Vec<(&str, String)> {
+        let Some(stage) = self.stage().filter(|stage| !stage.varied.is_empty()) else { return Vec::new() };
+        let chosen = self.options_below().into_iter().filter(|(name, _)| stage.varied.iter().any(|it| it == name));
+        chosen.map(|(name, value)| (name, value.as_typed())).collect()
+    }
+
     /// With what tells a matrix's builds apart: `ort 1.23 rocm=7.2`.
     pub fn job_label(&self) -> String {
-        let Some(stage) = self.stage().filter(|stage| !stage.varied.is_empty()) else { return self.label() };
-        let chosen = self.options_below().into_iter().filter(|(name, _)| stage.varied.iter().any(|it| it == name));
-        chosen.fold(self.label(), |label, (name, value)| format!("{label} {name}={}", value.as_typed()))
+        self.variant().iter().fold(self.label(), |label, (name, value)| format!("{label} {name}={value}"))
     }
 
     /// The one whose flags its build has.

@@ -111,6 +111,8 @@ fn a_matrix_leaves_out_its_exclusions_and_goes_on_after_a_failure() {
     );
     let table = "recipe  variant     result\napp     mode=a n=2  built\napp     mode=b n=1  built\napp     mode=b n=2  failed\n";
     let built = world.forge("build app --matrix").failure().says(table).says("Building app mode=b n=1");
+    let built = built.says("`forge shell app --with mode=b --with n=2 --failed`");
+    world.forge("shell app --with mode=b --with n=2 --failed -- true").success();
     let outputs: Vec<_> = built.stdout.lines().map(|prefix| world.read(format!("{prefix}/out"))).collect();
     assert_eq!(outputs, ["a2\n", "b1\n"]);
     assert_eq!(world.forge("build app --matrix --with mode=b --with n=1").success().stdout.lines().count(), 1);
