@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use crate::support::material::{CUDNN_WHEELS, bash, cudnn_wheels};
-use crate::support::wine::Wine;
 use crate::world::World;
 
 /// A front that opens its siblings in the ways that vendors' libraries do, beside some that it must not bring.
@@ -92,30 +91,6 @@ C
     app(world.recipe("net", net), "needs = 'net'", "-lnet");
     world.forge("bundle app -o release").success();
     assert_eq!(bash(&world.project, "env -i release/bin/app; ls release/lib | wc -l"), "5\n6\n");
-}
-
-#[test]
-#[ignore = "needs Wine and MinGW; run scripts/test"]
-fn a_bundle_for_windows_takes_the_dlls_that_are_named_in_narrow_or_wide_strings() {
-    let (world, wine) = (World::new(), Wine::start());
-    let net = r#"build.script = '''
-mkdir "$PREFIX"/{lib,sdk}; cd "$PREFIX/sdk"
-library() { echo "int part(void) { return $2; }" | $CC -shared -xc - -o "$1"; }
-library Net_Graph64_9.dll 1; library provider.dll 20; library other.dll 0
-$CC -shared -xc - -o net.dll -Wl,--out-implib,../lib/libnet.dll.a <<'C'
-#include <windows.h>
-static int call(HMODULE library) { return library ? GetProcAddress(library, "part")() : 0; }
-int sum(void) {
-    char name[99];
-    wsprintfA(name, "net_%s64_%d.dll", "graph", 9);
-    return call(LoadLibraryA(name)) + call(LoadLibraryW(L"PROVIDER.DLL"));
-}
-C
-'''"#;
-    app(world.recipe("net", net), "needs = 'net'", "-lnet");
-    let ran = world.forge("bundle app --platform windows-x86_64 --json -o release").success();
-    assert_eq!(ran.json()["files"], json!(["bin/Net_Graph64_9.dll", "bin/app.exe", "bin/net.dll", "bin/provider.dll"]));
-    assert_eq!(wine.run(&world.project, "release/bin/app.exe", &[]), "21\n");
 }
 
 #[test]

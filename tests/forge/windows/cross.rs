@@ -74,6 +74,36 @@ fn a_bundle_has_its_dlls_beside_each_program_and_runs_from_its_zip() {
 }
 
 #[test]
+#[ignore = "needs Wine and MinGW; run scripts/test"]
+fn a_bundle_takes_the_dlls_that_are_named_in_narrow_or_wide_strings() {
+    let (world, wine) = (World::new(), Wine::start());
+    let net = r#"build.script = '''
+mkdir "$PREFIX"/{lib,sdk}; cd "$PREFIX/sdk"
+library() { echo "int part(void) { return $2; }" | $CC -shared -xc - -o "$1"; }
+library Net_Graph64_9.dll 1; library provider.dll 20; library other.dll 0
+$CC -shared -xc - -o net.dll -Wl,--out-implib,../lib/libnet.dll.a <<'C'
+#include <windows.h>
+static int call(HMODULE library) { return library ? GetProcAddress(library, "part")() : 0; }
+int sum(void) {
+    char name[99];
+    wsprintfA(name, "net_%s64_%d.dll", "graph", 9);
+    return call(LoadLibraryA(name)) + call(LoadLibraryW(L"PROVIDER.DLL"));
+}
+C
+'''"#;
+    let app = r#"needs = "net"
+build.script = '''
+mkdir "$PREFIX/bin"
+echo '#include <stdio.h>
+int sum(void); int main(void) { printf("%d\n", sum()); }' | $CC -xc - -o "$PREFIX/bin/app" $LDFLAGS -lnet
+'''"#;
+    world.recipe("net", net).recipe("app", app);
+    let ran = world.forge("bundle app --platform windows-x86_64 --json -o release").success();
+    assert_eq!(ran.json()["files"], json!(["bin/Net_Graph64_9.dll", "bin/app.exe", "bin/net.dll", "bin/provider.dll"]));
+    assert_eq!(wine.run(&world.project, "release/bin/app.exe", &[]), "21\n");
+}
+
+#[test]
 #[ignore = "needs MinGW; run scripts/test"]
 fn a_bundle_names_a_missing_runtime_and_files_that_windows_cannot_hold() {
     let world = World::new();
